@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(utracefs VERSION 0.1.0 DESCRIPTION "Linux's tracefs for user processes" LANGUAGES CXX ASM)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+option(BUILD_TESTING "Build the tests" ON)
+set(UTRACEFS_SANITIZE "" CACHE STRING "Sanitizers for the daemon, as for -fsanitize=")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+add_compile_options(-Wall -Wextra -Werror)
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+# Code that runs in the daemon links to this. The agent and traced programs do not.
+add_library(utracefs_sanitizers INTERFACE)
+if(UTRACEFS_SANITIZE)
+  target_compile_options(utracefs_sanitizers INTERFACE
+    -fsanitize=${UTRACEFS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_link_options(utracefs_sanitizers INTERFACE -fsanitize=${UTRACEFS_SANITIZE})
+endif()
+
+add_subdirectory(probes)
+add_subdirectory(fs)

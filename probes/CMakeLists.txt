@@ -1,0 +1,12 @@
+find_package(Boost 1.74 REQUIRED)
+find_package(Zydis REQUIRED)
+pkg_check_modules(URCU REQUIRED IMPORTED_TARGET liburcu-bp)
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/probes/agent/[^/]*$")
+add_library(utracefs_probes STATIC ${sources})
+target_include_directories(utracefs_probes PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_libraries(utracefs_probes
+  PUBLIC fmt::fmt Threads::Threads $<BUILD_INTERFACE:utracefs_sanitizers>
+  PRIVATE Boost::headers Zydis::Zydis PkgConfig::URCU PkgConfig::ELFUTILS)

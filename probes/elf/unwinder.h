@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "probes/elf/image.h"
+#include "probes/x86_64/registers.h"
+
+namespace utracefs::probes {
+
+/// Walks copies of stacks by the call frame information of their modules, and caches what it
+/// learns of each address. The copy is untrusted. For one thread at a time.
+class Unwinder {
+ public:
+  struct Module {
+    std::shared_ptr<const Image> image;
+    std::uint64_t bias = 0;
+  };
+  /// The module that holds an address, or null.
+  using FindModule = std::function<const Module*(RemoteAddress)>;
+
+  static constexpr std::size_t kMaxFrames = 64;
+
+  Unwinder();
+  ~Unwinder();
+
+  /// Appends the instruction pointer and then each return address to `frames`. `stack` is the
+  /// memory from the stack pointer up. The walk ends where the copy or the information does.
+  void unwind(const UnwindRegisters& registers, std::span<const std::uint8_t> stack,
+              const FindModule& find_module, std::vector<RemoteAddress>& frames);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace utracefs::probes

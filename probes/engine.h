@@ -1,0 +1,95 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "probes/base/loop.h"
+#include "probes/base/result.h"
+#include "probes/hit.h"
+#include "probes/probe.h"
+#include "probes/status.h"
+#include "probes/symbol_map.h"
+
+namespace utracefs::probes {
+
+struct Settings {
+  /// Whether a target may be stopped briefly, for a jump that covers several instructions.
+  bool allow_pause = true;
+  /// Whether handlers may make system calls in a target that has a seccomp filter.
+  bool trust_seccomp = false;
+};
+
+/// Places probes in other processes and delivers their hits.
+///
+/// Call it on the loop's strand only. Callbacks run there too, possibly before the call that took
+/// them returns. No call waits for a target to run, and no target can crash or stall the engine.
+class Engine {
+ public:
+  using Done = std::function<void()>;
+  /// Gets one result for each probe of the request, in order.
+  using Enabled = std::function<void(std::vector<Result<void>>)>;
+  /// Gets what no caller is waiting to hear, such as a refusal in a target that started later.
+  /// The message is printable.
+  using Notice = std::function<void(const std::string& message)>;
+
+  /// Starts the drain thread and listens for agents. `consumer` must outlive the engine.
+  static Result<std::unique_ptr<Engine>> create(Loop& loop, HitConsumer& consumer);
+  /// Restores every target's code. Callbacks that are still pending are dropped.
+  virtual ~Engine() = default;
+
+  /// What a process needs in order to join; see client.h. It holds a secret.
+  virtual const std::string& address() const = 0;
+  virtual const Settings& settings() const = 0;
+  virtual void configure(const Settings& settings) = 0;
+  virtual void on_notice(Notice notice) = 0;
+
+  /// Whether register_probe can check `location` without first analysing a file.
+  virtual bool prepared(const Location& location) = 0;
+  /// Does that analysis on a worker thread.
+  virtual void prepare(const Location& location, Done done) = 0;
+
+  /// Checks the probe against the current targets and adds it, disabled. Errors carry a Cause.
+  virtual Result<ProbeId> register_probe(ProbeSpec spec) = 0;
+  /// Whether `location` is known to be inside a function, past its first instruction.
+  virtual bool is_mid_function(const Location& location) = 0;
+
+  /// When `done` is called, each probe is armed in every target, or has failed and is disabled.
+  virtual void enable(std::span<const ProbeId> probes, Enabled done) = 0;
+  /// Flips a flag. Hits from before it may still be waiting for a flush().
+  virtual void disable(ProbeId probe) = 0;
+  /// Whether the probe's hits carry a call stack.
+  virtual void set_stack_capture(ProbeId probe, bool capture) = 0;
+
+  /// Disables the probes, forgets their ids and returns. Any number of calls in a burst share a
+  /// grace period. `reclaimed` is called once no hit can carry their cookies any more.
+  virtual void unregister_batch(std::span<const ProbeId> probes, Done reclaimed) = 0;
+  void unregister_async(ProbeId probe, Done reclaimed) {
+    unregister_batch({&probe, 1}, std::move(reclaimed));
+  }
+  /// Also waits, by running the loop, until the code is restored and the probe is freed. Not for
+  /// use inside one of the loop's tasks; there, follow unregister_async with synchronize.
+  virtual void unregister_sync(ProbeId probe) = 0;
+
+  /// Starts all deferred work now, waits for a grace period, and calls `done` when the code of
+  /// disabled probes is restored and unregistered ones are freed.
+  virtual void synchronize(Done done) = 0;
+
+  /// Delivers every hit made so far to the consumer, on this thread. Cheap when there is none.
+  virtual void flush() = 0;
+
+  /// Hits that ran no handler or found no room. Call flush() first for the latest.
+  virtual std::uint64_t misses(ProbeId probe) = 0;
+  /// The functions that match a shell pattern, one for each address, in address order. `module`
+  /// is as in SymbolLocation, but must be loaded; if empty, all modules are searched.
+  virtual Result<std::vector<FunctionMatch>> match_functions(const std::string& module,
+                                                             const std::string& pattern) = 0;
+  virtual const SymbolMap& symbols() = 0;
+  virtual std::vector<TargetStatus> targets() = 0;
+  virtual std::vector<SiteStatus> sites() = 0;
+  virtual Stats stats() = 0;
+};
+
+}  // namespace utracefs::probes

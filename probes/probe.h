@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "probes/base/address.h"
+#include "probes/x86_64/registers.h"
+
+namespace utracefs::probes {
+
+/// Names a registered probe. Never reused.
+enum class ProbeId : std::uint64_t {};
+
+/// `[MOD:]SYM[+OFF]`, resolved in each target.
+///
+/// Without a module, the target's executable is searched and then its libraries, and the symbol
+/// must exist in some target now. With one, the probe waits for the module to be loaded.
+struct SymbolLocation {
+  std::string module;
+  std::string symbol;  ///< A symbol's name, `name@VERSION`, or a demangled C++ name.
+  std::uint64_t offset = 0;
+};
+
+/// An address in the SymbolMap, or else in a target. It stands for that place in that file.
+struct AddressLocation {
+  std::uint64_t address = 0;
+};
+
+/// An offset in a file, in every target that maps it. It is checked when it is enabled.
+struct FileLocation {
+  FileId file;
+  std::uint64_t offset = 0;
+  /// If not 0, the file offset of a 16-bit counter to raise while the probe is enabled.
+  std::uint64_t counter_offset = 0;
+};
+
+using Location = std::variant<SymbolLocation, AddressLocation, FileLocation>;
+
+/// One value to record: take `source`, follow `loads`, then `store` it.
+struct FetchArg {
+  enum class Source : std::uint8_t {
+    kRegister,     ///< `reg`, at the hit.
+    kArgument,     ///< Integer argument `number`, from 1; a return probe saves it at the entry.
+    kReturnValue,  ///< Return probes only.
+    kImmediate,    ///< `number`.
+    kSymbol,       ///< The address of symbol `text`, plus `number`.
+    kFileOffset,   ///< The address at which offset `number` of the probed file is loaded.
+    kComm,         ///< The thread's name. Always stored as a string.
+    kText,         ///< `text`. Always stored as a string.
+  };
+  enum class Store : std::uint8_t {
+    kValue,        ///< The low `size` bytes of the value.
+    kMemory,       ///< `count` items of `size` bytes at value + `offset`; zeros on a fault.
+    kString,       ///< The string at value + `offset`.
+    kStringArray,  ///< The strings behind the `count` pointers at value + `offset`.
+  };
+
+  Source source = Source::kImmediate;
+  Register reg = Register::kAx;
+  std::uint64_t number = 0;
+  std::string text;
+  /// Each replaces the value with the 8 bytes at value + that offset.
+  std::vector<std::int64_t> loads;
+
+  Store store = Store::kValue;
+  std::int64_t offset = 0;
+  std::uint8_t size = 8;  ///< 1, 2, 4 or 8. A string takes 4, whatever this says.
+  std::uint8_t count = 1;
+  /// If not 0, each item is cut down to that many bits, starting at `bit_offset`.
+  std::uint8_t bit_width = 0;
+  std::uint8_t bit_offset = 0;
+
+  friend bool operator==(const FetchArg&, const FetchArg&) = default;
+};
+
+struct ProbeSpec {
+  Location location;
+  bool on_return = false;
+  /// How many calls a return probe follows at once in each target. With 0 there is no limit,
+  /// unless it saves entry arguments: then it is kDefaultMaxActive.
+  std::uint32_t max_active = 0;
+  std::vector<FetchArg> args;
+  /// Handed back with each hit.
+  void* cookie = nullptr;
+};
+
+inline constexpr std::uint32_t kDefaultMaxActive = 256;
+inline constexpr std::uint32_t kMaxActiveLimit = 4096;
+inline constexpr std::size_t kMaxProbes = 131072;
+inline constexpr std::size_t kMaxArgs = 128;
+inline constexpr std::size_t kMaxLoads = 16;
+/// The most bytes of a hit's data before its strings, and with them. Strings are cut to fit.
+inline constexpr std::size_t kMaxFixedBytes = 3072;
+inline constexpr std::size_t kMaxDataBytes = 4000;
+
+}  // namespace utracefs::probes

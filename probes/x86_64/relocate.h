@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "probes/base/address.h"
+#include "probes/base/result.h"
+
+namespace utracefs::probes {
+
+struct RelocatedCode {
+  /// Where an original instruction starts, and where its stand-in does, each from its code's start.
+  struct Origin {
+    std::uint16_t original;
+    std::uint16_t relocated;
+  };
+
+  std::vector<std::uint8_t> bytes;
+  std::vector<Origin> origins;
+};
+
+/// Code for address `to` that does what the whole instructions in `code` do at `from`, and then
+/// goes on after them. A call pushes its original return address. Fails with ERANGE if an operand
+/// is out of reach from `to`.
+Result<RelocatedCode> relocate(std::span<const std::uint8_t> code, RemoteAddress from,
+                               RemoteAddress to);
+
+}  // namespace utracefs::probes
