@@ -26,5 +26,13 @@ if(UTRACEFS_SANITIZE)
   target_link_options(utracefs_sanitizers INTERFACE -fsanitize=${UTRACEFS_SANITIZE})
 endif()
 
+# The build tree is laid out like the installed one, so the command finds its agent in both.
+set(UTRACEFS_AGENT_DIR lib/utracefs)
+set(UTRACEFS_AGENT_BUILD_DIR ${PROJECT_BINARY_DIR}/${UTRACEFS_AGENT_DIR})
+
 add_subdirectory(probes)
 add_subdirectory(fs)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

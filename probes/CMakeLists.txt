@@ -10,3 +10,9 @@ target_include_directories(utracefs_probes PUBLIC $<BUILD_INTERFACE:${PROJECT_SO
 target_link_libraries(utracefs_probes
   PUBLIC fmt::fmt Threads::Threads $<BUILD_INTERFACE:utracefs_sanitizers>
   PRIVATE Boost::headers Zydis::Zydis PkgConfig::URCU PkgConfig::ELFUTILS)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/agent/CMakeLists.txt)
+  add_subdirectory(agent)
+  set_target_properties(utracefs_agent PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${UTRACEFS_AGENT_BUILD_DIR})
+endif()

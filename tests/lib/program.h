@@ -1,0 +1,59 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string_view>
+
+/// For the small programs that tests trace. Each checks its own results, so that it exits with
+/// status 0 only if the probes did it no harm.
+
+/// A function with a plain name whose every call in the source is a call in the binary.
+#ifdef __clang__
+#define PROBED extern "C" __attribute__((noinline, used))
+#else
+#define PROBED extern "C" __attribute__((noipa, used))
+#endif
+
+/// Ends the program with status 1 unless `condition` holds. Usable from any thread.
+#define CHECK(condition) ::program::check(static_cast<bool>(condition), #condition, __LINE__)
+
+namespace program {
+
+inline void check(bool holds, const char* text, int line) {
+  if (holds) return;
+  dprintf(STDERR_FILENO, "%s: line %d: %s does not hold (errno %d)\n",
+          program_invocation_short_name, line, text, errno);
+  _exit(1);
+}
+
+/// Hides a value from the optimizer.
+template <typename T>
+T opaque(T value) {
+  asm volatile("" : "+r"(value) : : "memory");
+  return value;
+}
+
+/// A number from the command line.
+inline long argument(int argc, char** argv, int index, long otherwise) {
+  return index < argc ? std::strtol(argv[index], nullptr, 0) : otherwise;
+}
+
+/// Answers the harness's `converse` and `tell`. Prints "ready", then for each line "WORD [NUMBER]"
+/// prints the number that `handle(WORD, NUMBER)` returns, until "quit" or the end of the input.
+template <typename Handler>
+void serve(Handler handle) {
+  dprintf(STDOUT_FILENO, "ready\n");
+  char line[256];
+  while (std::fgets(line, sizeof line, stdin) != nullptr) {
+    const std::string_view word(line, std::strcspn(line, " \n"));
+    if (word == "quit") return;
+    const long answer = handle(word, std::strtol(line + word.size(), nullptr, 0));
+    dprintf(STDOUT_FILENO, "%ld\n", answer);
+  }
+}
+
+}  // namespace program
