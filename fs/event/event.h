@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fs/event/format.h"
+#include "probes/probe.h"
+
+namespace utracefs::fs {
+
+class Definition;
+class EventFile;
+class SymbolPrinter;
+
+/// A kind of record: its name, its layout and how it prints.
+class Event : public std::enable_shared_from_this<Event> {
+ public:
+  enum class Kind : std::uint8_t {
+    kBuiltin,  ///< In the group `ftrace`. Always on, and in no list of events.
+    kKprobe,
+    kUprobe,
+    kFprobe,
+    kSynthetic,
+  };
+
+  Event(Kind kind, std::string group, std::string name, EventFormat format);
+  virtual ~Event();
+
+  Kind kind() const { return kind_; }
+  const std::string& group() const { return group_; }
+  const std::string& name() const { return name_; }
+  const EventFormat& format() const { return format_; }
+  /// The `common_type` of its records. Set when it joins the Registry.
+  std::uint16_t id() const { return id_; }
+  /// False once it has been removed.
+  bool registered() const { return id_ != 0; }
+
+  const std::vector<Definition*>& definitions() const { return definitions_; }
+  /// Its state in each instance that has touched it.
+  const std::vector<std::unique_ptr<EventFile>>& files() const { return files_; }
+  /// Whether some instance has it enabled, held or pinned, so that it cannot be removed.
+  bool busy() const;
+
+  /// Appends what follows the time on a line of `trace`, with the newline.
+  virtual void print(const Record& record, SymbolPrinter& symbols, std::string& out) const = 0;
+
+ private:
+  friend class Arming;
+  friend class Instance;
+  friend class Registry;
+
+  Kind kind_;
+  std::uint16_t id_ = 0;
+  bool changed_ = false;  ///< Is in Arming's list.
+  std::string group_;
+  std::string name_;
+  EventFormat format_;
+  std::vector<Definition*> definitions_;
+  std::vector<std::unique_ptr<EventFile>> files_;
+  std::list<Event*>::iterator place_;
+  std::list<Event*>::iterator place_in_group_;
+};
+
+/// One line of `dynamic_events`. An event has one for each of its probes, and goes with the last.
+class Definition {
+ public:
+  virtual ~Definition() = default;
+
+  Event& event() const { return *event_; }
+  /// The line, without its newline.
+  virtual std::string text() const = 0;
+  /// Whether a command that deletes its event, with these words after the name, means this line.
+  virtual bool matches(std::span<const std::string_view> /*words*/) const { return true; }
+
+  /// The engine's probe behind it, if it has one.
+  std::optional<probes::ProbeId> probe;
+  /// The open `local_events` that it belongs to, or null.
+  const void* owner = nullptr;
+
+ private:
+  friend class Arming;
+  friend class Registry;
+
+  enum class State : std::uint8_t { kDisarmed, kArming, kArmed };
+
+  std::shared_ptr<Event> event_;
+  State state_ = State::kDisarmed;
+  bool captures_stack_ = false;
+  std::list<std::unique_ptr<Definition>>::iterator place_;
+};
+
+}  // namespace utracefs::fs

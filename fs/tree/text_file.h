@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "fs/tree/node.h"
+
+namespace utracefs::fs {
+
+/// A file whose text is made whole by each read at offset 0, and that takes each write as a value.
+class TextFile : public File {
+ public:
+  void open(int flags, Opened opened) override;
+
+  virtual Result<std::string> read() = 0;
+  /// `text` lasts only until this returns.
+  virtual void write(std::string_view /*text*/, Done done) { done(Error{}); }
+  /// The file is being opened for writing with O_TRUNC.
+  virtual void truncate(Done done) { done({}); }
+};
+
+/// A TextFile that cannot be written.
+class ReadOnlyFile : public TextFile {
+ public:
+  mode_t mode() const override { return kReadOnly; }
+};
+
+/// The open form of a TextFile.
+class TextHandle : public Handle {
+ public:
+  explicit TextHandle(TextFile& file) : file_(file) {}
+
+  void read(std::unique_ptr<ReadRequest> request) override;
+  void write(std::string_view bytes, pid_t writer, Written written) override;
+
+ private:
+  TextFile& file_;
+  std::string text_;
+  bool has_text_ = false;
+};
+
+}  // namespace utracefs::fs
