@@ -32,6 +32,7 @@ set(UTRACEFS_AGENT_BUILD_DIR ${PROJECT_BINARY_DIR}/${UTRACEFS_AGENT_DIR})
 
 add_subdirectory(probes)
 add_subdirectory(fs)
+add_subdirectory(daemon)
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)

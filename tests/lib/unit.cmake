@@ -35,7 +35,7 @@ endforeach()
 if(unit_sources)
   add_executable(unit_tests ${unit_sources})
   target_link_libraries(unit_tests PRIVATE
-    $<TARGET_NAME_IF_EXISTS:utracefs_daemon> utracefs_fs unit_support)
+    utracefs_daemon unit_support)
   add_dependencies(unit_tests programs)
   include(GoogleTest)
   gtest_discover_tests(unit_tests TEST_PREFIX unit/ DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

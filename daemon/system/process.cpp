@@ -1,0 +1,102 @@
+#include "daemon/system/process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "daemon/report.h"
+#include "probes/base/text.h"
+
+namespace utracefs::cli {
+
+Words split(std::string_view text, std::string_view separators) {
+  Words pieces;
+  while (!text.empty()) {
+    const std::string_view piece = text.substr(0, text.find_first_of(separators));
+    if (!piece.empty()) pieces.emplace_back(piece);
+    text.remove_prefix(std::min(text.size(), piece.size() + 1));
+  }
+  return pieces;
+}
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+int execute(const Words& program) {
+  Words words = program;
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  ::execvp(words.front().c_str(), argv.data());
+  const int code = errno;
+  return fail(os_error("cannot run " + printable(words.front()), code),
+              code == ENOENT ? kNoSuchProgram : kCannotExecute);
+}
+
+void redirect_to_null(std::initializer_list<int> descriptors) {
+  const int null = ::open("/dev/null", O_RDWR);
+  for (const int descriptor : descriptors) ::dup2(null, descriptor);
+  if (null > STDERR_FILENO) ::close(null);
+}
+
+void end_with_parent() { ::prctl(PR_SET_PDEATHSIG, SIGTERM); }
+
+Result<Child> Child::start(const std::function<int()>& body) {
+  // An inherited SIG_IGN would have the kernel reap the child.
+  (void)std::signal(SIGCHLD, SIG_DFL);
+  const pid_t pid = ::fork();
+  if (pid < 0) return os_error("cannot start a process");
+  if (pid == 0) std::exit(body());
+  return Child(pid);
+}
+
+bool Child::has_ended() const {
+  siginfo_t info{};
+  return status_ || ::waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+         info.si_pid != 0;
+}
+
+void Child::signal(int signal) const {
+  if (!status_) ::kill(pid_, signal);
+}
+
+void Child::signal_group(int signal) const {
+  if (!status_ && ::kill(-pid_, signal) != 0) ::kill(pid_, signal);
+}
+
+int Child::wait() {
+  if (!status_) {
+    int raw = 0;
+    TEMP_FAILURE_RETRY(::waitpid(pid_, &raw, 0));
+    status_ = WIFSIGNALED(raw) ? status_for_signal(WTERMSIG(raw)) : WEXITSTATUS(raw);
+  }
+  return *status_;
+}
+
+HeldSignals::HeldSignals() {
+  ::sigemptyset(&held_);
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::sigaddset(&held_, signal);
+  ::pthread_sigmask(SIG_BLOCK, &held_, &before_);
+}
+
+void HeldSignals::release() const { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+int HeldSignals::next(std::chrono::milliseconds limit) const {
+  const timespec time{limit.count() / 1000, limit.count() % 1000 * 1'000'000};
+  return std::max(0, ::sigtimedwait(&held_, nullptr, &time));
+}
+
+int HeldSignals::next_from_process() const {
+  siginfo_t info{};
+  const int signal = ::sigwaitinfo(&held_, &info);
+  const bool key_press = info.si_code == SI_KERNEL && signal != SIGHUP;
+  return signal < 0 || signal == SIGCHLD || key_press ? 0 : signal;
+}
+
+}  // namespace utracefs::cli
