@@ -13,6 +13,8 @@
 
 namespace utracefs::probes {
 
+class ElfFile;
+
 struct Symbol {
   enum class Kind : std::uint8_t { kFunction, kIfunc, kData };
 
@@ -22,6 +24,7 @@ struct Symbol {
   std::uint64_t size = 0;
   Kind kind = Kind::kFunction;
   bool global = false;
+  bool untyped = false;  ///< A bare label, whose kind is only a guess from its segment.
 };
 
 /// A PT_LOAD.
@@ -30,6 +33,7 @@ struct Segment {
   std::uint64_t file_offset = 0;
   std::uint64_t file_size = 0;
   bool executable = false;
+  bool writable = false;
 };
 
 /// An x86-64 executable or shared library: its layout, symbols and code.
@@ -48,6 +52,7 @@ class Image {
   static Result<std::shared_ptr<const Image>> open(UniqueFd file, const Origin& origin);
   ~Image();
 
+  const ElfFile& file() const;
   int fd() const;
   std::string_view soname() const;
   std::span<const Segment> segments() const;
@@ -63,7 +68,7 @@ class Image {
   /// A word that the loader fills with the choice of the IFUNC resolver at `resolver`.
   std::optional<ImageAddress> ifunc_slot(ImageAddress resolver) const;
 
-  /// The file's bytes from `address` to the end of its executable segment; empty outside one.
+  /// The file's bytes from `address` to the end of the code in its segment; empty outside code.
   /// The first call reads the segment.
   std::span<const std::uint8_t> code(ImageAddress address) const;
 

@@ -6,6 +6,8 @@
 
 namespace utracefs::probes {
 
+struct CodeFacts;
+
 /// What is known of a file's code as a whole: where instructions start, where control can enter
 /// other than from the instruction before, and which padding is dead. Immutable once built.
 class CodeMap {
@@ -15,6 +17,7 @@ class CodeMap {
   ~CodeMap();
 
   const Image& image() const;
+  const CodeFacts& facts() const;
   /// Whether a symbol or the call frame information says that a function starts there.
   bool is_function_entry(ImageAddress address) const;
   /// Whether a return probe is safe there. Fails with kNotFunctionEntry or kUnsafeSite.

@@ -10,8 +10,8 @@ namespace utracefs::probes {
 /// How to divert the instruction at `site` to a trampoline.
 ///
 /// The trampoline runs the instructions from `site` up to `resume()` out of line. The patch, a
-/// jump, goes `skipped` bytes into them, after pushes that the trampoline undoes. Plain data,
-/// since a copy is kept in the target.
+/// jump, goes `skipped` bytes into them, after pushes that the trampoline undoes. It may reach
+/// past `resume()`, into dead padding. Plain data, since a copy is kept in the target.
 struct PatchPlan {
   ImageAddress site;
   std::int16_t relay_offset = 0;  ///< From the patch to a relay in dead padding; 0 for none.

@@ -1,0 +1,55 @@
+#include "probes/x86_64/analysis.h"
+
+namespace utracefs::probes {
+namespace {
+
+bool holds_v8(const Image& image) {
+  return std::ranges::any_of(image.symbols(), [](const Symbol& symbol) {
+    return symbol.name.starts_with("_ZN2v87Isolate") ||
+           symbol.name == "v8_Default_embedded_blob_code_";
+  });
+}
+
+std::optional<Range<ImageAddress>> between_symbols(const Image& image, std::string_view first,
+                                                   std::string_view last) {
+  const auto begin = image.find(first);
+  const auto end = image.find(last);
+  if (!begin || !end) return std::nullopt;
+  return Range<ImageAddress>{(*begin)->address, (*end)->address};
+}
+
+}  // namespace
+
+bool has_stack_walking_runtime(const Image& image) {
+  return static_cast<bool>(image.find("gHotSpotVMStructs")) || holds_v8(image);
+}
+
+void exclude_runtime_code(Analysis& analysis) {
+  const Image& image = analysis.image;
+  const ElfFile& file = image.file();
+  if (file.section(".note.go.buildid") != nullptr || file.section(".go.buildinfo") != nullptr ||
+      file.section(".gopclntab") != nullptr) {
+    analysis.exclude(
+        between_symbols(image, "runtime.text", "runtime.etext").value_or(analysis.facts.extent),
+        "it is Go code, whose stacks are small and are moved by its runtime");
+  }
+  if (const auto module =
+          between_symbols(image, "BORINGSSL_bcm_text_start", "BORINGSSL_bcm_text_end")) {
+    analysis.exclude(*module, "BoringSSL's FIPS module checksums this code");
+  }
+  if (holds_v8(image)) {
+    for (const Symbol& symbol : image.symbols()) {
+      if (!symbol.name.starts_with("Builtins_")) continue;
+      if (const Function* function = analysis.facts.function_at(symbol.address)) {
+        analysis.exclude(function->range, "V8 copies and checksums its embedded builtins");
+      }
+    }
+  }
+  for (const Segment& segment : file.segments()) {
+    if (segment.executable && segment.writable) {
+      analysis.exclude(segment.range, "its segment is writable, so the program may change it");
+    }
+  }
+}
+
+}  // namespace utracefs::probes
