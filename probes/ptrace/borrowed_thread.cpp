@@ -1,0 +1,331 @@
+#include "probes/ptrace/borrowed_thread.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "probes/base/text.h"
+#include "probes/ptrace/seccomp.h"
+#include "probes/ptrace/task.h"
+#include "probes/ptrace/transfer.h"
+
+namespace utracefs::probes {
+namespace {
+
+constexpr std::uint64_t kDetourPageSize = 4096;
+constexpr std::uint64_t kStackAlignment = 16;
+
+constexpr std::uint64_t signal_bit(int signal) { return 1ULL << (signal - 1); }
+
+/// The kernel kills a thread that faults with the fault's signal blocked. And glibc's setuid holds
+/// a lock that dlopen needs until every thread has taken its signal.
+constexpr int kSetXidSignal = 33;
+constexpr std::uint64_t kDetourSignalMask =
+    ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) |
+      signal_bit(SIGTRAP) | signal_bit(SIGSYS) | signal_bit(kSetXidSignal));
+
+constexpr NamedCall kDetourCalls[] = {
+    {SYS_mmap, "mmap"}, {SYS_rt_sigprocmask, "rt_sigprocmask"}, {SYS_rt_sigreturn, "rt_sigreturn"}};
+
+/// The page that an earlier detour left. It may have merged with a neighbour.
+std::optional<RemoteAddress> find_detour_code(const std::vector<MapEntry>& map,
+                                              const RemoteMemory& memory) {
+  std::vector<std::uint8_t> bytes(DetourCode::bytes().size());
+  for (const MapEntry& entry : map) {
+    if (!entry.executable || entry.writable || !entry.path.empty()) continue;
+    for (const RemoteAddress page : {entry.range.begin, entry.range.end - kDetourPageSize}) {
+      if (memory.read(page, bytes) && std::ranges::equal(bytes, DetourCode::bytes())) return page;
+    }
+  }
+  return std::nullopt;
+}
+
+Result<RemoteAddress> find_in_libc(const std::vector<MapEntry>& map, const RemoteMemory& memory,
+                                   std::span<const std::uint8_t> wanted) {
+  constexpr std::uint64_t kLargestLibc = 16 << 20;
+  for (const MapEntry& entry : map) {
+    if (!entry.executable || !is_libc(&entry)) continue;
+    std::vector<std::uint8_t> text(std::min(entry.range.size(), kLargestLibc));
+    UTRACEFS_TRY(memory.read(entry.range.begin, text));
+    if (const void* found = ::memmem(text.data(), text.size(), wanted.data(), wanted.size())) {
+      return entry.range.begin + (static_cast<const std::uint8_t*>(found) - text.data());
+    }
+  }
+  return Error{ENOTSUP, "the process's libc lacks the code that returns from a signal"};
+}
+
+}  // namespace
+
+std::uint64_t stack_room(const std::vector<MapEntry>& map, const ThreadState& state) {
+  const MapEntry* stack = find_entry(map, state.sp());
+  if (stack == nullptr || !stack->writable) return 0;
+  const std::uint64_t mapped = state.sp() - stack->range.begin;
+  constexpr std::uint64_t kAssumedGrowth = 128 << 10;
+  if (stack->path == "[stack]") return mapped + kAssumedGrowth;
+  // Without a guard page, this may be a coroutine's stack in the middle of other data.
+  const MapEntry* below = find_entry(map, stack->range.begin - 1);
+  const bool guarded = below != nullptr && !below->readable;
+  // glibc keeps a thread's descriptor just above its stack. malloc's arenas have no such mark, but
+  // are aligned, and may follow the unused part of another.
+  constexpr std::uint64_t kLargestThreadStack = 64 << 20;
+  constexpr std::uint64_t kArenaAlignment = 64 << 20;
+  const bool is_threads_own = stack->range.contains(state.thread_pointer()) &&
+                              state.thread_pointer() - state.sp() < kLargestThreadStack;
+  const bool is_arena = stack->range.begin.value % kArenaAlignment == 0;
+  return is_threads_own || (guarded && !is_arena) ? mapped : 0;
+}
+
+BorrowedThread::~BorrowedThread() {
+  // After a failure the thread has gone, or is on its own way back.
+  if (under_control_) static_cast<void>(give_back());
+}
+
+Result<void> BorrowedThread::borrow() {
+  if (status_field(read_task_file(tid(), "status"), "x86_Thread_features").starts_with("shstk")) {
+    return Error{ENOTSUP, "the process uses a shadow stack"};
+  }
+  UTRACEFS_TRY(check_seccomp(tracee_, kDetourCalls));
+  const auto state = ThreadState::read(tid());
+  UTRACEFS_TRY(state);
+  original_ = *state;
+  const std::vector<MapEntry> map = read_memory_map(tid());
+  top_ = original_.sp() - ThreadState::kRedZone;
+  floor_ = original_.sp() - stack_room(map, original_);
+  UTRACEFS_TRY(push_frame());
+
+  const std::optional<RemoteAddress> earlier = find_detour_code(map, memory_);
+  const Result<RemoteAddress> code = earlier ? *earlier : map_code(map);
+  UTRACEFS_TRY(code);
+  code_ = DetourCode(*code, frame_address_);
+  ThreadState next = original_;
+  code_.go_back(next);
+  UTRACEFS_TRY(begin_detour(next));
+  has_code_ = true;
+  return plan_way_back();
+}
+
+Result<RemoteAddress> BorrowedThread::push_bytes(std::span<const std::uint8_t> bytes,
+                                                 std::uint64_t alignment) {
+  const RemoteAddress address{(top_.value - bytes.size()) & ~(alignment - 1)};
+  if (address < floor_) return Error{ENOMEM, "the thread's stack is too small", Cause::kTryAgain};
+  UTRACEFS_TRY(memory_.write(address, bytes));
+  top_ = address;
+  return address;
+}
+
+Result<RemoteAddress> BorrowedThread::push(const std::string& text) {
+  return push_bytes({reinterpret_cast<const std::uint8_t*>(text.c_str()), text.size() + 1},
+                    kStackAlignment);
+}
+
+Result<void> BorrowedThread::push_frame() {
+  if (const auto transfer = Transfer::cut_short(tid(), memory_, original_)) {
+    const auto rest = transfer->rest(original_.result(), [&](std::span<const std::uint8_t> bytes) {
+      return push_bytes(bytes, kStackAlignment);
+    });
+    UTRACEFS_TRY(rest);
+    rest_of_transfer_ = *rest;
+  }
+  const auto mask = tracee_.signal_mask();
+  UTRACEFS_TRY(mask);
+  auto vectors = VectorState::read(tid());
+  UTRACEFS_TRY(vectors);
+  vectors_ = *std::move(vectors);
+  const auto saved_vectors = push_bytes(vectors_.for_signal_frame(), VectorState::kAlignment);
+  UTRACEFS_TRY(saved_vectors);
+  frame_.context = SignalContext::resuming(original_, *mask, *saved_vectors);
+  const auto address = push_bytes({reinterpret_cast<const std::uint8_t*>(&frame_), sizeof frame_},
+                                  SignalContext::kAlignment);
+  UTRACEFS_TRY(address);
+  frame_address_ = *address;
+  return {};
+}
+
+Result<void> BorrowedThread::begin_detour(const ThreadState& state) {
+  // In this order, because only the frame would restore the mask.
+  UTRACEFS_TRY(state.write(tid()));
+  under_control_ = true;
+  return tracee_.set_signal_mask(kDetourSignalMask);
+}
+
+Result<RemoteAddress> BorrowedThread::map_code(const std::vector<MapEntry>& map) {
+  const auto system_call = find_in_libc(map, memory_, DetourCode::kSystemCallAndReturn);
+  UTRACEFS_TRY(system_call);
+  const auto signal_return = find_in_libc(map, memory_, DetourCode::kReturnFromSignal);
+  UTRACEFS_TRY(signal_return);
+  const RemoteAddress return_slot = frame_address_ - sizeof(RemoteAddress);
+  UTRACEFS_TRY(memory_.store(return_slot, *signal_return));
+
+  ThreadState next = original_;
+  next.divert(*system_call, return_slot,
+              {SYS_mmap,
+               {0, kDetourPageSize, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, ~0ULL, 0}});
+  UTRACEFS_TRY(begin_detour(next));
+  const auto after = run_to(*system_call + ThreadState::kSystemCallLength);
+  UTRACEFS_TRY(after);
+  if (after->result() < 0) {
+    return os_error("the process cannot map code", static_cast<int>(-after->result()));
+  }
+  const RemoteAddress page{static_cast<std::uint64_t>(after->result())};
+  UTRACEFS_TRY(memory_.write(page, DetourCode::bytes()));
+  return page;
+}
+
+Result<void> BorrowedThread::plan_way_back() {
+  if (rest_of_transfer_.number != SystemCall::kNone) {
+    frame_.unfinished = rest_of_transfer_;
+    frame_.transferred = original_.result();
+  } else if (original_.will_restart() && original_.result() == SystemCall::kRestartFromBlock) {
+    // rt_sigreturn makes the kernel forget how much of a sleep is left, so finish it before that.
+    ThreadState returned = original_;
+    returned.set_result(0);
+    frame_.context =
+        SignalContext::resuming(returned, frame_.context.signal_mask, frame_.context.vector_state);
+    frame_.unfinished.number = SYS_restart_syscall;
+  }
+  return memory_.store(frame_address_, frame_);
+}
+
+Result<ThreadState> BorrowedThread::run_to(RemoteAddress end, const Observer& observer) {
+  under_control_ = false;
+  const auto deadline = std::chrono::steady_clock::now() + limit_;
+  for (bool inside_call = false;;) {
+    tracee_.resume();
+    Patience patience(deadline - std::chrono::steady_clock::now());
+    const Tracee::State stop = tracee_.wait(patience);
+    if (stop == Tracee::State::kGone) {
+      return Error{ESRCH, "the process has exited or run another program"};
+    }
+    if (stop == Tracee::State::kRunning) {
+      return Error{ETIMEDOUT, "the process is stuck, perhaps on a lock of its loader"};
+    }
+    if (stop != Tracee::State::kAtSystemCall) continue;
+    inside_call = !inside_call;
+    if (inside_call) continue;
+
+    auto state = ThreadState::read(tid());
+    UTRACEFS_TRY(state);
+    if (state->ip() == end) {
+      under_control_ = true;
+      return state;
+    }
+    if (observer) {
+      observer(*state);
+      UTRACEFS_TRY(state->write(tid()));
+    }
+  }
+}
+
+Result<std::uint64_t> BorrowedThread::system_call(const SystemCall& call, std::string_view what) {
+  if (!under_control_) return os_error(what, ESRCH);
+  ThreadState next = original_;
+  code_.make_system_call(next, top_, call);
+  UTRACEFS_TRY(next.write(tid()));
+  const auto after = run_to(code_.way_back());
+  UTRACEFS_TRY(after);
+  if (after->result() < 0) return os_error(what, static_cast<int>(-after->result()));
+  return static_cast<std::uint64_t>(after->result());
+}
+
+Result<std::uint64_t> BorrowedThread::call(RemoteAddress function, std::uint64_t first,
+                                           std::uint64_t second, const Observer& observer) {
+  if (!under_control_) return Error{ESRCH, "the thread is no longer stopped"};
+  ThreadState next = original_;
+  code_.call_function(next, top_, function, first, second);
+  UTRACEFS_TRY(next.write(tid()));
+  const auto after = run_to(code_.way_back(), observer);
+  UTRACEFS_TRY(after);
+  return DetourCode::function_result(*after);
+}
+
+Result<void> BorrowedThread::use_private_stack() {
+  const auto stack = system_call({SYS_mmap,
+                                  {0, DetourFrame::kPrivateStackSize, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS, ~0ULL, 0}},
+                                 "the process cannot map a stack");
+  UTRACEFS_TRY(stack);
+  floor_ = frame_.private_stack = {*stack};
+  UTRACEFS_TRY(memory_.store(frame_address_ + offsetof(DetourFrame, private_stack), floor_));
+
+  // Should the tracer die, this leads a pause from the new stack to the real frame.
+  top_ = floor_ + DetourFrame::kPrivateStackSize;
+  SignalContext signpost = SignalContext::resuming(original_, 0, top_);
+  signpost.set_sp(frame_address_);
+  UTRACEFS_TRY(push_bytes({reinterpret_cast<const std::uint8_t*>(&signpost), sizeof signpost},
+                          SignalContext::kAlignment));
+  return {};
+}
+
+Result<void> BorrowedThread::preserve_errno(RemoteAddress address) {
+  const auto value = memory_.load<std::int32_t>(address);
+  UTRACEFS_TRY(value);
+  frame_.errno_address = address;
+  frame_.errno_value = *value;
+  UTRACEFS_TRY(memory_.store(frame_address_ + offsetof(DetourFrame, errno_value), *value));
+  return memory_.store(frame_address_ + offsetof(DetourFrame, errno_address), address);
+}
+
+RemoteAddress BorrowedThread::descriptor_slot(std::size_t index) const {
+  return frame_address_ + offsetof(DetourFrame, descriptors) + index * sizeof(std::int32_t);
+}
+
+Result<void> BorrowedThread::close_descriptor(std::size_t index) {
+  const auto fd = memory_.load<std::int32_t>(descriptor_slot(index));
+  UTRACEFS_TRY(fd);
+  if (*fd < 0) return {};
+  // In this order the tracer's death can leak it, but not close another that took its number.
+  UTRACEFS_TRY(memory_.store(descriptor_slot(index), std::int32_t{-1}));
+  UTRACEFS_TRY(system_call({SYS_close, {static_cast<std::uint64_t>(*fd)}}, "close"));
+  return {};
+}
+
+bool BorrowedThread::handler_is_due() const {
+  const std::string status = read_task_file(tid(), "status");
+  std::uint64_t pending = numeric_field(status, "SigPnd", 16) | numeric_field(status, "ShdPnd", 16);
+  if (tracee_.signal() != 0) pending |= signal_bit(tracee_.signal());
+  return (pending & numeric_field(status, "SigCgt", 16) & ~frame_.context.signal_mask) != 0;
+}
+
+Result<void> BorrowedThread::give_back() {
+  // A signal would have cut the transfer short anyway, and the program may be counting on that.
+  if (has_code_ && rest_of_transfer_.number != SystemCall::kNone && !handler_is_due()) {
+    ThreadState next = original_;
+    code_.go_back(next);
+    return next.write(tid());
+  }
+  for (std::size_t index = 0; has_code_ && index < frame_.descriptors.size(); ++index) {
+    UTRACEFS_TRY(close_descriptor(index));
+  }
+  if (frame_.private_stack.value != 0) {
+    top_ = frame_address_;
+    UTRACEFS_TRY(memory_.store(top_ + offsetof(DetourFrame, private_stack), RemoteAddress{}));
+    UTRACEFS_TRY(system_call(
+        {SYS_munmap, {frame_.private_stack.value, DetourFrame::kPrivateStackSize}}, "munmap"));
+  }
+  if (frame_.errno_address.value != 0) {
+    UTRACEFS_TRY(memory_.store(frame_.errno_address, frame_.errno_value));
+  }
+  // From this kind of stop the kernel itself chooses between a restart and a signal's EINTR.
+  if (tracee_.state() == Tracee::State::kAtSystemCall) {
+    tracee_.interrupt();
+    tracee_.resume();
+    Patience patience(limit_);
+    tracee_.wait(patience);
+  }
+  UTRACEFS_TRY(vectors_.write(tid()));
+  UTRACEFS_TRY(tracee_.set_signal_mask(frame_.context.signal_mask));
+  return original_.write(tid());
+}
+
+void finish_cut_transfer(Tracee& tracee, const RemoteMemory& memory) {
+  if (!tracee.stopped() || tracee.state() == Tracee::State::kGroupStopped) return;
+  const auto state = ThreadState::read(tracee.tid());
+  if (!state || !Transfer::cut_short(tracee.tid(), memory, *state)) return;
+  // If this fails the program sees a short count, which POSIX allows.
+  static_cast<void>(BorrowedThread(tracee, memory, std::chrono::seconds(1)).borrow());
+}
+
+}  // namespace utracefs::probes

@@ -1,0 +1,121 @@
+#include "probes/ptrace/interruption.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+
+#include "probes/ptrace/transfer.h"
+
+namespace utracefs::probes {
+namespace {
+
+/// Calls that have had no effect when they fail with EINTR, unlike close. Those listed here fail so
+/// on a socket that has a time-out.
+bool can_be_repeated(const SystemCall& call) {
+  static constexpr std::array kCalls{SYS_read,     SYS_readv,    SYS_write,    SYS_writev,
+                                     SYS_recvfrom, SYS_recvmsg,  SYS_recvmmsg, SYS_sendto,
+                                     SYS_sendmsg,  SYS_sendmmsg, SYS_accept,   SYS_accept4,
+                                     SYS_connect,  SYS_sendfile, SYS_splice};
+  return fails_when_stopped(call) || std::ranges::find(kCalls, call.number) != kCalls.end();
+}
+
+struct TimeoutArgument {
+  std::size_t index;
+  bool in_milliseconds;  ///< Otherwise it points to a timespec.
+};
+
+std::optional<TimeoutArgument> timeout_argument(const SystemCall& call) {
+  const auto timespec_at = [&](std::size_t index) {
+    return call.arguments[index] == 0 ? std::nullopt : std::optional(TimeoutArgument{index, false});
+  };
+  switch (call.number) {
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+      if (static_cast<int>(call.arguments[3]) <= 0) return std::nullopt;
+      return TimeoutArgument{3, true};
+    case SYS_rt_sigtimedwait:
+      return timespec_at(2);
+    case SYS_epoll_pwait2:
+    case SYS_semtimedop:
+      return timespec_at(3);
+    case SYS_io_getevents:
+      return timespec_at(4);
+    default:
+      return std::nullopt;
+  }
+}
+
+/// Changes a register and the far end of the red zone. libc's wrappers use neither afterwards.
+void shorten_timeout(ThreadState& state, const RemoteMemory& memory,
+                     std::chrono::nanoseconds slept) {
+  using namespace std::chrono;
+  SystemCall call = state.call();
+  const std::optional<TimeoutArgument> timeout = timeout_argument(call);
+  if (!timeout) return;
+  std::uint64_t& argument = call.arguments[timeout->index];
+  if (timeout->in_milliseconds) {
+    const milliseconds left = milliseconds(static_cast<int>(argument)) - floor<milliseconds>(slept);
+    argument = std::max<std::int64_t>(left.count(), 0);
+  } else {
+    constexpr std::uint64_t kAsGoodAsForever = 1ULL << 32;
+    const auto whole = memory.load<timespec>({argument});
+    if (!whole || static_cast<std::uint64_t>(whole->tv_sec) > kAsGoodAsForever) return;
+    const nanoseconds left =
+        std::max(seconds(whole->tv_sec) + nanoseconds(whole->tv_nsec & 0x3fffffff) - slept, 0ns);
+    const RemoteAddress copy = state.sp() - ThreadState::kRedZone;
+    if (!memory.store(copy, timespec{floor<seconds>(left).count(), (left % 1s).count()})) return;
+    argument = copy.value;
+  }
+  state.set_arguments(call.arguments);
+}
+
+}  // namespace
+
+bool fails_when_stopped(const SystemCall& call) {
+  static constexpr std::array kCalls{SYS_epoll_wait,      SYS_epoll_pwait,   SYS_epoll_pwait2,
+                                     SYS_rt_sigtimedwait, SYS_semop,         SYS_semtimedop,
+                                     SYS_io_getevents,    SYS_io_uring_enter};
+  return std::ranges::find(kCalls, call.number) != kCalls.end();
+}
+
+bool creates_a_process(const SystemCall& call) {
+  return call.number == SYS_vfork || call.number == SYS_fork || call.number == SYS_clone ||
+         call.number == SYS_clone3;
+}
+
+std::optional<Sleep> sleep_despite_stop(pid_t tid, const RemoteMemory& memory) {
+  const std::optional<Sleep> sleep = sleep_of(tid);
+  // In these calls such a sleep is a short one, on a lock or a page, and the stop would show.
+  if (sleep && (fails_when_stopped(sleep->call) || Transfer::of(tid, memory, sleep->call))) {
+    return std::nullopt;
+  }
+  return sleep;
+}
+
+bool has_relative_timeout(const SystemCall& call) { return timeout_argument(call).has_value(); }
+
+bool waits_for_fuse(pid_t tid) {
+  const std::string where = read_task_file(tid, "wchan");
+  return where.starts_with("request_wait_answer") || where.find("fuse_") != std::string::npos;
+}
+
+void hide_interruption(const Tracee& tracee, const RemoteMemory& memory, const SleepTime& slept) {
+  // Job control gives EINTR to an untraced thread too.
+  if (!tracee.stopped() || tracee.state() == Tracee::State::kGroupStopped) return;
+  auto state = ThreadState::read(tracee.tid());
+  if (!state || !state->is_64_bit() || state->result() != -EINTR ||
+      !can_be_repeated(state->call())) {
+    return;
+  }
+  state->set_result(SystemCall::kRestartUnlessHandled);
+  if (!state->write(tracee.tid()) || slept.length.count() == 0) return;
+
+  if (slept.ended_in_this_stop(tracee.tid()) &&
+      is_libc(find_entry(read_memory_map(tracee.tid()), state->ip()))) {
+    shorten_timeout(*state, memory, slept.length);
+    static_cast<void>(state->write(tracee.tid()));  // Fails only if the thread has been killed.
+  }
+}
+
+}  // namespace utracefs::probes

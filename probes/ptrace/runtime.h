@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <vector>
+
+#include "probes/base/memory_map.h"
+#include "probes/base/remote_memory.h"
+
+/// What a process is linked with, as far as injecting the agent goes.
+namespace utracefs::probes {
+
+struct Glibc {
+  RemoteAddress dlopen;
+  RemoteAddress dlerror;
+  RemoteAddress errno_location;
+};
+
+/// Fails for a program that cannot load the agent, and says what kind it is. Fails with kTryAgain
+/// while the program is starting.
+Result<Glibc> find_glibc(pid_t tid, const std::vector<MapEntry>& map, const RemoteMemory& memory);
+
+struct LoadedAgent {
+  RemoteAddress attach;
+  /// Whether it is initialised, so that `attach` is safe wherever a signal handler would be.
+  bool ready = false;
+};
+
+std::optional<LoadedAgent> find_agent(const std::vector<MapEntry>& map, const RemoteMemory& memory);
+
+}  // namespace utracefs::probes

@@ -1,0 +1,185 @@
+#include "probes/ptrace/tracee.h"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <thread>
+
+#include "probes/base/text.h"
+#include "probes/ptrace/task.h"
+
+namespace utracefs::probes {
+namespace {
+
+/// The thread's stop or exit, if it has one to report. It still has it afterwards.
+std::optional<siginfo_t> peek_at_tracee(pid_t tid) {
+  siginfo_t info{};
+  if (::waitid(P_PID, tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0) {
+    info.si_code = CLD_EXITED;
+    return info;
+  }
+  return info.si_pid == 0 ? std::nullopt : std::optional(info);
+}
+
+bool reports_exit(const siginfo_t& info) {
+  return info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED;
+}
+
+/// An exec waits until its process's other threads are reaped, and holds a lock meanwhile that
+/// PTRACE_SEIZE needs. So someone other than the tracer has to reap them.
+void reap_traced_threads(pid_t pid) {
+  for (const pid_t tid : list_threads(pid)) {
+    if (tid == pid) continue;
+    if (auto info = peek_at_tracee(tid); info && reports_exit(*info)) {
+      ::waitid(P_PID, tid, &*info, WEXITED | WNOHANG | __WALL);
+    }
+  }
+}
+
+}  // namespace
+
+Result<void> on_tracer_thread(pid_t pid, const std::function<Result<void>()>& trace) {
+  std::mutex mutex;
+  std::condition_variable finished;
+  std::optional<Result<void>> result;  // Guarded by `mutex`.
+  pid_t tracer = 0;
+  std::thread thread([&] {
+    tracer = ::gettid();
+    ::prctl(PR_SET_TIMERSLACK, 5000);  // Nanoseconds; Patience takes many short sleeps.
+    Result<void> outcome = trace();
+    const std::lock_guard lock(mutex);
+    result = std::move(outcome);
+    finished.notify_one();
+  });
+  {
+    std::unique_lock lock(mutex);
+    const auto has_result = [&] { return result.has_value(); };
+    while (!finished.wait_for(lock, std::chrono::milliseconds(10), has_result)) {
+      reap_traced_threads(pid);
+    }
+  }
+  thread.join();
+  // A join returns before the kernel has let go of the thread's tracees.
+  for (Patience patience(std::chrono::seconds(1)); ::tgkill(::getpid(), tracer, 0) == 0;) {
+    if (!patience.wait()) break;
+  }
+  return result.value_or(Result<void>());
+}
+
+bool Patience::wait() {
+  using std::chrono::microseconds;
+  const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start_;
+  if (waited > limit_) return false;
+  // Sleep, never yield: a yield gives a busy thread on this processor a whole time slice.
+  std::this_thread::sleep_for(
+      std::clamp<std::chrono::nanoseconds>(waited / 32, microseconds(1), microseconds(1000)));
+  return true;
+}
+
+Error explain_ptrace_refusal(pid_t tid) {
+  const std::string status = read_task_file(tid, "status");
+  if (has_exited(tid)) return {ESRCH, "the process has exited"};
+  if (const auto tracer = static_cast<pid_t>(numeric_field(status, "TracerPid")); tracer != 0) {
+    const std::string tracer_status = read_task_file(tracer, "status");
+    return {EBUSY,
+            fmt::format("a debugger is attached to the process: {} (pid {}); detach that first",
+                        printable(status_field(tracer_status, "Name")),
+                        numeric_field(tracer_status, "Tgid")),
+            Cause::kTryAgain};
+  }
+  const uid_t self = ::geteuid();
+  if (self != 0 && numeric_field(status, "Uid") != self) {
+    return {EPERM, fmt::format("the process belongs to another user (uid {})",
+                               numeric_field(status, "Uid"))};
+  }
+  if (struct stat memory{};
+      self != 0 && ::stat(task_path(tid, "mem").c_str(), &memory) == 0 && memory.st_uid != self) {
+    return {EPERM,
+            "the process is not dumpable (it is setuid, or has changed its credentials), so only "
+            "root may ptrace it"};
+  }
+  if (const auto scope = read_file("/proc/sys/kernel/yama/ptrace_scope");
+      scope && !scope->starts_with('0')) {
+    return {EPERM, fmt::format("Yama forbids ptrace (kernel.yama.ptrace_scope is {}); start the "
+                               "program with `utracefs run`, or set that to 0",
+                               scope->substr(0, 1))};
+  }
+  return {EPERM,
+          "ptrace is not permitted: it needs CAP_SYS_PTRACE here, or a security policy forbids it"};
+}
+
+Result<Tracee> Tracee::seize(pid_t tid) {
+  // With this option, a system-call stop that its tracer's death ends raises no SIGTRAP.
+  if (::ptrace(PTRACE_SEIZE, tid, nullptr, PTRACE_O_TRACESYSGOOD) == 0) return Tracee(tid);
+  Error refusal = explain_ptrace_refusal(tid);
+  // Another tracer may have left between the refusal and the look at its cause.
+  if (refusal.code == EPERM && ::ptrace(PTRACE_SEIZE, tid, nullptr, PTRACE_O_TRACESYSGOOD) == 0) {
+    return Tracee(tid);
+  }
+  return refusal;
+}
+
+Tracee::Tracee(Tracee&& other) noexcept
+    : tid_(other.tid_), state_(std::exchange(other.state_, State::kGone)), signal_(other.signal_) {}
+
+void Tracee::interrupt() const { ::ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr); }
+
+Tracee::State Tracee::poll() {
+  if (state_ != State::kRunning) return state_;
+  const std::optional<siginfo_t> info = peek_at_tracee(tid_);
+  if (!info) return state_;
+  const int status = info->si_status;
+  if (reports_exit(*info)) {
+    state_ = State::kGone;
+  } else if (status >> 8 == PTRACE_EVENT_STOP) {
+    state_ = (status & 0xff) == SIGTRAP ? State::kInterrupted : State::kGroupStopped;
+  } else if (status == (SIGTRAP | 0x80)) {
+    state_ = State::kAtSystemCall;
+  } else {
+    state_ = State::kSignalled;
+    signal_ = status;
+  }
+  return state_;
+}
+
+Tracee::State Tracee::wait(Patience& patience) {
+  while (poll() == State::kRunning && patience.wait()) {
+  }
+  return state_;
+}
+
+void Tracee::resume() {
+  ::ptrace(PTRACE_SYSCALL, tid_, nullptr, static_cast<long>(std::exchange(signal_, 0)));
+  state_ = State::kRunning;
+}
+
+void Tracee::detach() {
+  if (!stopped()) return;
+  ::ptrace(PTRACE_DETACH, tid_, nullptr, static_cast<long>(std::exchange(signal_, 0)));
+  state_ = State::kGone;
+}
+
+Result<std::uint64_t> Tracee::signal_mask() const {
+  std::uint64_t mask = 0;
+  if (::ptrace(PTRACE_GETSIGMASK, tid_, sizeof mask, &mask) != 0) {
+    return os_error("cannot read a thread's signal mask");
+  }
+  return mask;
+}
+
+Result<void> Tracee::set_signal_mask(std::uint64_t mask) const {
+  if (::ptrace(PTRACE_SETSIGMASK, tid_, sizeof mask, &mask) != 0) {
+    return os_error("cannot set a thread's signal mask");
+  }
+  return {};
+}
+
+}  // namespace utracefs::probes

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+
+#include "probes/base/result.h"
+
+namespace utracefs::probes {
+
+/// Runs `trace`, which may seize threads of `pid`, on a thread of its own.
+///
+/// ptrace can detach only a thread that has stopped, but a tracer's exit detaches them all. None is
+/// traced any more when this returns.
+Result<void> on_tracer_thread(pid_t pid, const std::function<Result<void>()>& trace);
+
+/// Paces a loop that polls for something that usually comes within microseconds.
+class Patience {
+ public:
+  explicit Patience(std::chrono::nanoseconds limit) : limit_(limit) {}
+  /// Waits a little, or returns false if the time is up.
+  [[nodiscard]] bool wait();
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::chrono::nanoseconds limit_;
+};
+
+/// A seized thread. For use inside on_tracer_thread.
+///
+/// Stops are looked at and never consumed, so the kernel still delivers a signal that was being
+/// reported when the tracer was killed, and a parent still gets its child's exit status.
+class Tracee {
+ public:
+  enum class State : std::uint8_t {
+    kRunning,
+    kInterrupted,
+    kSignalled,     ///< About to take signal(), which it gets when it goes on.
+    kGroupStopped,  ///< By job control. It stays so after a detach.
+    kAtSystemCall,
+    kGone,
+  };
+
+  /// Fails with ESRCH if the thread has exited; any other error names the obstacle.
+  static Result<Tracee> seize(pid_t tid);
+  Tracee(Tracee&& other) noexcept;
+  ~Tracee() { detach(); }
+
+  pid_t tid() const { return tid_; }
+  State state() const { return state_; }
+  bool stopped() const { return state_ != State::kRunning && state_ != State::kGone; }
+  int signal() const { return signal_; }
+
+  void interrupt() const;
+  /// Brings state() up to date.
+  State poll();
+  /// Waits until it is no longer running.
+  State wait(Patience& patience);
+  /// Lets it run to the next entry or exit of a system call.
+  void resume();
+  /// Does nothing to a thread that is running.
+  void detach();
+
+  /// The mask that it has outside calls such as ppoll.
+  Result<std::uint64_t> signal_mask() const;
+  Result<void> set_signal_mask(std::uint64_t mask) const;
+
+ private:
+  explicit Tracee(pid_t tid) : tid_(tid) {}
+
+  pid_t tid_;
+  State state_ = State::kRunning;
+  int signal_ = 0;
+};
+
+/// Why `tid` may not be traced, given that the kernel said so.
+Error explain_ptrace_refusal(pid_t tid);
+
+}  // namespace utracefs::probes

@@ -1,0 +1,165 @@
+#include "probes/ptrace/transfer.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <climits>
+
+#include "probes/ptrace/task.h"
+
+namespace utracefs::probes {
+namespace {
+
+/// How a system call describes its bytes. The arguments come in this order, from `first`.
+struct TransferForm {
+  enum class Shape : std::uint8_t { kBuffer, kVector, kMessage };
+
+  std::int64_t number;
+  Shape shape;
+  bool writes;
+  std::size_t first;
+  std::size_t flags;  ///< The index of the MSG_ flags, or 0.
+};
+
+const TransferForm* transfer_form(const SystemCall& call) {
+  using enum TransferForm::Shape;
+  static constexpr std::array<TransferForm, 9> kForms{{
+      {SYS_write, kBuffer, true, 1, 0},
+      {SYS_writev, kVector, true, 1, 0},
+      {SYS_sendto, kBuffer, true, 1, 3},
+      {SYS_sendmsg, kMessage, true, 1, 2},
+      {SYS_read, kBuffer, false, 1, 0},
+      {SYS_readv, kVector, false, 1, 0},
+      {SYS_recvfrom, kBuffer, false, 1, 3},
+      {SYS_recvmsg, kMessage, false, 1, 2},
+      {SYS_getrandom, kBuffer, false, 0, 0},
+  }};
+  const auto* form = std::ranges::find(kForms, call.number, &TransferForm::number);
+  return form == kForms.end() ? nullptr : form;
+}
+
+bool is_stream_socket(const std::string& path) {
+  std::array<char, 32> name{};
+  ::getxattr(path.c_str(), "system.sockprotoname", name.data(), name.size() - 1);
+  const std::string_view protocol = name.data();
+  return protocol.find("TCP") != std::string_view::npos || protocol == "UNIX-STREAM";
+}
+
+/// Whether the kernel keeps at it until all `size` bytes are moved, yet may return with a part.
+bool moves_all_in_parts(pid_t tid, const SystemCall& call, const TransferForm& form,
+                        std::uint64_t size) {
+  if (call.number == SYS_getrandom) return true;
+  const std::uint64_t flags = form.flags == 0 ? 0 : call.arguments[form.flags];
+  if ((flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) != 0) return false;
+
+  // The file may be on the mount that this process serves, so ask nothing of its file system.
+  const int fd = static_cast<int>(call.arguments[0]);
+  const std::string path = task_path(tid, fmt::format("fd/{}", fd));
+  struct statx file{};
+  if (::statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0) return false;
+  const auto blocks = [&] {
+    const std::string info = read_task_file(tid, fmt::format("fdinfo/{}", fd));
+    return (numeric_field(info, "flags", 8) & O_NONBLOCK) == 0;
+  };
+  if (S_ISFIFO(file.stx_mode)) return form.writes && size > PIPE_BUF && blocks();
+  if (S_ISSOCK(file.stx_mode)) {
+    return (form.writes || (flags & MSG_WAITALL) != 0) && is_stream_socket(path) && blocks();
+  }
+  if (!S_ISCHR(file.stx_mode)) return false;
+  const unsigned major = file.stx_rdev_major;
+  const unsigned minor = file.stx_rdev_minor;
+  const bool is_terminal = major == 4 || major == 5 || (major >= 136 && major <= 143);
+  const bool is_zero_or_random = major == 1 && (minor == 5 || minor == 8 || minor == 9);
+  return form.writes ? is_terminal && blocks() : is_zero_or_random;
+}
+
+std::vector<Transfer::Piece> read_pieces(const RemoteMemory& memory, const SystemCall& call,
+                                         const TransferForm& form) {
+  RemoteAddress address{call.arguments[form.first]};
+  std::uint64_t count = call.arguments[form.first + 1];
+  if (form.shape == TransferForm::Shape::kBuffer) return {{address, count}};
+  if (form.shape == TransferForm::Shape::kMessage) {
+    const auto header = memory.load<msghdr>(address);
+    if (!header) return {};
+    address.value = reinterpret_cast<std::uintptr_t>(header->msg_iov);
+    count = header->msg_iovlen;
+  }
+  if (count > IOV_MAX) return {};
+  std::vector<Transfer::Piece> pieces(count);
+  if (!memory.read(address, {reinterpret_cast<std::uint8_t*>(pieces.data()),
+                             count * sizeof(Transfer::Piece)})) {
+    return {};
+  }
+  return pieces;
+}
+
+}  // namespace
+
+std::optional<Transfer> Transfer::of(pid_t tid, const RemoteMemory& memory,
+                                     const SystemCall& call) {
+  const TransferForm* form = transfer_form(call);
+  if (form == nullptr) return std::nullopt;
+  Transfer transfer;
+  transfer.call_ = call;
+  transfer.pieces_ = read_pieces(memory, call, *form);
+  if (transfer.size() < 2 || !moves_all_in_parts(tid, call, *form, transfer.size())) {
+    return std::nullopt;
+  }
+  return transfer;
+}
+
+std::optional<Transfer> Transfer::cut_short(pid_t tid, const RemoteMemory& memory,
+                                            const ThreadState& state) {
+  if (!state.is_64_bit() || state.result() <= 0) return std::nullopt;
+  std::optional<Transfer> transfer = of(tid, memory, state.call());
+  const auto done = static_cast<std::uint64_t>(state.result());
+  return transfer && done < transfer->size() ? transfer : std::nullopt;
+}
+
+std::uint64_t Transfer::size() const {
+  std::uint64_t total = 0;
+  for (const Piece& piece : pieces_) total += piece.size;
+  return total;
+}
+
+Result<SystemCall> Transfer::rest(std::uint64_t done, const Place& place) const {
+  std::vector<Piece> left;
+  for (const Piece& piece : pieces_) {
+    const std::uint64_t skipped = std::min(done, piece.size);
+    done -= skipped;
+    if (skipped < piece.size) left.push_back({piece.address + skipped, piece.size - skipped});
+  }
+  if (left.empty()) return Error{EINVAL, "nothing is left of the transfer"};
+
+  const TransferForm& form = *transfer_form(call_);
+  SystemCall call = call_;
+  if (form.shape == TransferForm::Shape::kBuffer) {
+    call.arguments[form.first] = left[0].address.value;
+    call.arguments[form.first + 1] = left[0].size;
+    return call;
+  }
+  auto address =
+      place({reinterpret_cast<const std::uint8_t*>(left.data()), left.size() * sizeof(Piece)});
+  UTRACEFS_TRY(address);
+  if (form.shape == TransferForm::Shape::kVector) {
+    call.arguments[form.first + 1] = left.size();
+  } else {
+    // The name and the control messages went with the first part.
+    msghdr header{};
+    header.msg_iov = std::bit_cast<iovec*>(address->value);
+    header.msg_iovlen = left.size();
+    address = place({reinterpret_cast<const std::uint8_t*>(&header), sizeof header});
+    UTRACEFS_TRY(address);
+  }
+  call.arguments[form.first] = address->value;
+  return call;
+}
+
+}  // namespace utracefs::probes
