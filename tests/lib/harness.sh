@@ -1,6 +1,7 @@
 # The frame of an end-to-end test. Source it first:
 #
 #   TIME_LIMIT=300                             # seconds; optional
+#   OWN_NETWORK=1                              # a loopback of its own; optional
 #   . "$(dirname "$0")/../lib/harness.sh"
 #   test_hits_are_recorded() {
 #     mount_tracefs
@@ -36,6 +37,7 @@ readonly SKIPPED=77
 if [[ ${HARNESS_SCRIPT-} != "$0" ]]; then
   isolate=(unshare --mount --propagation private)
   ((EUID == 0)) || isolate+=(--map-root-user)
+  [[ -z ${OWN_NETWORK-} ]] || isolate+=(--net)
   "${isolate[@]}" true || unavailable "a private mount namespace"
   HARNESS_ROOT=$(mktemp -d -t utracefs-test.XXXXXX)
   chmod 755 "$HARNESS_ROOT"
@@ -50,6 +52,7 @@ if [[ ${HARNESS_SCRIPT-} != "$0" ]]; then
   exit "$status"
 fi
 export -n HARNESS_SCRIPT HARNESS_ROOT
+[[ -z ${OWN_NETWORK-} ]] || ip link set lo up
 
 # begin_test FOLDER
 begin_test() {
