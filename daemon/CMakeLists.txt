@@ -17,3 +17,5 @@ set_target_properties(utracefs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BIN
 if(TARGET utracefs_agent)
   add_dependencies(utracefs utracefs_agent)
 endif()
+
+include(packaging/package.cmake)

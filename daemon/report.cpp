@@ -12,12 +12,11 @@ bool using_system_log = false;  // set before any thread starts to report
 
 }  // namespace
 
-void report(std::string_view message) {
-  const int length = static_cast<int>(message.size());
+void report(const std::string& message) {
   if (using_system_log) {
-    ::syslog(LOG_NOTICE, "%.*s", length, message.data());
+    ::syslog(LOG_NOTICE, "%s", message.c_str());
   } else {
-    ::dprintf(STDERR_FILENO, "utracefs: %.*s\n", length, message.data());
+    ::dprintf(STDERR_FILENO, "utracefs: %s\n", message.c_str());
   }
 }
 

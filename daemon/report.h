@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string_view>
+#include <string>
 
 #include "probes/base/result.h"
 
@@ -15,7 +15,7 @@ inline constexpr int kCannotExecute = 126;
 inline constexpr int kNoSuchProgram = 127;
 
 /// Tells the user, on standard error or else in the system log.
-void report(std::string_view message);
+void report(const std::string& message);
 void report_to_system_log();
 
 /// Reports the error, and returns `status`.

@@ -7,12 +7,15 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/probes/agent/[^/]*$")
 add_library(utracefs_probes STATIC ${sources})
 target_include_directories(utracefs_probes PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_compile_features(utracefs_probes PUBLIC cxx_std_20)
 target_link_libraries(utracefs_probes
   PUBLIC fmt::fmt Threads::Threads $<BUILD_INTERFACE:utracefs_sanitizers>
-  PRIVATE Boost::headers Zydis::Zydis PkgConfig::URCU PkgConfig::ELFUTILS)
+  PRIVATE $<BUILD_INTERFACE:Boost::headers> Zydis::Zydis PkgConfig::URCU PkgConfig::ELFUTILS)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/agent/CMakeLists.txt)
   add_subdirectory(agent)
   set_target_properties(utracefs_agent PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${UTRACEFS_AGENT_BUILD_DIR})
 endif()
+
+include(install.cmake)

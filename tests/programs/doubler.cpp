@@ -1,4 +1,5 @@
 // On "call N", calls twice() for 0 to N - 1. On "intact", says whether its code is unpatched.
+// compile: -gdwarf-4
 #include <array>
 
 #include "tests/lib/program.h"
