@@ -69,8 +69,8 @@ test_the_systemd_unit_is_valid_and_its_command_serves() {
   install_at prefix
   mount --bind prefix /usr/local
   local unit=/usr/local/lib/systemd/user/utracefs.service
-  assert_eq '' "$(XDG_RUNTIME_DIR=$TMP systemd-analyze --user verify $unit 2>&1 | grep utracefs)"
-  run_line() { sh -c "$(sed -n "s|%t|$TMP|; s/^$1=-\?//p" $unit)"; }
+  assert_eq '' "$(XDG_RUNTIME_DIR=$TMP systemd-analyze --user verify "$unit" 2>&1 | grep utracefs)"
+  run_line() { sh -c "$(sed -n "s|%t|$TMP|; s/^$1=-\?//p" "$unit")"; }
   mkdir utracefs
   run_line ExecStart
   assert_eq 1 "$(cat utracefs/tracing_on)"

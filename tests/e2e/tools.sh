@@ -8,7 +8,6 @@ PATH=$PATH:/usr/sbin
 inside() { "$UTRACEFS" enter "$MNT" -- "$@"; }
 spawn_inside() { spawn env --default-signal=INT "$UTRACEFS" enter "$MNT" -- "$@"; }
 numbers() { sed -n 's/.* number=\([0-9]*\).*/\1/p' "$@"; }
-is_enabled() { grep -sqx 1 "$MNT/events/$1/enable" && grep -qx 1 "$MNT/tracing_on"; }
 
 # set_up TOOL
 set_up() {
@@ -135,13 +134,13 @@ test_perf_probe_takes_the_targets_for_the_kernel() {
   assert_eq '' "$(cat "$MNT/kprobe_events")"
 }
 
-# check_perf_tool TOOL GROUP DEFINITION. The tools keep a lock file in /var/tmp.
+# check_perf_tool TOOL DEFINITION. The tools keep a lock file in /var/tmp.
 check_perf_tool() {
   set_up "$1"
   mount -t tmpfs tmpfs /var/tmp
-  spawn_inside setsid "$1" "$3" 'number > 0' >output
+  spawn_inside setsid "$1" "$2" 'number > 0' >output
   local tool=$PID
-  wait_until is_enabled "$2"
+  wait_until pgrep -x -P "$tool" cat >/dev/null
   tell call 3
   wait_until grep -q 'number=2' output
   kill -INT -- "-$tool"
@@ -150,9 +149,9 @@ check_perf_tool() {
   assert_eq '' "$(cat "$MNT/dynamic_events")"
 }
 
-test_perf_tools_kprobe() { check_perf_tool kprobe-perf kprobes 'p:twice twice number=%di:u64'; }
+test_perf_tools_kprobe() { check_perf_tool kprobe-perf 'p:twice twice number=%di:u64'; }
 test_perf_tools_uprobe() {
-  check_perf_tool uprobe-perf uprobes "p:$PROGRAMS/doubler:twice number=%di:u64"
+  check_perf_tool uprobe-perf "p:$PROGRAMS/doubler:twice number=%di:u64"
 }
 
 run_tests "$@"
