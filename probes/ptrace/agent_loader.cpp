@@ -36,6 +36,9 @@ Result<void> AgentLoader::check_allowed(const Tracee& tracee) {
       {SYS_getpid, "getpid"},
       {SYS_gettid, "gettid"},
       {SYS_madvise, "madvise"},
+      {SYS_membarrier, "membarrier"},
+      {SYS_prlimit64, "prlimit64"},
+      {SYS_tgkill, "tgkill"},
       {SYS_memfd_create, "memfd_create"},
       {SYS_mmap, "mmap"},
       {SYS_mprotect, "mprotect"},
@@ -61,7 +64,7 @@ Result<void> AgentLoader::prepare() {
   return thread_.preserve_errno({*errno_address});
 }
 
-Result<LoadedAgent> AgentLoader::load(const std::string& agent_path) {
+Result<RemoteAddress> AgentLoader::load(const std::string& agent_path) {
   // A file that the process can see may still be one that it may not read or execute.
   if (!sees_same_file(thread_.tid(), agent_path) || !dlopen(agent_path)) {
     UTRACEFS_TRY(load_from_memory(agent_path));
@@ -129,7 +132,7 @@ Result<UniqueFd> AgentLoader::copy_descriptor(int fd) const {
   return copy;
 }
 
-Result<void> AgentLoader::start(const LoadedAgent& agent, const std::string& address,
+Result<void> AgentLoader::start(RemoteAddress attach, const std::string& address,
                                 const std::function<Result<void>(UniqueFd)>& deliver) {
   const RemoteMemory& memory = thread_.memory();
   const RemoteAddress slots = thread_.descriptor_slot(kAgentsSocketSlot);
@@ -147,10 +150,11 @@ Result<void> AgentLoader::start(const LoadedAgent& agent, const std::string& add
   UTRACEFS_TRY(deliver(*std::move(engines_end)));
 
   UTRACEFS_TRY(memory.store(slots, -1));
-  const auto answer = thread_.call(agent.attach, (*pair)[kAgentsSocketSlot], remote_address->value);
+  const auto answer = thread_.call(attach, (*pair)[kAgentsSocketSlot], remote_address->value);
   UTRACEFS_TRY(answer);
   const int code = static_cast<int>(*answer);
   if (code == EAGAIN) return Error{EBUSY, "the process is always inside a probe", Cause::kTryAgain};
+  if (code == EEXIST) return Error{EEXIST, "the process is already traced"};
   if (code != 0) return os_error("the agent could not join the daemon", code);
   return {};
 }

@@ -20,9 +20,10 @@ class AgentLoader {
 
   /// Must come first.
   Result<void> prepare();
-  Result<LoadedAgent> load(const std::string& agent_path);
+  /// Gives what find_agent would.
+  Result<RemoteAddress> load(const std::string& agent_path);
   /// Fails with kTryAgain if the thread was inside one of the agent's handlers.
-  Result<void> start(const LoadedAgent& agent, const std::string& address,
+  Result<void> start(RemoteAddress attach, const std::string& address,
                      const std::function<Result<void>(UniqueFd)>& deliver);
 
  private:

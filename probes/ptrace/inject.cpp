@@ -148,10 +148,9 @@ Result<void> Injection::use_stopped_thread(Tracee& tracee, const Glibc& glibc) {
   if (stack_room(map, *state) < kRoomForDetourFrame) {
     return not_now("no thread of the process runs on a stack with room to spare");
   }
-  std::optional<LoadedAgent> agent = find_agent(map, memory_);
   const bool is_safe = tracee.state() == Tracee::State::kInterrupted &&
                        !is_in_restartable_sequence(tid, memory_, *state) &&
-                       ((agent && agent->ready) || moment_.allows_dlopen(tid, map, *state));
+                       moment_.allows_dlopen(tid, map, *state);
   if (!is_safe) {
     return not_now(
         "found no safe moment: every thread stays inside libc, the loader, an allocator or a "
@@ -163,7 +162,8 @@ Result<void> Injection::use_stopped_thread(Tracee& tracee, const Glibc& glibc) {
   UTRACEFS_TRY(thread.borrow());
   AgentLoader loader(pid_, thread, glibc);
   UTRACEFS_TRY(loader.prepare());
-  const Result<LoadedAgent> loaded = agent ? *agent : loader.load(agent_path_);
+  const std::optional<RemoteAddress> agent = find_agent(map, memory_);
+  const Result<RemoteAddress> loaded = agent ? *agent : loader.load(agent_path_);
   UTRACEFS_TRY(loaded);
   return loader.start(*loaded, address_, deliver_);
 }

@@ -76,16 +76,12 @@ Result<Glibc> find_glibc(pid_t tid, const std::vector<MapEntry>& map, const Remo
   return Glibc{*dlopen, *dlerror, *errno_location};
 }
 
-std::optional<LoadedAgent> find_agent(const std::vector<MapEntry>& map,
-                                      const RemoteMemory& memory) {
+std::optional<RemoteAddress> find_agent(const std::vector<MapEntry>& map,
+                                        const RemoteMemory& memory) {
   const auto is_agent = [](const MapEntry* entry) {
     return base_name(entry->path).find("utracefs-agent") != std::string_view::npos;
   };
-  const auto attach = find_export(map, memory, is_agent, "utracefs_agent_attach");
-  if (!attach) return std::nullopt;
-  const auto flag = find_export(map, memory, is_agent, "utracefs_agent_ready");
-  const Result<int> ready = flag ? memory.load<int>(*flag) : 0;
-  return LoadedAgent{*attach, ready && *ready != 0};
+  return find_export(map, memory, is_agent, "utracefs_agent_attach");
 }
 
 }  // namespace utracefs::probes

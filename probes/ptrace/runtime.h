@@ -21,12 +21,8 @@ struct Glibc {
 /// while the program is starting.
 Result<Glibc> find_glibc(pid_t tid, const std::vector<MapEntry>& map, const RemoteMemory& memory);
 
-struct LoadedAgent {
-  RemoteAddress attach;
-  /// Whether it is initialised, so that `attach` is safe wherever a signal handler would be.
-  bool ready = false;
-};
-
-std::optional<LoadedAgent> find_agent(const std::vector<MapEntry>& map, const RemoteMemory& memory);
+/// The address of `utracefs_agent_attach`, if the process has the agent.
+std::optional<RemoteAddress> find_agent(const std::vector<MapEntry>& map,
+                                        const RemoteMemory& memory);
 
 }  // namespace utracefs::probes

@@ -1,0 +1,92 @@
+// restless KIND: keeps doing one thing, and checks it, until SIGTERM. Kinds:
+//   threads  starts short-lived threads, which move `progress`; prints its address first
+//   exec     runs itself again, with several threads alive
+//   stream   writes large blocks to a pipe that a child drains
+//   vfork    waits for a vfork child, which waits for a line of input
+//   orphan   ends its first thread, and lives on in another
+
+#include <pthread.h>
+#include <sys/wait.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "tests/lib/program.h"
+
+namespace {
+
+std::atomic<long> progress;
+char block[1 << 18];
+
+bool is_ending() {
+  sigset_t pending;
+  sigpending(&pending);
+  return sigismember(&pending, SIGTERM) == 1;
+}
+
+pthread_t start(void* (*body)(void*)) {
+  pthread_t thread{};
+  // It fails so while another thread is in exec.
+  for (int error = 0; (error = pthread_create(&thread, nullptr, body, nullptr)) != 0;) {
+    CHECK(error == EAGAIN);
+  }
+  return thread;
+}
+
+void* work(void* /*unused*/) {
+  for (int i = 0; i < 2000; ++i) ++progress;
+  return nullptr;
+}
+
+void* start_workers(void* /*unused*/) {
+  while (!is_ending()) pthread_join(start(work), nullptr);
+  _exit(0);
+}
+
+void stream() {
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  if (fork() == 0) {
+    close(ends[1]);
+    while (read(ends[0], block, sizeof block) > 0) {
+    }
+    _exit(0);
+  }
+  while (!is_ending()) {
+    CHECK(write(ends[1], block, sizeof block) == sizeof block);
+    for (int i = 0; i < 2000; ++i) ++progress;
+  }
+}
+
+void wait_for_vfork_child() {
+  if (vfork() == 0) {  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    _exit(read(STDIN_FILENO, block, 1) == 1 ? 0 : 1);  // NOLINT(clang-analyzer-unix.Vfork)
+  }
+  int status = 0;
+  CHECK(wait(&status) > 0 && status == 0);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  CHECK(argc >= 2);
+  const std::string_view kind = argv[1];
+  sigset_t ending;
+  sigemptyset(&ending);
+  sigaddset(&ending, SIGTERM);
+  sigprocmask(SIG_BLOCK, &ending, nullptr);
+  if (kind == "threads") dprintf(STDOUT_FILENO, "%p\n", static_cast<void*>(&progress));
+  if (argc == 2) dprintf(STDOUT_FILENO, "ready\n");
+
+  if (kind == "stream") {
+    stream();
+  } else if (kind == "vfork") {
+    wait_for_vfork_child();
+  } else {
+    start(start_workers);
+    if (kind == "orphan") pthread_exit(nullptr);
+    start(start_workers);
+    if (kind == "exec" && !is_ending()) execl(argv[0], argv[0], "exec", "again", nullptr);
+    start_workers(nullptr);
+  }
+}

@@ -1,0 +1,195 @@
+// needs: blocked_call endless_loop restless state_keeper
+
+#include "probes/ptrace/pause.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/unit/ptrace_subject.h"
+
+namespace utracefs::probes {
+namespace {
+
+using PausedWork = std::function<Result<void>(PausedProcess&)>;
+
+Result<void> move_nothing(PausedProcess& process) {
+  return process.move_threads([](RemoteAddress address) { return address; });
+}
+
+/// Retries, as the engine does.
+Result<void> pause_subject(const Subject& subject, const PausedWork& work = move_nothing) {
+  const pid_t holder =
+      has_exited(subject.pid()) ? list_threads(subject.pid()).at(1) : subject.pid();
+  const auto memory = RemoteMemory::open(holder);
+  UTRACEFS_TRY(memory);
+  for (Patience patience(std::chrono::seconds(30));;) {
+    Result<void> result = with_process_paused(subject.pid(), *memory, work);
+    if (result || result.error().cause != Cause::kTryAgain || !patience.wait()) return result;
+  }
+}
+
+void expect_pause_refused(const Subject& subject, const std::string& reason) {
+  const Result<void> result = with_process_paused(subject.pid(), subject.memory(), move_nothing);
+  ASSERT_FALSE(result);
+  EXPECT_EQ(result.error().code, EBUSY);
+  EXPECT_EQ(result.error().cause, Cause::kTryAgain);
+  EXPECT_THAT(result.error().message, testing::HasSubstr(reason));
+}
+
+TEST(Pause, MovesThreadsAndSignalFrames) {
+  for (const char* kind : {"threads", "handler", "alternate"}) {
+    SCOPED_TRACE(kind);
+    Subject subject("endless_loop", kind);
+    const RemoteAddress loop = subject.read_address();
+    const RemoteAddress way_out = subject.read_address();
+    ASSERT_EQ(subject.read_line(), "ready");
+    int moved = 0;
+    ASSERT_TRUE(succeeds(pause_subject(subject, [&](PausedProcess& process) {
+      return process.move_threads([&](RemoteAddress address) {
+        moved += address == loop ? 1 : 0;
+        return address == loop ? way_out : address;
+      });
+    })));
+    ASSERT_EQ(moved, kind == std::string("threads") ? 8 : 1);
+    if (moved == 1) subject.send_line();
+    EXPECT_EQ(subject.end(), 0);
+  }
+}
+
+TEST(Pause, HoldsThreadsThatComeAndGo) {
+  Subject subject("restless", "threads");
+  const RemoteAddress progress = subject.read_address();
+  const RemoteMemory memory = *RemoteMemory::open(subject.pid());
+  for (int round = 0; round < 100; ++round) {
+    ASSERT_TRUE(succeeds(pause_subject(subject, [&](PausedProcess& process) {
+      const long before = *memory.load<long>(progress);
+      std::this_thread::sleep_for(std::chrono::microseconds(500));
+      EXPECT_EQ(*memory.load<long>(progress), before);
+      return move_nothing(process);
+    })));
+  }
+  EXPECT_EQ(subject.end(SIGTERM), 0);
+}
+
+TEST(Pause, IsNotNoticedByABlockedCall) {
+  for (const char* kind : {"read", "socket_read", "epoll", "sigtimedwait", "nanosleep"}) {
+    SCOPED_TRACE(kind);
+    Subject subject("blocked_call", kind);
+    subject.wait_until_blocked();
+    for (int round = 0; round < 10; ++round) ASSERT_TRUE(succeeds(pause_subject(subject)));
+    subject.wait_for_state('S');
+    subject.send_line();
+    EXPECT_EQ(subject.end(), 0);
+  }
+}
+
+TEST(Pause, LetsATimeoutEndThoughPausesComeMoreOften) {
+  if (read_task_file(::getpid(), "sched").empty()) GTEST_SKIP() << "no /proc/PID/sched";
+  for (const char* kind : {"epoll_timeout", "sigtimedwait_timeout"}) {
+    SCOPED_TRACE(kind);
+    Subject subject("blocked_call", kind);
+    subject.wait_until_blocked();
+    const RemoteMemory memory = subject.memory();
+    for (int pauses = 0; !has_exited(subject.pid()); ++pauses) {
+      ASSERT_LT(pauses, 200);
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      static_cast<void>(with_process_paused(subject.pid(), memory, move_nothing));
+    }
+    EXPECT_EQ(subject.end(), 0);
+  }
+}
+
+TEST(Pause, RefusesToCutABlockedTransferShort) {
+  for (const char* kind : {"pipe_write", "pipe_writev", "socket_sendmsg", "socket_waitall"}) {
+    SCOPED_TRACE(kind);
+    Subject subject("blocked_call", kind);
+    subject.wait_until_blocked();
+    expect_pause_refused(subject, "transfer");
+    subject.send_line();
+    EXPECT_EQ(subject.end(), 0);
+  }
+}
+
+TEST(Pause, FinishesATransferThatBeganUnseen) {
+  Subject subject("restless", "stream");
+  ASSERT_EQ(subject.read_line(), "ready");
+  for (int round = 0; round < 100; ++round) ASSERT_TRUE(succeeds(pause_subject(subject)));
+  EXPECT_EQ(subject.end(SIGTERM), 0);
+}
+
+TEST(Pause, GivesUpOnAVforkParentAndLeavesItUntraced) {
+  Subject subject("restless", "vfork");
+  ASSERT_EQ(subject.read_line(), "ready");
+  subject.wait_for_state('D');
+  expect_pause_refused(subject, "vfork");
+  EXPECT_EQ(subject.status("TracerPid"), "0");
+  subject.send_line();
+  EXPECT_EQ(subject.end(), 0);
+}
+
+TEST(Pause, LosesNoSignal) {
+  constexpr int kSignals = 2000;
+  Subject subject("state_keeper");
+  ASSERT_EQ(subject.read_line(), "ready");
+  std::atomic<bool> sending = true;
+  std::thread sender([&] {
+    for (int sent = 0; sent < kSignals; std::this_thread::sleep_for(std::chrono::microseconds(1))) {
+      sent += ::sigqueue(subject.pid(), SIGRTMIN, {}) == 0 ? 1 : 0;
+    }
+    sending = false;
+  });
+  while (sending) EXPECT_TRUE(succeeds(pause_subject(subject)));
+  sender.join();
+  ::kill(subject.pid(), SIGTERM);
+  EXPECT_EQ(subject.read_line(), std::to_string(kSignals));
+  EXPECT_EQ(subject.end(), 0);
+}
+
+TEST(Pause, LeavesAStoppedProcessStopped) {
+  Subject subject("state_keeper");
+  ASSERT_EQ(subject.read_line(), "ready");
+  ::kill(subject.pid(), SIGSTOP);
+  subject.wait_for_state('T');
+  ASSERT_TRUE(succeeds(pause_subject(subject)));
+  subject.wait_for_state('T');
+  ::kill(subject.pid(), SIGCONT);
+  EXPECT_EQ(subject.end(SIGTERM), 0);
+}
+
+TEST(Pause, WorksOnceTheFirstThreadHasExited) {
+  Subject subject("restless", "orphan");
+  subject.wait_for_state('Z');
+  EXPECT_TRUE(succeeds(pause_subject(subject)));
+  EXPECT_EQ(subject.end(SIGTERM), 0);
+}
+
+TEST(Pause, NeverDeadlocksWithExec) {
+  Subject subject("restless", "exec");
+  ASSERT_EQ(subject.read_line(), "ready");
+  for (int round = 0; round < 300; ++round) static_cast<void>(pause_subject(subject));
+  EXPECT_EQ(subject.end(SIGTERM), 0);
+}
+
+TEST(Pause, NamesADebugger) {
+  Subject subject("blocked_call", "read");
+  subject.wait_until_blocked();
+  EXPECT_TRUE(succeeds(on_tracer_thread(subject.pid(), [&]() -> Result<void> {
+    UTRACEFS_TRY(Tracee::seize(subject.pid()));
+    expect_pause_refused(subject, "a debugger is attached");
+    return {};
+  })));
+  subject.send_line();
+  EXPECT_EQ(subject.end(), 0);
+}
+
+TEST(Pause, LeavesTheProcessRunningIfTheCallerIsKilled) {
+  Subject subject("state_keeper");
+  ASSERT_EQ(subject.read_line(), "ready");
+  for (int round = 0; round < 50; ++round) {
+    kill_amid(std::chrono::microseconds(1000 + 37 * round),
+              [&] { static_cast<void>(pause_subject(subject)); });
+  }
+  EXPECT_EQ(subject.end(SIGTERM), 0);
+}
+
+}  // namespace
+}  // namespace utracefs::probes
