@@ -73,6 +73,7 @@ std::optional<SymbolTable::Definition> SymbolTable::define(const ElfFile& file,
       symbol.kind = Symbol::Kind::kData;
       break;
     case STT_NOTYPE:
+      if (name.starts_with('.')) return std::nullopt;  // A note that a tool left for itself.
       symbol.untyped = true;
       if (!segment->executable) symbol.kind = Symbol::Kind::kData;
       break;

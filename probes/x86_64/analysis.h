@@ -60,6 +60,8 @@ struct Analysis {
 void find_functions(Analysis& analysis);
 /// Decodes all the code.
 void sweep_code(Analysis& analysis);
+/// Excludes the functions that only a label vouches for, unless a branch does too.
+void doubt_uncalled_labels(Analysis& analysis);
 /// Finds the ways in that data describes: pointers, jump tables and restartable sequences.
 void follow_data_references(Analysis& analysis);
 /// Excludes the code of language runtimes that cannot bear a patch.

@@ -78,6 +78,7 @@ CodeFacts gather_code_facts(const Image& image) {
   find_functions(analysis);
   exclude_runtime_code(analysis);
   sweep_code(analysis);
+  doubt_uncalled_labels(analysis);
   follow_data_references(analysis);
   find_return_hazards(analysis);
   doubt_unreached_code(analysis);

@@ -56,10 +56,8 @@ class CodePointers {
   std::map<ImageAddress, ImageAddress> aborts_;
 };
 
-void follow_relocations(Analysis& analysis, CodePointers& pointers) {
-  const ElfFile& file = analysis.image.file();
-  const RawSymbols dynamic = read_dynamic_symbols(file);
-  for_each_relocation(file, [&](const Relocation& relocation) {
+void follow_relocations(Analysis& analysis, const RawSymbols& dynamic, CodePointers& pointers) {
+  for_each_relocation(analysis.image.file(), [&](const Relocation& relocation) {
     if (analysis.facts.extent.contains(relocation.place)) {
       analysis.exclude({relocation.place, relocation.place + 8},
                        "the loader rewrites this code (a text relocation)");
@@ -82,8 +80,9 @@ void follow_relocations(Analysis& analysis, CodePointers& pointers) {
   });
 }
 
-/// In a file with a fixed address, any aligned word may be a pointer.
-void scan_for_pointers(const ElfFile& file, CodePointers& pointers) {
+/// In a file with a fixed address, any aligned word may be a pointer, but for those of .dynsym.
+void scan_for_pointers(const ElfFile& file, Range<ImageAddress> symbol_table,
+                       CodePointers& pointers) {
   constexpr std::uint64_t kWordsAtOnce = 8192;
   for (const Segment& segment : file.segments()) {
     ImageAddress place = segment.range.begin + (-segment.range.begin.value % 8);
@@ -91,7 +90,7 @@ void scan_for_pointers(const ElfFile& file, CodePointers& pointers) {
       const auto words = file.read<std::uint64_t>(place, kWordsAtOnce);
       if (words.empty()) break;
       for (const std::uint64_t word : words) {
-        pointers.add(place, {word});
+        if (!symbol_table.contains(place)) pointers.add(place, {word});
         place = place + 8;
       }
     }
@@ -128,8 +127,13 @@ void follow_jump_tables(Analysis& analysis) {
 
 void follow_data_references(Analysis& analysis) {
   CodePointers pointers(analysis);
-  follow_relocations(analysis, pointers);
-  if (analysis.image.file().has_fixed_address()) scan_for_pointers(analysis.image.file(), pointers);
+  const ElfFile& file = analysis.image.file();
+  const RawSymbols dynamic = read_dynamic_symbols(file);
+  follow_relocations(analysis, dynamic, pointers);
+  if (file.has_fixed_address()) {
+    const ImageAddress table{file.dynamic(DT_SYMTAB)};
+    scan_for_pointers(file, {table, table + dynamic.symbols.size() * sizeof(Elf64_Sym)}, pointers);
+  }
   pointers.exclude_restartable_sequences();
   follow_jump_tables(analysis);
   for (const ImageAddress address : analysis.possible_pointers) {

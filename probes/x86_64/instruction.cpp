@@ -24,19 +24,42 @@ bool has_modrm(const ZydisDecodedInstruction& decoded) {
   return (decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM) != 0;
 }
 
-/// Whether a legacy instruction with two operands, or an operand and an immediate, writes rsp.
-bool writes_stack_pointer(const ZydisDecodedInstruction& decoded) {
-  if (!has_modrm(decoded) || decoded.opcode_map != ZYDIS_OPCODE_MAP_DEFAULT ||
-      decoded.raw.rex.W == 0) {
-    return false;
+Register register_by_encoding(unsigned low_bits, unsigned extension) {
+  using enum Register;
+  static constexpr std::array kByEncoding = {kAx, kCx, kDx,  kBx,  kSp,  kBp,  kSi,  kDi,
+                                             kR8, kR9, kR10, kR11, kR12, kR13, kR14, kR15};
+  return kByEncoding[low_bits + extension * 8];
+}
+
+struct RegisterOperands {
+  std::optional<Register> destination;
+  std::optional<Register> source;
+};
+
+/// Those of a 64-bit move, lea or sum, which the decoder's fast mode leaves out.
+RegisterOperands register_operands(const ZydisDecodedInstruction& decoded) {
+  const auto& raw = decoded.raw;
+  if (!has_modrm(decoded) || decoded.opcode_map != ZYDIS_OPCODE_MAP_DEFAULT || raw.rex.W == 0) {
+    return {};
   }
-  const auto& modrm = decoded.raw.modrm;
-  const bool in_reg = modrm.reg == kEncodedSp && decoded.raw.rex.R == 0;
-  const bool in_rm = modrm.mod == kRegisterMode && modrm.rm == kEncodedSp && decoded.raw.rex.B == 0;
-  if (decoded.mnemonic == ZYDIS_MNEMONIC_XCHG) return in_reg || in_rm;
-  if (decoded.mnemonic == ZYDIS_MNEMONIC_LEA) return in_reg;
-  const bool towards_reg = decoded.raw.imm[0].size == 0 && (decoded.opcode & 2) != 0;
-  return towards_reg ? in_reg : in_rm;
+  std::optional<Register> rm;
+  if (raw.modrm.mod == kRegisterMode) rm = register_by_encoding(raw.modrm.rm, raw.rex.B);
+  if (raw.imm[0].size != 0) return {rm, std::nullopt};
+  const Register reg = register_by_encoding(raw.modrm.reg, raw.rex.R);
+  const bool towards_reg = decoded.mnemonic == ZYDIS_MNEMONIC_LEA || (decoded.opcode & 2) != 0;
+  return towards_reg ? RegisterOperands{reg, rm} : RegisterOperands{rm, reg};
+}
+
+bool writes_stack_pointer(const ZydisDecodedInstruction& decoded) {
+  return register_operands(decoded).destination == Register::kSp;
+}
+
+InstructionKind classify_move(const ZydisDecodedInstruction& decoded) {
+  const auto [destination, source] = register_operands(decoded);
+  if (destination == Register::kSp) return InstructionKind::kSetStack;
+  if (source != Register::kSp || !destination) return InstructionKind::kPlain;
+  return decoded.mnemonic == ZYDIS_MNEMONIC_XCHG ? InstructionKind::kSetStack
+                                                 : InstructionKind::kSaveStack;
 }
 
 InstructionKind classify_branch(const ZydisDecodedInstruction& decoded, InstructionKind direct,
@@ -66,7 +89,7 @@ InstructionKind classify_instruction(const ZydisDecodedInstruction& decoded) {
       return writes_stack_pointer(decoded) ? kAdjustStack : kLoadAddress;
     case ZYDIS_MNEMONIC_MOV:
     case ZYDIS_MNEMONIC_XCHG:
-      return writes_stack_pointer(decoded) ? kSetStack : kPlain;
+      return classify_move(decoded);
     case ZYDIS_MNEMONIC_ADD:
     case ZYDIS_MNEMONIC_SUB:
     case ZYDIS_MNEMONIC_AND:
@@ -113,9 +136,6 @@ bool has_legacy_prefix(const ZydisDecodedInstruction& decoded, std::uint8_t pref
 }
 
 std::optional<Register> plain_base_register(const ZydisDecodedInstruction& decoded) {
-  using enum Register;
-  static constexpr std::array kByEncoding = {kAx, kCx, kDx,  kBx,  kSp,  kBp,  kSi,  kDi,
-                                             kR8, kR9, kR10, kR11, kR12, kR13, kR14, kR15};
   const auto& raw = decoded.raw;
   // `lock or $0, (%rsp)` is a fence, which cares nothing for what is there.
   if (decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || has_legacy_prefix(decoded, 0xf0)) {
@@ -127,7 +147,7 @@ std::optional<Register> plain_base_register(const ZydisDecodedInstruction& decod
     if (indexed || (raw.modrm.mod == 0 && raw.sib.base == kEncodedBp)) return std::nullopt;
     base = raw.sib.base;
   }
-  return kByEncoding[base + raw.rex.B * 8U];
+  return register_by_encoding(base, raw.rex.B);
 }
 
 }  // namespace
@@ -145,6 +165,11 @@ std::optional<Instruction> decode_instruction(std::span<const std::uint8_t> code
   instruction.length = decoded.length;
   instruction.opcode = decoded.opcode;
   instruction.modrm_offset = raw.modrm.offset;
+  if (instruction.kind == InstructionKind::kSetStack) {
+    instruction.stack_copy = register_operands(decoded).source;
+  } else if (instruction.kind == InstructionKind::kSaveStack) {
+    instruction.stack_copy = register_operands(decoded).destination;
+  }
 
   if (raw.imm[0].is_relative != 0) {
     instruction.has_branch_target = true;

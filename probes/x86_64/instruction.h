@@ -19,6 +19,7 @@ struct Instruction {
     kPop,
     kLoadAddress,  ///< lea
     kSetStack,     ///< Loads the stack pointer from memory or from another register.
+    kSaveStack,    ///< Copies the stack pointer to another register.
     kAdjustStack,  ///< Does arithmetic on the stack pointer.
     kJump,
     kConditionalJump,
@@ -42,6 +43,8 @@ struct Instruction {
   bool has_branch_target = false;
   /// The register of a memory operand that is that register plus `displacement` and no more.
   std::optional<Register> base;
+  /// The register that kSetStack copies from, or that kSaveStack copies to.
+  std::optional<Register> stack_copy;
   /// For a direct branch or a RIP-relative operand, it counts from the instruction's end.
   std::int64_t displacement = 0;
   /// One that is wide enough to be an address, or 0.

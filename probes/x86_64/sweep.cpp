@@ -1,3 +1,5 @@
+#include <bitset>
+
 #include "probes/x86_64/analysis.h"
 #include "probes/x86_64/instruction.h"
 
@@ -37,6 +39,7 @@ class Sweeper {
   void enter(Function& function) {
     const ImageAddress entry = function.range.begin;
     guessed_rule_ = {};
+    stack_copies_.reset();
     function.called = rule_at(entry).just_called();
 
     // After a call that ends a function, the stack is in no state for another function to start.
@@ -141,6 +144,8 @@ class Sweeper {
     const bool moves_stack = kind == Kind::kPush || kind == Kind::kPushRegister ||
                              kind == Kind::kPop || kind == Kind::kSetStack ||
                              kind == Kind::kAdjustStack;
+    if (kind == Kind::kSaveStack)
+      stack_copies_.set(static_cast<std::size_t>(*instruction.stack_copy));
     if (!moves_stack && !instruction.base) return;
     const FrameRule rule = rule_at(at);
     if (moves_stack) guessed_rule_.base.reset();
@@ -152,10 +157,18 @@ class Sweeper {
         static_cast<std::uint64_t>(instruction.displacement) == rule.offset - 8;
     if (accesses_slot || (kind == Kind::kPop && rule.just_called())) {
       function.return_hazard = ReturnHazard::kUsesReturnAddress;
-    } else if (kind == Kind::kSetStack &&
-               (rule.base == Register::kSp || (!in_frame_entry_ && instruction.base))) {
+    } else if (kind == Kind::kSetStack && (rule.base == Register::kSp || !in_frame_entry_) &&
+               !restores_own_stack(instruction, function)) {
       function.return_hazard = ReturnHazard::kSwitchesStacks;
     }
+  }
+
+  /// Compilers keep a copy of the stack pointer in a register or in the frame. A cold part uses the
+  /// copy that its function made.
+  bool restores_own_stack(const Instruction& instruction, const Function& function) const {
+    if (!instruction.stack_copy) return instruction.base == Register::kSp;
+    return !function.called ||
+           stack_copies_.test(static_cast<std::size_t>(*instruction.stack_copy));
   }
 
   /// Without an unwind entry, the rule is known only until the stack pointer first moves.
@@ -178,6 +191,7 @@ class Sweeper {
   std::optional<FrameCursor> cursor_;
   FrameRule guessed_rule_;
   bool in_frame_entry_ = false;
+  std::bitset<UnwindRegisters::kCount> stack_copies_;
 
   Flow flow_ = Flow::kEnded;
   bool in_unproven_block_ = false;
@@ -186,44 +200,6 @@ class Sweeper {
 };
 
 }  // namespace
-
-void find_functions(Analysis& analysis) {
-  std::vector<Range<ImageAddress>> claims;  // An empty one is of unknown size.
-  for (const CallFrames::Entry& entry : analysis.frames.entries()) {
-    claims.push_back(entry.range);
-    if (entry.common->signal_frame) {
-      analysis.exclude(entry.range, "unwinders recognise the return from a signal by its bytes");
-    }
-  }
-  for (const Symbol& symbol : analysis.image.symbols()) {
-    if (!analysis.facts.extent.contains(symbol.address)) continue;
-    const Range<ImageAddress> range{symbol.address, symbol.address + symbol.size};
-    analysis.facts.entered.insert(symbol.address);
-    if (symbol.kind == Symbol::Kind::kData) {
-      analysis.exclude(range, "it is data, not code");
-    } else if (!symbol.untyped) {
-      claims.push_back(range);
-    }
-  }
-  std::ranges::sort(claims, {}, &Range<ImageAddress>::begin);
-
-  auto claim = claims.begin();
-  for (const Range<ImageAddress>& section : analysis.image.file().code_ranges()) {
-    while (claim != claims.end() && claim->begin < section.begin) ++claim;
-    ImageAddress covered;
-    while (claim != claims.end() && claim->begin < section.end) {
-      const ImageAddress begin = claim->begin;
-      for (; claim != claims.end() && claim->begin == begin; ++claim) {
-        covered = std::max(covered, claim->end);
-      }
-      ImageAddress end = claim == claims.end() ? section.end : std::min(claim->begin, section.end);
-      if (covered > begin) end = std::min(end, covered);
-      analysis.facts.functions.push_back({{begin, end}});
-      analysis.mark_reached(begin);
-    }
-  }
-  analysis.frames.for_each_landing_pad([&](ImageAddress pad) { analysis.mark_reached(pad); });
-}
 
 void sweep_code(Analysis& analysis) { Sweeper(analysis).run(); }
 
