@@ -116,6 +116,10 @@ void SymbolTable::read_static(const ElfFile& file, const ElfFile& holder,
 
   definitions.reserve(definitions.size() + table.symbols.size());
   for (const Elf64_Sym& raw : table.symbols) {
+    if (raw.st_shndx < holder.sections().size() &&
+        (holder.sections()[raw.st_shndx].header.sh_flags & SHF_ALLOC) == 0) {
+      continue;
+    }
     const std::string_view name = table.string(raw.st_name);
     const std::size_t at = name.find('@');
     auto definition = define(file, raw, name.substr(0, at));

@@ -105,6 +105,7 @@ class Sweeper {
       analysis_.block_heads.push_back(at);
       in_unproven_block_ = !analysis_.reached.contains(at);
     }
+    if (flow_ != Flow::kGoesOn) last_function_ = function;
     flow_ = instruction.ends_flow() ? Flow::kEnded : Flow::kGoesOn;
   }
 
