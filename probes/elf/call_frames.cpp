@@ -3,8 +3,6 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-#include <array>
-
 namespace utracefs::probes {
 namespace {
 
@@ -51,20 +49,29 @@ CallFrames::Entry read_frame_entry(ByteReader reader, const CallFrames::Common& 
 
 }  // namespace
 
-CallFrames::CallFrames(const ElfFile& file) : file_(file) {
-  const ElfFile::Section* section = file.section(".eh_frame");
-  if (section != nullptr) {
-    address_ = {section->header.sh_addr};
-    bytes_ = file.read<std::uint8_t>(address_, section->header.sh_size);
+Range<ImageAddress> find_eh_frame(const ElfFile& file) {
+  ImageAddress begin;
+  std::uint64_t size = file.size();
+  if (const ElfFile::Section* section = file.section(".eh_frame")) {
+    begin = {section->header.sh_addr};
+    size = section->header.sh_size;
   } else if (const auto header = file.eh_frame_header()) {
-    const auto bytes = file.read<std::uint8_t>(*header, 16);
-    ByteReader reader(bytes, *header);
+    const auto bytes = file.read<std::uint8_t>(header->begin, 16);
+    ByteReader reader(bytes, header->begin);
     reader.byte();  // The version.
     const std::uint8_t encoding = reader.byte();
     reader.take(2);  // How the search table is encoded.
-    address_ = {reader.encoded(encoding)};
-    bytes_ = file.read<std::uint8_t>(address_, file.size());
+    begin = {reader.encoded(encoding)};
   }
+  const Segment* segment = file.segment_at(begin);
+  if (segment == nullptr || begin.value == 0) return {};
+  return {begin, begin + std::min(size, segment->range.end - begin)};
+}
+
+CallFrames::CallFrames(const ElfFile& file)
+    : file_(file),
+      range_(find_eh_frame(file)),
+      bytes_(file.read<std::uint8_t>(range_.begin, range_.size())) {
   if (!bytes_.empty()) read_entries();
 
   std::ranges::sort(entries_, {}, [](const Entry& entry) { return entry.range.begin; });
@@ -78,19 +85,17 @@ CallFrames::CallFrames(const ElfFile& file) : file_(file) {
 
 ByteReader CallFrames::reader_of(const std::uint8_t* begin, const std::uint8_t* end) const {
   if (begin == nullptr || end < begin || end > bytes_.data() + bytes_.size()) return {};
-  return {{begin, end}, address_ + static_cast<std::uint64_t>(begin - bytes_.data())};
+  return {{begin, end}, range_.begin + static_cast<std::uint64_t>(begin - bytes_.data())};
 }
 
 void CallFrames::read_entries() {
-  static constexpr std::array<unsigned char, EI_NIDENT> kIdentity = {
-      ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT};
   Elf_Data data{};
   data.d_buf = bytes_.data();
   data.d_size = bytes_.size();
 
   for (Dwarf_Off offset = 0, next = 0; offset < bytes_.size(); offset = next) {
     Dwarf_CFI_Entry raw;
-    const int status = dwarf_next_cfi(kIdentity.data(), &data, true, offset, &next, &raw);
+    const int status = dwarf_next_cfi(kElfIdentity.data(), &data, true, offset, &next, &raw);
     if (status > 0 || next <= offset) break;
     if (status < 0) continue;
 

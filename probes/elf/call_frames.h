@@ -23,6 +23,9 @@ struct FrameRule {
   bool just_called() const { return base == Register::kSp && offset == 8 && !return_address_moved; }
 };
 
+/// Empty if there is none. Without section headers, it is taken to last until its segment ends.
+Range<ImageAddress> find_eh_frame(const ElfFile& file);
+
 /// What .eh_frame says of each function of an untrusted file.
 ///
 /// libdw answers for one address at a time, by replaying the function's whole program. Analysis
@@ -61,7 +64,7 @@ class CallFrames {
   ByteReader reader_of(const std::uint8_t* begin, const std::uint8_t* end) const;
 
   const ElfFile& file_;
-  ImageAddress address_;
+  Range<ImageAddress> range_;
   std::vector<std::uint8_t> bytes_;
   std::map<std::uint64_t, Common> commons_;  ///< By offset.
   std::vector<Entry> entries_;

@@ -1,6 +1,5 @@
 #include "probes/elf/elf_file.h"
 
-#include <elfutils/libdwelf.h>
 #include <fmt/core.h>
 #include <gelf.h>
 #include <sys/stat.h>
@@ -12,18 +11,42 @@ namespace {
 
 constexpr std::uint64_t kUserAddressLimit = std::uint64_t{1} << 56;
 constexpr std::size_t kMaxDynamicTags = 65536;
+constexpr std::uint64_t kMaxNoteBytes = 4096;
+constexpr int kMaxProgramHeaders = 1024;
 constexpr std::size_t kMaxSectionName = 64;
 constexpr std::uint64_t kFileWindowBytes = 16384;
 
 Error bad_elf(std::string message) { return {ENOEXEC, std::move(message)}; }
 
+bool start_libelf() {
+  static const bool started = elf_version(EV_CURRENT) != EV_NONE;
+  return started;
+}
+
+std::vector<std::uint8_t> build_id_in_notes(Elf* elf, const GElf_Phdr& notes) {
+  Elf_Data* data = elf_getdata_rawchunk(elf, static_cast<std::int64_t>(notes.p_offset),
+                                        std::min(notes.p_filesz, kMaxNoteBytes),
+                                        notes.p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
+  GElf_Nhdr note;
+  std::size_t name = 0;
+  std::size_t content = 0;
+  for (std::size_t next = 0;
+       data != nullptr && (next = gelf_getnote(data, next, &note, &name, &content)) != 0;) {
+    const auto* bytes = static_cast<const std::uint8_t*>(data->d_buf);
+    if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
+        std::memcmp(bytes + name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0) {
+      return {bytes + content, bytes + content + note.n_descsz};
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 void ElfCloser::operator()(Elf* elf) const { elf_end(elf); }
 
-ElfHandle open_elf_handle(int fd) {
-  static const bool usable = elf_version(EV_CURRENT) != EV_NONE;
-  return ElfHandle(usable ? elf_begin(fd, ELF_C_READ, nullptr) : nullptr);
+ElfHandle open_elf_memory(std::span<char> bytes) {
+  return ElfHandle(start_libelf() ? elf_memory(bytes.data(), bytes.size()) : nullptr);
 }
 
 Result<ElfFile> ElfFile::open(UniqueFd fd) {
@@ -46,25 +69,18 @@ Result<ElfFile> ElfFile::open(UniqueFd fd) {
   if (header.e_type != ET_EXEC && header.e_type != ET_DYN) {
     return bad_elf("neither an executable nor a shared library");
   }
-  // These escapes allow billions of headers, for which libelf would set memory aside.
-  if (header.e_phnum == PN_XNUM || (header.e_shnum == 0 && header.e_shoff != 0)) {
-    return bad_elf("more than 65534 program or section headers");
+  if (header.e_phnum > kMaxProgramHeaders) {
+    return bad_elf(fmt::format("more than {} program headers", kMaxProgramHeaders));
   }
+  // This escape allows billions of sections, for which libelf would set memory aside.
+  if (header.e_shnum == 0 && header.e_shoff != 0) return bad_elf("more than 65535 sections");
 
-  const ElfHandle elf = open_elf_handle(file.fd());
+  const ElfHandle elf(start_libelf() ? elf_begin(file.fd(), ELF_C_READ, nullptr) : nullptr);
   if (!elf) return bad_elf(fmt::format("damaged ELF file: {}", elf_errmsg(-1)));
   UTRACEFS_TRY(file.read_program_headers(elf.get()));
   file.read_sections(elf.get());
   file.find_code_ranges();
-
-  const void* id = nullptr;
-  if (const ssize_t size = dwelf_elf_gnu_build_id(elf.get(), &id); size > 0) {
-    const auto* bytes = static_cast<const std::uint8_t*>(id);
-    file.build_id_.assign(bytes, bytes + size);
-  }
-  if (const char* name = dwelf_elf_gnu_debuglink(elf.get(), &file.debug_link_.crc)) {
-    file.debug_link_.name = name;
-  }
+  file.read_debug_link();
   return file;
 }
 
@@ -74,7 +90,10 @@ Result<void> ElfFile::read_program_headers(Elf* elf) {
     GElf_Phdr header;
     if (gelf_getphdr(elf, i, &header) == nullptr) return bad_elf("damaged program headers");
     if (header.p_type == PT_DYNAMIC) dynamic = header;
-    if (header.p_type == PT_GNU_EH_FRAME) eh_frame_header_ = ImageAddress{header.p_vaddr};
+    if (header.p_type == PT_NOTE && build_id_.empty()) build_id_ = build_id_in_notes(elf, header);
+    if (header.p_type == PT_GNU_EH_FRAME) {
+      eh_frame_header_ = {{header.p_vaddr}, {header.p_vaddr + header.p_filesz}};
+    }
     if (header.p_type != PT_LOAD || header.p_memsz == 0) continue;
 
     if (header.p_vaddr >= kUserAddressLimit || header.p_memsz >= kUserAddressLimit ||
@@ -101,6 +120,7 @@ Result<void> ElfFile::read_program_headers(Elf* elf) {
   return {};
 }
 
+// libelf's own lookup of names inflates a compressed table of any size, and leaks a damaged one.
 void ElfFile::read_sections(Elf* elf) {
   std::vector<char> names;
   for (std::size_t i = 0; i < header_.e_shnum; ++i) {
@@ -115,6 +135,17 @@ void ElfFile::read_sections(Elf* elf) {
     const char* name = &names[section.header.sh_name];
     section.name.assign(name, ::strnlen(name, kMaxSectionName));
   }
+}
+
+void ElfFile::read_debug_link() {
+  const Section* link = section(".gnu_debuglink");
+  if (link == nullptr) return;
+  const auto bytes =
+      read_at_offset<char>(link->header.sh_offset, std::min(link->header.sh_size, kMaxNoteBytes));
+  if (bytes.size() <= sizeof debug_link_.crc) return;
+  const std::size_t name_room = bytes.size() - sizeof debug_link_.crc;
+  debug_link_.name.assign(bytes.data(), ::strnlen(bytes.data(), name_room));
+  std::memcpy(&debug_link_.crc, &bytes[name_room], sizeof debug_link_.crc);
 }
 
 void ElfFile::find_code_ranges() {

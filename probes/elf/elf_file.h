@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,13 +16,16 @@ struct Elf;
 
 namespace utracefs::probes {
 
+inline constexpr std::array<unsigned char, EI_NIDENT> kElfIdentity = {
+    ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT};
+
 struct ElfCloser {
   void operator()(Elf* elf) const;
 };
 using ElfHandle = std::unique_ptr<Elf, ElfCloser>;
 
-/// libelf's view of `fd`, which reads on demand and maps nothing. Null if it cannot be read.
-ElfHandle open_elf_handle(int fd);
+/// libelf's view of `bytes`, which must outlive it; or null.
+ElfHandle open_elf_memory(std::span<char> bytes);
 
 /// The headers of an untrusted x86-64 ELF file, and bounded reads of the rest. Immutable.
 ///
@@ -55,7 +59,7 @@ class ElfFile {
   const Section* section(std::string_view name) const;
   /// The executable sections or, failing those, segments. In order, each inside a segment.
   std::span<const Range<ImageAddress>> code_ranges() const { return code_ranges_; }
-  std::optional<ImageAddress> eh_frame_header() const { return eh_frame_header_; }
+  std::optional<Range<ImageAddress>> eh_frame_header() const { return eh_frame_header_; }
   const std::vector<std::uint8_t>& build_id() const { return build_id_; }
   const DebugLink& debug_link() const { return debug_link_; }
   /// The value of a dynamic tag, or 0.
@@ -82,6 +86,7 @@ class ElfFile {
   ElfFile() = default;
   Result<void> read_program_headers(Elf* elf);
   void read_sections(Elf* elf);
+  void read_debug_link();
   void find_code_ranges();
   std::size_t read_bytes(std::uint64_t offset, void* into, std::size_t size) const;
 
@@ -92,7 +97,7 @@ class ElfFile {
   std::vector<Section> sections_;
   std::vector<Range<ImageAddress>> code_ranges_;
   std::vector<Elf64_Dyn> dynamic_;
-  std::optional<ImageAddress> eh_frame_header_;
+  std::optional<Range<ImageAddress>> eh_frame_header_;
   std::vector<std::uint8_t> build_id_;
   DebugLink debug_link_;
 };

@@ -3,10 +3,11 @@
 #include <elfutils/libdw.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <unordered_map>
 
-#include "probes/elf/elf_file.h"
+#include "probes/elf/call_frames.h"
 #include "probes/elf/frame_expression.h"
 
 namespace utracefs::probes {
@@ -32,12 +33,40 @@ struct UnwindStep {
   bool signal_frame = false;
 };
 
+/// An ELF file of nothing but `file`'s unwind tables. Given the original, libdw would trust its
+/// section headers, or else read all of it.
+std::vector<char> extract_unwind_tables(const ElfFile& file) {
+  const auto index = file.eh_frame_header();
+  const Range<ImageAddress> frames = find_eh_frame(file);
+  if (!index || frames.size() == 0) return {};
+  const ImageAddress begin = std::min(index->begin, frames.begin);
+
+  struct {
+    Elf64_Ehdr file;
+    Elf64_Phdr index;
+  } headers{};
+  std::memcpy(headers.file.e_ident, kElfIdentity.data(), kElfIdentity.size());
+  headers.file.e_machine = EM_X86_64;
+  headers.file.e_phoff = sizeof headers.file;
+  headers.file.e_phnum = 1;
+  headers.index.p_type = PT_GNU_EH_FRAME;
+  headers.index.p_offset = sizeof headers + (index->begin - begin);
+  headers.index.p_vaddr = index->begin.value;
+  headers.index.p_filesz = index->size();
+
+  std::vector<char> bytes = file.read<char>(begin, std::max(index->end, frames.end) - begin);
+  const auto* first = reinterpret_cast<const char*>(&headers);
+  bytes.insert(bytes.begin(), first, first + sizeof headers);
+  return bytes;
+}
+
 /// One file's call frame information, digested address by address.
 class UnwindTable {
  public:
   explicit UnwindTable(const std::shared_ptr<const Image>& image)
       : image_(image),
-        elf_(open_elf_handle(image->fd())),
+        bytes_(extract_unwind_tables(image->file())),
+        elf_(open_elf_memory(bytes_)),
         cfi_(dwarf_getcfi_elf(elf_.get()), &dwarf_cfi_end) {}
 
   bool expired() const { return image_.expired(); }
@@ -81,6 +110,7 @@ class UnwindTable {
   }
 
   std::weak_ptr<const Image> image_;
+  std::vector<char> bytes_;
   ElfHandle elf_;
   std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> cfi_;
   std::unordered_map<std::uint64_t, UnwindStep> steps_;

@@ -1,6 +1,8 @@
-// On "call N", calls each function of libnames, and strlen and memcpy, N times. On "old N", calls
-// the old version of versioned(). The two functions of libc get arguments that no other caller
-// passes. compile: -fno-builtin -U_FORTIFY_SOURCE link: libnames
+// On "call N", calls each function of libnames, and strlen and memcpy, N times.
+// On "old N", calls the old version of versioned().
+//
+// compile: -fno-builtin -U_FORTIFY_SOURCE
+// link: libnames
 #include <array>
 
 #include "tests/lib/program.h"
