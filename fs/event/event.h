@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "fs/event/format.h"
@@ -29,6 +31,9 @@ class Event : public std::enable_shared_from_this<Event> {
     kSynthetic,
   };
 
+  /// Events by name and then group.
+  using Index = std::map<std::pair<std::string_view, std::string_view>, Event*>;
+
   Event(Kind kind, std::string group, std::string name, EventFormat format);
   virtual ~Event();
 
@@ -41,9 +46,12 @@ class Event : public std::enable_shared_from_this<Event> {
   /// False once it has been removed.
   bool registered() const { return id_ != 0; }
 
+  /// In no order.
   const std::vector<Definition*>& definitions() const { return definitions_; }
   /// Its state in each instance that has touched it.
   const std::vector<std::unique_ptr<EventFile>>& files() const { return files_; }
+  /// Whether some instance has it enabled or held.
+  bool active() const;
   /// Whether some instance has it enabled, held or pinned, so that it cannot be removed.
   bool busy() const;
 
@@ -65,10 +73,16 @@ class Event : public std::enable_shared_from_this<Event> {
   std::vector<std::unique_ptr<EventFile>> files_;
   std::list<Event*>::iterator place_;
   std::list<Event*>::iterator place_in_group_;
+  Index::iterator place_in_index_;
+};
+
+/// Keeps a set of definitions apart, so that truncating `kprobe_events` leaves them.
+struct Owner {
+  bool is_listed = true;
 };
 
 /// One line of `dynamic_events`. An event has one for each of its probes, and goes with the last.
-class Definition {
+class Definition : public std::enable_shared_from_this<Definition> {
  public:
   virtual ~Definition() = default;
 
@@ -78,10 +92,22 @@ class Definition {
   /// Whether a command that deletes its event, with these words after the name, means this line.
   virtual bool matches(std::span<const std::string_view> /*words*/) const { return true; }
 
+  /// It is leaving the Registry, though hits may still refer to it.
+  virtual void on_removal() {}
+  /// Later definitions have higher numbers.
+  std::uint64_t serial() const { return serial_; }
+
   /// The engine's probe behind it, if it has one.
   std::optional<probes::ProbeId> probe;
-  /// The open `local_events` that it belongs to, or null.
-  const void* owner = nullptr;
+  /// Null for an ordinary definition.
+  const Owner* owner = nullptr;
+
+  /// Whether `kprobe_events` and its kin show it.
+  bool is_listed() const { return owner == nullptr || owner->is_listed; }
+  /// Whether commands written for `writer` may delete it, or add to its event.
+  bool is_open_to(const Owner* writer) const {
+    return writer == nullptr ? is_listed() : writer == owner;
+  }
 
  private:
   friend class Arming;
@@ -92,7 +118,10 @@ class Definition {
   std::shared_ptr<Event> event_;
   State state_ = State::kDisarmed;
   bool captures_stack_ = false;
-  std::list<std::unique_ptr<Definition>>::iterator place_;
+  std::uint64_t request_ = 0;  ///< The latest request to arm it.
+  std::uint64_t serial_ = 0;
+  std::size_t place_in_event_ = 0;
+  std::list<std::shared_ptr<Definition>>::iterator place_;
 };
 
 }  // namespace utracefs::fs

@@ -24,8 +24,6 @@ class RecordHook {
   /// Gets each record of a traced pid while the event is enabled or held, also while tracing is
   /// off. It takes the place of `if (file.accepts(record)) file.instance().write(record)`.
   virtual void on_record(const Record& record) = 0;
-  /// `count` hits were lost before they became records.
-  virtual void on_dropped(std::uint64_t count) = 0;
 };
 
 /// One event in one instance.
@@ -48,7 +46,8 @@ class EventFile {
   void hold();
   void release();
   bool held() const { return holds_ != 0; }
-  bool active() const { return enabled_ || holds_ != 0; }
+  /// The drain cannot change this, so the strand may ask without the lock.
+  bool active() const { return holds_ != 0 || enabled_; }
 
   /// Counted. A pinned event cannot be removed.
   void pin() { ++pins_; }

@@ -1,22 +1,35 @@
 #include "fs/event/format.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 
 namespace utracefs::fs {
 namespace {
 
-template <typename T>
-T load_unaligned(const std::uint8_t* bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
-}
-
 template <typename Signed>
 std::uint64_t load_extended(const std::uint8_t* bytes, bool is_signed) {
   const auto value = load_unaligned<std::make_unsigned_t<Signed>>(bytes);
   return is_signed ? static_cast<std::uint64_t>(static_cast<Signed>(value)) : value;
+}
+
+std::string_view text_within(std::span<const std::uint8_t> bytes, std::size_t offset,
+                             std::size_t size) {
+  offset = std::min(offset, bytes.size());
+  const auto* text = reinterpret_cast<const char*>(bytes.data() + offset);
+  return {text, ::strnlen(text, std::min(size, bytes.size() - offset))};
+}
+
+/// An array's brackets follow its name, unless it is a `__data_loc`.
+std::string field_line(const Field& field) {
+  const std::size_t bracket = field.type.find('[');
+  const bool moves = bracket != std::string::npos && !field.type.starts_with("__data_loc");
+  std::string declaration = field.type.substr(0, moves ? bracket : field.type.size());
+  declaration += ' ' + field.name;
+  if (moves) declaration += field.shows_length ? field.type.substr(bracket) : "[]";
+  return fmt::format("\tfield:{};\toffset:{};\tsize:{};\tsigned:{:d};\n", declaration, field.offset,
+                     field.size, field.is_signed);
 }
 
 }  // namespace
@@ -40,32 +53,47 @@ const Field* EventFormat::find(std::string_view name) const {
   return nullptr;
 }
 
-std::uint64_t Record::number(const Field& field) const {
-  const std::uint8_t* at = bytes.data() + field.offset;
-  switch (field.size) {
+std::uint32_t EventFormat::fixed_size() const {
+  return fields.empty() ? kCommonSize : fields.back().offset + fields.back().size;
+}
+
+std::string EventFormat::text(std::string_view name, std::uint16_t id) const {
+  std::string text = fmt::format("name: {}\nID: {}\nformat:\n", name, id);
+  for (const auto* list : {&common_fields(), &fields}) {
+    for (const Field& field : *list) text += field_line(field);
+    text += '\n';
+  }
+  return text + "print fmt: " + print_format + '\n';
+}
+
+std::uint64_t load_integer(const std::uint8_t* bytes, std::size_t size, bool is_signed) {
+  switch (size) {
     case 1:
-      return load_extended<std::int8_t>(at, field.is_signed);
+      return load_extended<std::int8_t>(bytes, is_signed);
     case 2:
-      return load_extended<std::int16_t>(at, field.is_signed);
+      return load_extended<std::int16_t>(bytes, is_signed);
     case 4:
-      return load_extended<std::int32_t>(at, field.is_signed);
+      return load_extended<std::int32_t>(bytes, is_signed);
     case 8:
-      return load_unaligned<std::uint64_t>(at);
+      return load_unaligned<std::uint64_t>(bytes);
     default:
       return 0;
   }
 }
 
+std::uint64_t Record::number(const Field& field) const {
+  return load_integer(bytes.data() + field.offset, field.size, field.is_signed);
+}
+
 std::string_view Record::string(const Field& field) const {
-  std::size_t offset = field.offset;
-  std::size_t size = field.size;
   if (field.kind == Field::Kind::kDynamicString) {
-    const auto location = load_unaligned<std::uint32_t>(bytes.data() + field.offset);
-    offset = std::min<std::size_t>(location & 0xffff, bytes.size());
-    size = std::min<std::size_t>(location >> 16, bytes.size() - offset);
+    return string_at(load_unaligned<std::uint32_t>(bytes.data() + field.offset));
   }
-  const auto* text = reinterpret_cast<const char*>(bytes.data() + offset);
-  return {text, ::strnlen(text, size)};
+  return text_within(bytes, field.offset, field.size == 0 ? bytes.size() : field.size);
+}
+
+std::string_view Record::string_at(std::uint32_t location) const {
+  return text_within(bytes, location & 0xffff, location >> 16);
 }
 
 }  // namespace utracefs::fs

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "fs/event/unaligned.h"
 
 namespace utracefs::fs {
 
@@ -12,7 +16,7 @@ namespace utracefs::fs {
 struct Field {
   enum class Kind : std::uint8_t {
     kNumber,
-    kFixedString,    ///< `char[N]`, in place.
+    kFixedString,    ///< `char[N]`, in place. With size 0 it runs to the end of the record.
     kDynamicString,  ///< A `__data_loc` word: length << 16 | offset in the record.
     kArray,
   };
@@ -23,6 +27,7 @@ struct Field {
   std::uint32_t size = 0;
   bool is_signed = false;
   Kind kind = Kind::kNumber;
+  bool shows_length = false;  ///< `format` has `name[N]`. For dynamic events Linux has `name[]`.
 };
 
 /// The layout of an event's records.
@@ -36,20 +41,37 @@ struct EventFormat {
 
   /// One of the event's own fields or a common one, or null.
   const Field* find(std::string_view name) const;
+  /// The size of a record without the text of its strings.
+  std::uint32_t fixed_size() const;
+  /// The content of the `format` file.
+  std::string text(std::string_view name, std::uint16_t id) const;
 };
+
+/// Writes the `common_*` fields at the start of a record.
+inline void store_common_fields(std::uint8_t* record, std::uint16_t id, pid_t tid) {
+  store_unaligned(record, std::uint64_t{static_cast<std::uint32_t>(tid)} << 32 | id);
+}
+
+/// An integer of 1, 2, 4 or 8 bytes. One of another size is 0.
+std::uint64_t load_integer(const std::uint8_t* bytes, std::size_t size, bool is_signed);
 
 /// A record in Linux's layout, with what is known of the hit that made it.
 struct Record {
   std::span<const std::uint8_t> bytes;
   std::uint64_t time = 0;  ///< Nanoseconds of CLOCK_MONOTONIC.
   std::uint32_t cpu = 0;
-  std::string_view comm;
-  std::span<const std::uint64_t> stack;  ///< Addresses in the SymbolMap, innermost first.
+  std::string_view comm = {};
+  /// Addresses in the SymbolMap, innermost first.
+  std::span<const std::uint64_t> stack = {};
 
+  std::uint16_t event_id() const { return load_unaligned<std::uint16_t>(bytes.data()); }
+  pid_t tid() const { return load_unaligned<pid_t>(&bytes[4]); }
   /// The field's value, sign-extended if it is signed.
   std::uint64_t number(const Field& field) const;
   /// The field's text, without its NUL.
   std::string_view string(const Field& field) const;
+  /// The text that a `__data_loc` word points to.
+  std::string_view string_at(std::uint32_t location) const;
 };
 
 }  // namespace utracefs::fs

@@ -7,7 +7,6 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "fs/event/event.h"
@@ -20,15 +19,12 @@ inline constexpr std::size_t kMaxEvents = 65000;
 
 /// The events and their definitions, by name, by id and in order of creation.
 ///
-/// Belongs to the strand. Adding and removing cost O(1); remove through the Tracer.
+/// Belongs to the strand. Remove through the Tracer.
 class Registry {
  public:
   struct Group {
     std::list<Event*> events;  ///< Oldest first.
-    std::unordered_map<std::string_view, Event*> by_name;
   };
-
-  ~Registry();
 
   /// Fails with EEXIST if the name is taken, and with ENOSPC past kMaxEvents.
   Result<void> add(std::shared_ptr<Event> event, std::unique_ptr<Definition> definition);
@@ -36,10 +32,12 @@ class Registry {
   void append(Event& event, std::unique_ptr<Definition> definition);
   void add_builtin(std::shared_ptr<Event> event, std::uint16_t id);
   /// Unlinks the definition, and its event if it has no other. The event lives as long as it does.
-  std::unique_ptr<Definition> remove(Definition& definition);
+  std::shared_ptr<Definition> remove(Definition& definition);
 
   Event* find(std::string_view group, std::string_view name) const;
   Event* find(std::uint16_t id) const { return id < by_id_.size() ? by_id_[id].get() : nullptr; }
+  /// The events of that name, in any group.
+  std::vector<Event*> named(std::string_view name) const;
   /// Null if the group has no event.
   const Group* group(std::string_view name) const;
 
@@ -47,7 +45,7 @@ class Registry {
   /// Oldest first, without the built-in events.
   const std::list<Event*>& events() const { return events_; }
   /// Oldest first.
-  const std::list<std::unique_ptr<Definition>>& definitions() const { return definitions_; }
+  const std::list<std::shared_ptr<Definition>>& definitions() const { return definitions_; }
 
  private:
   static constexpr std::uint16_t kFirstDynamicId = 32;
@@ -55,11 +53,13 @@ class Registry {
   void link(std::shared_ptr<Event> event, std::uint16_t id);
   void unlink(Event& event);
 
-  std::vector<std::shared_ptr<Event>> by_id_{kFirstDynamicId};
+  std::vector<std::shared_ptr<Event>> by_id_;
   std::deque<std::uint16_t> free_ids_;
   std::map<std::string, Group, std::less<>> groups_;
+  Event::Index index_;
+  std::uint64_t next_serial_ = 0;
   std::list<Event*> events_;
-  std::list<std::unique_ptr<Definition>> definitions_;
+  std::list<std::shared_ptr<Definition>> definitions_;
 };
 
 }  // namespace utracefs::fs

@@ -43,6 +43,7 @@ struct Layout {
   EntryTable<Tracer&> own;                          ///< `utracefs/`.
   EntryTable<Instance&> instance;                   ///< The top directory and each instance's.
   EntryTable<Instance&, std::uint32_t> cpu;         ///< `per_cpu/cpuN/`.
+  EntryTable<Instance&> options;                    ///< `options/`.
   EntryTable<Instance&> events;                     ///< `events/`, beside the groups.
   EntryTable<Instance&, const std::string&> group;  ///< `events/GROUP/`, beside the events.
   EntryTable<EventFile&> event;                     ///< `events/GROUP/EVENT/`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 
 #include "fs/tree/text_file.h"
@@ -14,15 +15,37 @@ inline constexpr std::size_t kMaxCommandLength = 4094;
 using CommandRunner = std::function<void(std::string_view command, Done done)>;
 
 /// Runs each line of `text` that is not blank, less its `#` comment, until one fails.
-void run_commands(std::string_view text, CommandRunner run, Done done);
+void run_commands(std::string text, CommandRunner run, Done done);
 
-/// A file that takes lines of commands, as `kprobe_events` does.
-class CommandFile : public TextFile {
+/// An open file that takes lines of commands.
+///
+/// A write's last line needs no newline. But a write that has the size of a block, and so was
+/// probably cut from a longer text, has its unfinished line kept for the next write or the close.
+class CommandHandle : public TextHandle {
  public:
-  void write(std::string_view text, Done done) override;
+  using TextHandle::TextHandle;
+
+  void write(std::string_view bytes, pid_t writer, Written written) override;
+  bool needs_flush() const override { return true; }
+  void flush(Done done) override;
 
  protected:
+  /// What runs the commands of one write.
+  virtual CommandRunner runner(pid_t writer) = 0;
+
+ private:
+  std::string unfinished_;
+  pid_t writer_ = 0;
+};
+
+/// A file that takes lines of commands, whoever writes them.
+class CommandFile : public TextFile {
+ protected:
   virtual void run(std::string_view command, Done done) = 0;
+  std::unique_ptr<Handle> make_handle() override;
+
+ private:
+  class Open;
 };
 
 }  // namespace utracefs::fs

@@ -30,6 +30,8 @@ class ReadRequest {
   std::uint64_t offset = 0;
   std::size_t size = 0;
   bool may_block = true;
+  /// It fills the page cache for a splice, so anything short of `size` would end the file.
+  bool for_splice = false;
 };
 
 /// An open file.
@@ -49,8 +51,9 @@ class Handle {
   virtual void interrupt(const ReadRequest* /*request*/) {}
   /// Whether a read would not block. If it would, `wake`, unless empty, is called when that ends.
   virtual bool poll(std::function<void()> /*wake*/) { return true; }
-  /// One of the descriptors is being closed, and close() returns after this.
-  virtual void flush() {}
+  virtual bool needs_flush() const { return false; }
+  /// One of the descriptors is being closed, and close() gets the result.
+  virtual void flush(Done done) { done({}); }
 };
 
 using Opened = std::function<void(Result<std::unique_ptr<Handle>>)>;
@@ -69,6 +72,7 @@ class File : public Node {
  public:
   static constexpr mode_t kReadOnly = 0440;
   static constexpr mode_t kReadWrite = 0640;
+  static constexpr mode_t kWriteOnly = 0220;
 
   enum class Access : std::uint8_t {
     kSeekable,
@@ -95,7 +99,10 @@ class Directory : public Node {
   /// Whether the entry called `name` lasts as long as the directory, so the kernel may cache it.
   virtual bool is_permanent(std::string_view /*name*/) const { return true; }
 
+  /// Whether users make and remove directories in it.
+  virtual bool is_editable() const { return false; }
   virtual Result<void> make_directory(std::string_view /*name*/) { return Error{EPERM, {}}; }
+  /// Not called while a file below the directory is open.
   virtual void remove_directory(std::string_view /*name*/, Done done) { done(Error{EPERM, {}}); }
 };
 

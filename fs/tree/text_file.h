@@ -7,6 +7,13 @@
 
 namespace utracefs::fs {
 
+/// What the flags of open(2) ask for.
+bool opens_to_read(int flags);
+bool opens_to_truncate(int flags);
+
+/// Finishes a write by taking `size` bytes, or with its error.
+Done taking(std::size_t size, Written written);
+
 /// A file whose text is made whole by each read at offset 0, and that takes each write as a value.
 class TextFile : public File {
  public:
@@ -17,6 +24,9 @@ class TextFile : public File {
   virtual void write(std::string_view /*text*/, Done done) { done(Error{}); }
   /// The file is being opened for writing with O_TRUNC.
   virtual void truncate(Done done) { done({}); }
+
+ protected:
+  virtual std::unique_ptr<Handle> make_handle();
 };
 
 /// A TextFile that cannot be written.

@@ -1,0 +1,172 @@
+#include "fs/buffer/cpu_buffer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "fs/event/unaligned.h"
+
+namespace utracefs::fs {
+namespace {
+
+// An entry starts with one word: 5 bits of type, then 27 of time since the entry before. Types 1
+// to 28 are the record's length in words. Type 0 has its length in a second word, and a time
+// extension has the higher bits of its delta there.
+constexpr std::uint32_t kEntryWord = 4;
+constexpr unsigned kEntryTypeBits = 5;
+constexpr unsigned kEntryDeltaBits = 27;
+constexpr std::uint32_t kLongestShortRecord = 28 * kEntryWord;
+constexpr std::uint32_t kTimeExtensionType = 30;
+constexpr std::uint64_t kPageMissedEvents = 1U << 31;
+constexpr std::uint64_t kPageMissedCountStored = 1U << 30;
+
+std::uint8_t* put_entry_word(std::uint8_t* at, std::uint64_t word) {
+  store_unaligned(at, static_cast<std::uint32_t>(word));
+  return at + kEntryWord;
+}
+
+}  // namespace
+
+std::size_t CpuBuffer::largest_record() const { return capacity() - std::size_t{2} * kEntryWord; }
+
+void CpuBuffer::set_page_limit(std::size_t limit) {
+  page_limit_ = limit;
+  while (pages_.size() > limit) overwrite_oldest_page();
+  spare_.clear();
+  closed_ = false;
+}
+
+bool CpuBuffer::append(std::uint64_t time, std::span<const std::uint8_t> record,
+                       WhenFull when_full) {
+  const std::size_t length = (record.size() + kEntryWord - 1) / kEntryWord * kEntryWord;
+  const bool is_long = length > kLongestShortRecord;
+  time = std::max(time, last_time_);
+  std::uint64_t delta = time - last_time_;
+  const std::size_t words = 1 + (is_long ? 1 : 0) + (delta >> kEntryDeltaBits != 0 ? 2 : 0);
+
+  if (pages_.empty() || closed_ || pages_.back().end + words * kEntryWord + length > capacity()) {
+    if (length > largest_record() || !start_page(time, when_full)) {
+      ++counters_.dropped;
+      return false;
+    }
+    delta = 0;
+  }
+  Page& page = pages_.back();
+  std::uint8_t* at = page.data + page.end;
+  if (delta >> kEntryDeltaBits != 0) {
+    at = put_entry_word(at, delta << kEntryTypeBits | kTimeExtensionType);
+    at = put_entry_word(at, std::exchange(delta, 0) >> kEntryDeltaBits);
+  }
+  at = put_entry_word(at, delta << kEntryTypeBits | (is_long ? 0 : length / kEntryWord));
+  if (is_long) at = put_entry_word(at, length + kEntryWord);
+  put_entry_word(at + length - kEntryWord, 0);
+  std::memcpy(at, record.data(), record.size());
+
+  page.end = static_cast<std::uint32_t>(at + length - page.data);
+  ++page.entries;
+  ++counters_.entries;
+  last_time_ = time;
+  return true;
+}
+
+bool CpuBuffer::start_page(std::uint64_t time, WhenFull when_full) {
+  const bool is_full = pages_.size() >= page_limit_;
+  closed_ = is_full && when_full == WhenFull::kDrop;
+  if (closed_) return false;
+  if (is_full) overwrite_oldest_page();
+  if (spare_.empty()) spare_.push_back(std::make_shared<Storage::element_type>(capacity()));
+  std::uint8_t* data = spare_.back()->data();
+  pages_.push_back({std::move(spare_.back()), data, time});
+  spare_.pop_back();
+  return true;
+}
+
+void CpuBuffer::overwrite_oldest_page() {
+  counters_.overwritten += pages_.front().entries;
+  lost_ += pages_.front().entries;
+  release_oldest_page();
+}
+
+void CpuBuffer::release_oldest_page() {
+  Page& page = pages_.front();
+  counters_.entries -= page.entries;
+  if (!page.shared) spare_.push_back(std::move(page.storage));
+  pages_.pop_front();
+}
+
+void CpuBuffer::clear() {
+  while (!pages_.empty()) release_oldest_page();
+  last_time_ = lost_ = 0;
+  closed_ = false;
+  counters_ = {};
+}
+
+CpuBuffer::Decoded CpuBuffer::decode_front() const {
+  const Page& page = pages_.front();
+  std::uint32_t at = page.begin;
+  const auto next_word = [&] {
+    return load_unaligned<std::uint32_t>(page.data + std::exchange(at, at + kEntryWord));
+  };
+  for (std::uint64_t time = page.time;;) {
+    const std::uint32_t header = next_word();
+    const std::uint32_t type = header % (1U << kEntryTypeBits);
+    time += header >> kEntryTypeBits;
+    if (type == kTimeExtensionType) {
+      time += std::uint64_t{next_word()} << kEntryDeltaBits;
+      continue;
+    }
+    const std::uint32_t length = type == 0 ? next_word() - kEntryWord : type * kEntryWord;
+    return {{time, {page.data + at, length}}, at + length};
+  }
+}
+
+CpuBuffer::Entry CpuBuffer::front() const { return decode_front().entry; }
+
+void CpuBuffer::pop() {
+  const auto [entry, next] = decode_front();
+  Page& page = pages_.front();
+  page.time = entry.time;
+  page.begin = next;
+  --counters_.entries;
+  ++counters_.read;
+  if (--page.entries == 0) release_oldest_page();
+}
+
+std::uint64_t CpuBuffer::take_lost() { return std::exchange(lost_, 0); }
+
+void CpuBuffer::take_page(std::string& out) {
+  const Page& page = pages_.front();
+  const std::size_t size = page.end - page.begin;
+  out.append(page_size_, '\0');
+  auto* header = reinterpret_cast<std::uint8_t*>(&out[out.size() - page_size_]);
+  std::memcpy(header + kPageHeaderSize, page.data + page.begin, size);
+
+  std::uint64_t commit = size;
+  if (const std::uint64_t lost = take_lost(); lost != 0) {
+    commit |= kPageMissedEvents;
+    if (size + sizeof lost <= capacity()) {
+      commit |= kPageMissedCountStored;
+      store_unaligned(header + kPageHeaderSize + size, lost);
+    }
+  }
+  store_unaligned(header, page.time);
+  store_unaligned(header + sizeof page.time, commit);
+  counters_.read += page.entries;
+  release_oldest_page();
+}
+
+CpuBuffer CpuBuffer::share() {
+  for (Page& page : pages_) page.shared = true;
+  CpuBuffer copy(page_size_, page_limit_);
+  copy.pages_ = pages_;
+  copy.counters_ = counters_;
+  return copy;
+}
+
+std::size_t CpuBuffer::bytes() const {
+  std::size_t total = 0;
+  for (const Page& page : pages_) total += page.end - page.begin;
+  return total;
+}
+
+}  // namespace utracefs::fs

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "fs/probe/probe_event.h"
+#include "probes/hit.h"
+
+namespace utracefs::fs {
+
+class Tracer;
+
+/// Makes records of the engine's hits and passes them to the instances. Runs on the drain.
+class Recorder final : public probes::HitConsumer {
+ public:
+  /// `mutex` is the one behind the Tracer's lock.
+  Recorder(Tracer& tracer, std::mutex& mutex) : tracer_(tracer), mutex_(mutex) {}
+
+  void on_hits(std::span<const probes::Hit> hits) override;
+  void on_task(const probes::Task& task) override;
+  void on_dropped(void* cookie, std::uint32_t cpu, std::uint64_t count) override;
+
+ private:
+  Tracer& tracer_;
+  std::mutex& mutex_;
+  RecordBytes bytes_{};
+  std::vector<std::uint64_t> stack_;
+};
+
+}  // namespace utracefs::fs

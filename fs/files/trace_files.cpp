@@ -1,0 +1,202 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "fs/files/catalog.h"
+#include "fs/files/value_file.h"
+#include "fs/output/trace_printer.h"
+
+namespace utracefs::fs {
+namespace {
+
+constexpr std::string_view kSnapshotHelp = R"(#
+# Snapshot commands:
+# echo 0 > snapshot : Clears and frees snapshot buffer
+# echo 1 > snapshot : Allocates snapshot buffer, if not already allocated.
+#                      Takes a snapshot of the main buffer.
+# echo 2 > snapshot : Clears snapshot buffer (but does not allocate or free)
+#                      (Doesn't have to be '2' works with any number that
+#                       is not a '0' or '1')
+)";
+
+/// Which records a `trace` or `snapshot` file shows.
+struct TraceSource {
+  Instance& instance;
+  CpuChoice cpu;
+  bool is_snapshot;
+};
+
+/// Shows the records as they were at its first read, however many have come or gone since.
+class TraceReader {
+ public:
+  explicit TraceReader(const TraceSource& source)
+      : source_(source), generation_(source.instance.generation()) {
+    TraceBuffer* buffer =
+        source.is_snapshot ? source.instance.snapshot() : &source.instance.buffer();
+    if (buffer != nullptr) records_ = buffer->share();
+    text_ = "# tracer: nop\n#\n";
+    if (records_ && (!source.is_snapshot || records_->oldest(source.cpu))) {
+      TracePrinter(source.instance).print_header(*records_, text_);
+      note_overwritten_cpus(*records_);
+    } else {
+      text_ += fmt::format("#\n# * Snapshot is {} *\n{}", records_ ? "allocated" : "freed",
+                           kSnapshotHelp);
+    }
+  }
+
+  /// The offset of the first byte that it can still give.
+  std::uint64_t start() const { return start_; }
+
+  std::string_view text_at(std::uint64_t offset, std::size_t size) {
+    TracePrinter printer(source_.instance);
+    do {
+      const std::size_t passed = std::min<std::uint64_t>(offset - start_, text_.size());
+      if (passed >= size || passed == text_.size()) {
+        text_.erase(0, passed);
+        start_ += passed;
+      }
+    } while (start_ + text_.size() < offset + size && print_next(printer));
+    return std::string_view(text_).substr(std::min<std::uint64_t>(offset - start_, text_.size()),
+                                          size);
+  }
+
+ private:
+  void note_overwritten_cpus(TraceBuffer& records) {
+    const auto cpus = records.select({});
+    const bool any = std::ranges::any_of(
+        cpus, [](const CpuBuffer& cpu) { return cpu.counters().overwritten != 0; });
+    unannounced_.assign(cpus.size(), any && source_.instance.options().annotate);
+    if (const auto first = records.oldest(source_.cpu)) unannounced_[*first] = false;
+  }
+
+  bool print_next(TracePrinter& printer) {
+    if (!records_ || generation_ != source_.instance.generation()) return false;
+    const std::optional<std::uint32_t> cpu = records_->oldest(source_.cpu);
+    if (!cpu) return false;
+    if (unannounced_[*cpu]) text_ += fmt::format("##### CPU {} buffer started ####\n", *cpu);
+    unannounced_[*cpu] = false;
+    printer.print_next(*records_, *cpu, text_);
+    return true;
+  }
+
+  TraceSource source_;
+  std::uint64_t generation_;
+  std::optional<TraceBuffer> records_;
+  std::vector<bool> unannounced_;
+  std::string text_;
+  std::uint64_t start_ = 0;
+};
+
+class TraceHandle : public Handle {
+ public:
+  explicit TraceHandle(const TraceSource& source) : source_(source) {}
+
+  ~TraceHandle() override {
+    if (!is_pausing_) return;
+    const Tracer::Lock lock(source_.instance.tracer());
+    --source_.instance.pauses;
+  }
+
+  void pause_recording() {
+    const Tracer::Lock lock(source_.instance.tracer());
+    ++source_.instance.pauses;
+    is_pausing_ = true;
+  }
+
+  void read(std::unique_ptr<ReadRequest> request) override {
+    std::string_view text;
+    {
+      const Tracer::Lock lock(source_.instance.tracer());
+      if (!reader_ || request->offset == 0 || request->offset < reader_->start()) {
+        reader_.emplace(source_);
+      }
+      text = reader_->text_at(request->offset, request->size);
+    }
+    request->reply(text);
+  }
+
+  /// `echo > trace` clears it by the open, and what is written means nothing.
+  void write(std::string_view bytes, pid_t /*writer*/, Written written) override {
+    written(bytes.size());
+  }
+
+ protected:
+  const TraceSource& source() const { return source_; }
+
+ private:
+  TraceSource source_;
+  std::optional<TraceReader> reader_;
+  bool is_pausing_ = false;
+};
+
+class TraceFile final : public File {
+ public:
+  explicit TraceFile(Instance& instance, CpuChoice cpu = {}) : source_{instance, cpu, false} {}
+
+  void open(int flags, Opened opened) override {
+    Instance& instance = source_.instance;
+    if (opens_to_truncate(flags)) {
+      const Tracer::Lock lock(instance.tracer());
+      instance.buffer().clear(source_.cpu);
+    }
+    auto handle = std::make_unique<TraceHandle>(source_);
+    if (opens_to_read(flags) && instance.options().pause_on_trace) handle->pause_recording();
+    opened(std::unique_ptr<Handle>(std::move(handle)));
+  }
+
+ private:
+  TraceSource source_;
+};
+
+class SnapshotHandle final : public TraceHandle {
+ public:
+  using TraceHandle::TraceHandle;
+
+  void write(std::string_view bytes, pid_t /*writer*/, Written written) override {
+    taking(bytes.size(), std::move(written))(command(bytes));
+  }
+
+ private:
+  Result<void> command(std::string_view text) {
+    const Result<std::uint64_t> number = parse_file_number(text);
+    UTRACEFS_TRY(number);
+    const auto& [instance, cpu, is_snapshot] = source();
+    const Tracer::Lock lock(instance.tracer());
+    if (*number == 0) {
+      if (cpu) return Error{};
+      instance.free_snapshot();
+    } else if (*number == 1) {
+      UTRACEFS_TRY(instance.allocate_snapshot());
+      instance.take_snapshot(cpu);
+      instance.tracer().wake_readers();
+    } else if (TraceBuffer* snapshot = instance.snapshot()) {
+      snapshot->clear(cpu);
+    }
+    return {};
+  }
+};
+
+class SnapshotFile final : public File {
+ public:
+  explicit SnapshotFile(Instance& instance, CpuChoice cpu = {}) : source_{instance, cpu, true} {}
+
+  void open(int /*flags*/, Opened opened) override {
+    opened(std::unique_ptr<Handle>(std::make_unique<SnapshotHandle>(source_)));
+  }
+
+ private:
+  TraceSource source_;
+};
+
+}  // namespace
+
+void add_trace_files(Layout& layout) {
+  layout.instance.add<TraceFile>("trace");
+  layout.instance.add<SnapshotFile>("snapshot");
+  layout.cpu.add<TraceFile>("trace");
+  layout.cpu.add<SnapshotFile>("snapshot");
+}
+
+}  // namespace utracefs::fs

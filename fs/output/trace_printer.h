@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "fs/buffer/trace_buffer.h"
+#include "fs/core/instance.h"
+#include "fs/output/symbol_printer.h"
+
+namespace utracefs::fs {
+
+/// Prints an instance's records as the lines of `trace`. Make one for each read, under the lock.
+class TracePrinter {
+ public:
+  explicit TracePrinter(Instance& instance);
+
+  /// The comments at the top of `trace`.
+  void print_header(TraceBuffer& buffer, std::string& out) const;
+  /// Prints a CPU's oldest record, after any note of lost ones, and consumes it.
+  void print_next(TraceBuffer& buffer, std::uint32_t cpu, std::string& out);
+
+ private:
+  /// The columns before the time, which change only with the thread.
+  struct Prefix {
+    pid_t tid = 0;
+    std::string text;
+  };
+
+  void print_context(const Record& record, std::string& out);
+  std::string make_prefix(const Record& record) const;
+
+  Instance& instance_;
+  const Options& options_;
+  const Registry& registry_;
+  SymbolPrinter symbols_;
+  std::vector<Prefix> prefixes_;  ///< By CPU.
+};
+
+}  // namespace utracefs::fs

@@ -1,0 +1,195 @@
+#include "fs/probe/probe_command.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "fs/text/scan.h"
+#include "probes/base/text.h"
+
+namespace utracefs::fs {
+namespace {
+
+constexpr std::size_t kMaxArgumentNameLength = 32;
+constexpr std::size_t kFirstArgumentWord = 2;
+constexpr std::array<std::string_view, 8> kReservedArgumentNames = {
+    "common_type", "common_flags", "common_preempt_count", "common_pid",
+    "common_tgid", "__probe_ip",   "__probe_ret_ip",       "__probe_func"};
+
+std::string_view default_group(Event::Kind kind) {
+  if (kind == Event::Kind::kUprobe) return "uprobes";
+  return kind == Event::Kind::kFprobe ? "fprobes" : "kprobes";
+}
+
+bool is_group_name(std::string_view name) {
+  return !is_digit(name.front()) &&
+         std::ranges::all_of(name, [](char c) { return is_name_character(c) || c == '-'; });
+}
+
+Error misplaced_max_active(const CommandLine& line) {
+  return line.error(line.word(0).substr(1), "Maxactive is only for function exit");
+}
+
+Result<void> parse_max_active(const CommandLine& line, ProbeCommand& command) {
+  const std::string_view digits = cut(line.word(0), ":").head.substr(1);
+  if (command.kind == Event::Kind::kUprobe || digits.empty() || !is_digit(digits.front()))
+    return {};
+  if (line.word(0).front() == 'p') return misplaced_max_active(line);
+  const std::uint64_t count = parse_unsigned(digits).value_or(0);
+  if (count == 0 || count > UINT32_MAX) return line.error(digits, "Invalid maxactive number");
+  if (count > probes::kMaxActiveLimit) return line.error(digits, "Maxactive is too big");
+  command.max_active = static_cast<std::uint32_t>(count);
+  return {};
+}
+
+Result<void> parse_event_name(const CommandLine& line, ProbeCommand& command) {
+  command.group = default_group(command.kind);
+  const auto given = cut(line.word(0), ":").tail;
+  if (!given) return {};
+
+  std::string_view name = *given;
+  const auto [group, rest] = cut(name, name.find('/') == std::string_view::npos ? "." : "/");
+  if (rest) {
+    if (group.empty()) return line.error(group, "Group name is not specified");
+    if (group.size() > kMaxNameLength) return line.error(group, "Group name is too long");
+    if (!is_group_name(group)) {
+      return line.error(group, "Group name must follow the same rules as C identifiers");
+    }
+    command.group = group;
+    name = *rest;
+    if (name.empty()) return {};
+  }
+  if (name.empty()) return line.error(name, "Event name is not specified");
+  if (name.size() > kMaxNameLength) return line.error(name, "Event name is too long");
+  if (!is_identifier(name)) {
+    return line.error(name, "Event name must follow the same rules as C identifiers");
+  }
+  command.event = name;
+  return {};
+}
+
+Result<std::string> parse_argument_name(const CommandLine& line, std::string_view word,
+                                        const std::vector<Argument>& earlier) {
+  const auto [given, expression] = cut(word, "=");
+  if (expression) {
+    if (given.size() > kMaxArgumentNameLength) return line.error(word, "Argument name is too long");
+    if (given.empty()) return line.error(word, "Argument name is not specified");
+    if (!is_identifier(given)) {
+      return line.error(word, "Argument name must follow the same rules as C identifiers");
+    }
+  }
+  std::string name = expression ? std::string(given) : "arg" + std::to_string(earlier.size() + 1);
+  if (std::ranges::count(kReservedArgumentNames, name) != 0 ||
+      std::ranges::count(earlier, name, &Argument::name) != 0) {
+    return line.error(word, "This argument name is already used");
+  }
+  return name;
+}
+
+Result<void> parse_probe_arguments(const CommandLine& line, ProbeCommand& command) {
+  if (line.size() - kFirstArgumentWord > probes::kMaxArgs) return Error{E2BIG, {}};
+  const ArgumentContext context = {.in_file = command.kind == Event::Kind::kUprobe,
+                                   .on_return = command.on_return,
+                                   .has_registers = command.kind != Event::Kind::kFprobe};
+  std::size_t size = 0;
+  command.arguments.reserve(line.size() - kFirstArgumentWord);
+  for (const std::string_view word : line.words_from(kFirstArgumentWord)) {
+    Result<std::string> name = parse_argument_name(line, word, command.arguments);
+    UTRACEFS_TRY(name);
+    const std::string_view expression = cut(word, "=").tail.value_or(word);
+    Result<Argument> argument = parse_argument(expression, context);
+    if (!argument) {
+      const Error& error = argument.error();
+      return line.error(expression.substr(error.column), error.message, error.code);
+    }
+    size += argument->size();
+    if (size > probes::kMaxFixedBytes) {
+      return line.error(expression, "Event too big (too many fields?)", E2BIG);
+    }
+    argument->name = *std::move(name);
+    command.arguments.push_back(*std::move(argument));
+  }
+  return {};
+}
+
+/// An fprobe goes to the function's exit if it asks for the return value.
+Result<void> settle_fprobe(const CommandLine& line, ProbeCommand& command) {
+  if (line.text().find("$retval", line.column(kFirstArgumentWord)) != std::string::npos) {
+    command.on_return = true;
+  }
+  if (command.max_active != 0 && !command.on_return) return misplaced_max_active(line);
+  if (command.place.kind == Place::Kind::kFile) return line.error(line.word(1), kBadPlaceMessage);
+  if (command.place.kind != Place::Kind::kAddress && command.place.offset != 0) {
+    return line.error(line.word(1), "Failed to register probe event");
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<Event::Kind> probe_kind(const CommandLine& line) {
+  if (line.size() < kFirstArgumentWord) return std::nullopt;
+  const char letter = line.word(0).front();
+  if (letter == 'f') return Event::Kind::kFprobe;
+  if (letter != 'p' && letter != 'r') return std::nullopt;
+  return names_a_file(line.word(1)) ? Event::Kind::kUprobe : Event::Kind::kKprobe;
+}
+
+Result<ProbeCommand> parse_probe_command(const CommandLine& line) {
+  const auto kind = probe_kind(line);
+  if (!kind) return Error{};
+  ProbeCommand command;
+  command.kind = *kind;
+  UTRACEFS_TRY(parse_max_active(line, command));
+  Result<ParsedPlace> place = parse_place(line);
+  UTRACEFS_TRY(place);
+  command.place = std::move(place->place);
+  command.on_return = place->on_return || line.word(0).front() == 'r';
+  if (command.kind == Event::Kind::kFprobe) UTRACEFS_TRY(settle_fprobe(line, command));
+  UTRACEFS_TRY(parse_event_name(line, command));
+  if (command.event.empty() && command.place.kind != Place::Kind::kPattern) {
+    command.event = default_event_name(command);
+  }
+  UTRACEFS_TRY(parse_probe_arguments(line, command));
+  return command;
+}
+
+std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown_max_active) {
+  const bool is_fprobe = command.kind == Event::Kind::kFprobe;
+  std::string text = command.on_return ? "r" : "p";
+  if (is_fprobe) text = "f";
+  if (command.max_active != 0) {
+    text += std::to_string(command.max_active);
+  } else if (command.kind == Event::Kind::kKprobe && command.on_return && shown_max_active != 0) {
+    text += std::to_string(shown_max_active);
+  }
+  text += fmt::format(":{}/{} {}", command.group, command.event, command.place.text());
+  if (is_fprobe && command.on_return) text += "%return";
+  for (const Argument& argument : command.arguments) {
+    text += ' ' + argument.name + '=' + argument.expression;
+  }
+  return text;
+}
+
+std::string default_event_name(const ProbeCommand& command) {
+  const Place& place = command.place;
+  const char letter = command.on_return ? 'r' : 'p';
+  const std::string symbol = place.module.empty() ? place.name : place.module + '_' + place.name;
+  std::string name;
+  if (place.kind == Place::Kind::kFile) {
+    name = fmt::format("p_{}_0x{:x}", cut(base_name(place.name), ".-_").head, place.offset);
+  } else if (place.kind == Place::Kind::kAddress) {
+    name = fmt::format("{}_0x{:016x}", letter, place.offset);
+  } else if (command.kind == Event::Kind::kFprobe) {
+    name = fmt::format("{}{}__{}", is_digit(symbol.front()) ? "_" : "", symbol,
+                       command.on_return ? "exit" : "entry");
+  } else {
+    name = fmt::format("{}_{}_{}", letter, symbol, place.offset);
+  }
+  name.resize(std::min(name.size(), kMaxNameLength));
+  std::ranges::replace_if(name, [](char c) { return !is_name_character(c); }, '_');
+  return name;
+}
+
+}  // namespace utracefs::fs

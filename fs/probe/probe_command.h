@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fs/event/event.h"
+#include "fs/probe/argument.h"
+#include "fs/probe/command_line.h"
+#include "fs/probe/place.h"
+
+namespace utracefs::fs {
+
+inline constexpr std::size_t kMaxNameLength = 63;
+
+/// A line of `kprobe_events`, `uprobe_events` or `dynamic_events` that defines a probe.
+struct ProbeCommand {
+  Event::Kind kind = Event::Kind::kKprobe;
+  bool on_return = false;
+  std::uint32_t max_active = 0;  ///< 0 if it was not given.
+  std::string group;
+  std::string event;  ///< Empty for a pattern whose events are named after their functions.
+  Place place;
+  std::vector<Argument> arguments;
+
+  friend bool operator==(const ProbeCommand&, const ProbeCommand&) = default;
+};
+
+/// Which kind of probe the line is meant to define, if any.
+std::optional<Event::Kind> probe_kind(const CommandLine& line);
+
+/// Checks all that can be checked without a target. An error with no message is not for the log.
+Result<ProbeCommand> parse_probe_command(const CommandLine& line);
+
+/// The line that lists the command. `shown_max_active` stands in where a kretprobe has none.
+std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown_max_active = 0);
+
+/// The name that the command's event gets if it is given none.
+std::string default_event_name(const ProbeCommand& command);
+
+}  // namespace utracefs::fs
