@@ -12,6 +12,10 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 add_compile_options(-Wall -Wextra -Werror)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC takes every source of a unity build for a header.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+endif()
 
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
@@ -22,7 +26,7 @@ find_package(fmt REQUIRED)
 add_library(utracefs_sanitizers INTERFACE)
 if(UTRACEFS_SANITIZE)
   target_compile_options(utracefs_sanitizers INTERFACE
-    -fsanitize=${UTRACEFS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    -fsanitize=${UTRACEFS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -Og)
   target_link_options(utracefs_sanitizers INTERFACE -fsanitize=${UTRACEFS_SANITIZE})
 endif()
 
