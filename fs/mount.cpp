@@ -3,7 +3,10 @@
 #include <utility>
 
 #include "fs/files/catalog.h"
+#include "fs/filter/filter_files.h"
 #include "fs/fuse/session.h"
+#include "fs/synthetic/synthetic_files.h"
+#include "fs/trigger/trigger_files.h"
 
 namespace utracefs::fs {
 namespace {
@@ -18,6 +21,9 @@ Layout make_layout(Tracer& tracer) {
   add_control_files(layout);
   add_task_files(layout);
   add_engine_files(layout);
+  add_filter_files(layout);
+  add_trigger_files(layout);
+  add_synthetic_files(layout, tracer);
   // These two use what the others have put in the layout.
   add_definition_files(layout, tracer);
   add_readme(layout);

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace utracefs::fs {
+
+/// A histogram's entries: for each key, some numbers and some short texts, all zero at first.
+///
+/// Memory grows with the entries, up to a fixed count. Targets choose the keys, so the hash has a
+/// seed that they cannot know.
+class HistTable {
+ public:
+  using Key = std::span<const std::uint64_t>;
+  /// Stays valid until clear().
+  enum class Entry : std::uint32_t {};
+
+  struct Shape {
+    std::size_t numbers = 0;
+    std::size_t texts = 0;
+
+    friend bool operator==(Shape, Shape) = default;
+  };
+
+  /// Holds up to 255 bytes, and never moves, so that a view of it cannot dangle.
+  class Text {
+   public:
+    std::string_view view() const { return {bytes_.data(), size_}; }
+    void assign(std::string_view bytes);
+
+   private:
+    std::uint8_t size_ = 0;
+    std::array<char, 255> bytes_{};
+  };
+
+  struct Totals {
+    std::uint64_t hits = 0;
+    std::uint64_t dropped = 0;  ///< Had a new key when the table was full.
+    std::uint64_t lost = 0;     ///< Never reached the histogram.
+  };
+
+  HistTable(std::size_t capacity, Shape shape);
+
+  std::optional<Entry> find(Key key) const;
+  /// Finds or adds the entry, unless the table is full, and counts that in `totals`.
+  std::optional<Entry> hit(Key key);
+  void clear();
+
+  /// Valid until the next hit().
+  std::span<std::uint64_t> numbers(Entry entry) {
+    return {&words_[start(entry) + kHeaderWords], shape_.numbers};
+  }
+  std::uint64_t number(Entry entry, std::size_t index) const {
+    return words_[start(entry) + kHeaderWords + index];
+  }
+  Text& text(Entry entry, std::size_t index) { return texts_[first_text(entry) + index]; }
+  const Text& text(Entry entry, std::size_t index) const {
+    return texts_[first_text(entry) + index];
+  }
+  Key key(Entry entry) const {
+    return {words_.data() + start(entry) + kHeaderWords + shape_.numbers,
+            static_cast<std::uint32_t>(words_[start(entry)])};
+  }
+
+  /// Oldest first.
+  const std::vector<Entry>& entries() const { return entries_; }
+  std::size_t capacity() const { return capacity_; }
+  Shape shape() const { return shape_; }
+
+  Totals totals;
+
+ private:
+  /// An entry in `words_` is its ordinal << 32 | its key's length, its numbers, and its key.
+  static constexpr std::size_t kHeaderWords = 1;
+  static constexpr Entry kVacant{~std::uint32_t{0}};
+
+  static std::size_t start(Entry entry) { return static_cast<std::size_t>(entry); }
+  std::size_t first_text(Entry entry) const { return (words_[start(entry)] >> 32) * shape_.texts; }
+  /// The bucket that holds `wanted`, or else the vacant one where it belongs.
+  std::size_t bucket_of(Key wanted) const;
+  Entry add(Key added);
+
+  std::size_t capacity_;
+  Shape shape_;
+  std::uint64_t seed_;
+  std::vector<Entry> buckets_;  ///< A power of two, at most half of them in use.
+  std::vector<Entry> entries_;
+  std::vector<std::uint64_t> words_;
+  std::deque<Text> texts_;
+};
+
+}  // namespace utracefs::fs
