@@ -13,7 +13,7 @@ struct SymbolInfo {
   GlobalAddress address;
   std::uint64_t size = 0;
   char type = 'T';          ///< As nm prints it.
-  std::string_view name;    ///< Untrusted text. Lasts as long as the Engine, as does `module`.
+  std::string_view name;    ///< Untrusted text. Like `module`, it is for use at once.
   std::string_view module;  ///< A library's name without `.so*`; empty for an executable.
 };
 

@@ -1,0 +1,230 @@
+#include "probes/agent/fetch.h"
+
+#include "probes/agent/memory.h"
+
+namespace utracefs::agent {
+namespace {
+
+using Source = FetchOp::Source;
+using Store = FetchOp::Store;
+
+/// So many arguments share each call to the kernel.
+constexpr std::uint32_t kGroup = 16;
+/// So much of a string is read along with the others, before its length is known.
+constexpr std::uint32_t kPreview = 128;
+
+struct Workspace {
+  std::uint64_t values[kGroup];
+  iovec to[kGroup];
+  iovec from[kGroup];
+  std::uint8_t asker[kGroup];
+  std::uint32_t preview_size[kGroup];
+  char previews[kGroup][kPreview];
+};
+static_assert(kMaxDataSize + sizeof(std::uint64_t) + sizeof(Workspace) <= kFetchRoom);
+
+template <typename T>
+void put(void* at, T value) {
+  __builtin_memcpy(at, &value, sizeof value);
+}
+
+void put_sized(std::uint8_t* at, std::uint64_t value, std::uint32_t size) {
+  for (std::uint32_t i = 0; i < size; ++i) at[i] = static_cast<std::uint8_t>(value >> 8 * i);
+}
+
+std::uint64_t cut_bits(const FetchOp& op, std::uint64_t value) {
+  if (op.bit_width == 0) return value;
+  return value >> op.bit_offset & ~std::uint64_t{0} >> (64 - op.bit_width);
+}
+
+std::uint64_t at_most(std::uint64_t a, std::uint64_t b) { return a < b ? a : b; }
+std::uint64_t rest_of_page(std::uint64_t address) { return kPageSize - address % kPageSize; }
+
+/// Fetches a group of arguments in step, one level of pointers at a time.
+class Fetcher {
+ public:
+  Fetcher(const Thread& thread, const HitFrame& frame, const ProbeRecord& record,
+          std::uint8_t* data)
+      : thread_(thread),
+        frame_(frame),
+        record_(record),
+        memory_(thread, frame),
+        data_(data),
+        work_(*reinterpret_cast<Workspace*>(data + kMaxDataSize + sizeof(std::uint64_t))),
+        size_(record.fixed_size) {}
+
+  std::uint32_t size() const { return size_; }
+
+  void run(const FetchOp* ops, std::uint32_t count, const std::uint64_t* saved) {
+    faults_ = 0;
+    std::uint32_t depth = 0;
+    for (std::uint32_t i = 0; i < count; ++i) {
+      work_.values[i] = source_value(ops[i], saved);
+      if (ops[i].loads > depth) depth = ops[i].loads;
+    }
+    for (std::uint32_t level = 0; level < depth; ++level) {
+      for (std::uint32_t i = 0; i < count; ++i) {
+        if (level >= ops[i].loads || faulted(i)) continue;
+        const std::uint64_t offset = reinterpret_cast<const std::uint64_t*>(extra(ops[i]))[level];
+        request(i, work_.values[i] + offset, &work_.values[i], sizeof(std::uint64_t));
+      }
+      finish_requests();
+    }
+    for (std::uint32_t i = 0; i < count; ++i) request_content(ops[i], i);
+    finish_requests();
+    for (std::uint32_t i = 0; i < count; ++i) store(ops[i], i);
+  }
+
+ private:
+  bool faulted(std::uint32_t i) const { return (faults_ >> i & 1) != 0; }
+  const char* extra(const FetchOp& op) const {
+    return reinterpret_cast<const char*>(&record_) + op.extra;
+  }
+
+  std::uint64_t source_value(const FetchOp& op, const std::uint64_t* saved) const {
+    if (op.source == Source::kRegister) return frame_.registers[op.index];
+    return op.source == Source::kSaved ? saved[op.index] : op.number;
+  }
+
+  void request(std::uint32_t i, std::uint64_t from, void* to, std::uint32_t size) {
+    if (memory_.direct_bytes(from) >= size) {
+      const auto* bytes = reinterpret_cast<const volatile std::uint8_t*>(from);
+      if (size == sizeof(std::uint64_t)) {
+        put(to, *reinterpret_cast<const volatile std::uint64_t*>(bytes));
+      } else if (size == sizeof(std::uint32_t)) {
+        put(to, *reinterpret_cast<const volatile std::uint32_t*>(bytes));
+      } else {
+        for (std::uint32_t n = 0; n < size; ++n) static_cast<std::uint8_t*>(to)[n] = bytes[n];
+      }
+    } else if (from < kPageSize) {
+      faults_ |= 1U << i;
+    } else {
+      work_.to[requests_] = {to, size};
+      work_.from[requests_] = {reinterpret_cast<void*>(from), size};
+      work_.asker[requests_++] = static_cast<std::uint8_t>(i);
+    }
+  }
+
+  void finish_requests() {
+    if (requests_ == 0) return;
+    memory_.read_by_kernel(work_.to, work_.from, requests_);
+    for (std::uint32_t n = 0; n < requests_; ++n) {
+      if (work_.to[n].iov_len == 0) faults_ |= 1U << work_.asker[n] % kGroup;
+    }
+    requests_ = 0;
+  }
+
+  void request_content(const FetchOp& op, std::uint32_t i) {
+    if (faulted(i) || op.source == Source::kComm || op.source == Source::kText) return;
+    const std::uint64_t address = work_.values[i] + static_cast<std::uint64_t>(op.offset);
+    if (op.store == Store::kMemory) {
+      request(i, address, data_ + op.at, std::uint32_t{op.size} * op.count);
+    } else if (op.store == Store::kString) {
+      const bool direct = memory_.direct_bytes(address) != 0;
+      work_.preview_size[i] = direct ? 0 : at_most(kPreview, rest_of_page(address));
+      if (!direct) request(i, address, work_.previews[i], work_.preview_size[i]);
+    }
+  }
+
+  void store(const FetchOp& op, std::uint32_t i) {
+    std::uint8_t* const at = data_ + op.at;
+    const std::uint64_t address = work_.values[i] + static_cast<std::uint64_t>(op.offset);
+    if (op.source == Source::kComm) {
+      char name[kNameSize];
+      read_thread_name(thread_, name);
+      put(at, add_string(0, name, kNameSize));
+    } else if (op.source == Source::kText) {
+      put(at, add_string(0, extra(op), op.number + 1));
+    } else if (op.store == Store::kValue) {
+      put_sized(at, faulted(i) ? 0 : cut_bits(op, work_.values[i]), op.size);
+    } else if (op.store == Store::kMemory) {
+      finish_items(op, faulted(i));
+    } else if (op.store == Store::kString) {
+      const std::uint32_t known = at_most(work_.preview_size[i], kPreview);
+      put(at, faulted(i) ? size_ : add_string(address + known, work_.previews[i], known));
+    } else {
+      for (std::size_t item = 0; item < op.count; ++item) {
+        std::uint64_t text = 0;
+        const bool found =
+            !faulted(i) && memory_.read(address + item * 8, &text, sizeof text) == sizeof text;
+        put(at + item * 4, found ? add_string(text, nullptr, 0) : size_);
+      }
+    }
+  }
+
+  void finish_items(const FetchOp& op, bool fault) {
+    if (!fault && op.bit_width == 0) return;
+    for (std::size_t item = 0; item < op.count; ++item) {
+      std::uint8_t* const at = data_ + op.at + item * op.size;
+      std::uint64_t value = 0;
+      for (std::uint32_t n = 0; n < op.size; ++n) value |= std::uint64_t{at[n]} << 8 * n;
+      put_sized(at, fault ? 0 : cut_bits(op, value), op.size);
+    }
+  }
+
+  /// Copies up to a NUL or `limit` bytes, and returns how many came before the NUL.
+  static std::uint64_t copy_text(char* to, const char* from, std::uint64_t limit) {
+    constexpr std::uint64_t kOnes = 0x0101010101010101;
+    std::uint64_t length = 0;
+    for (; length + 8 <= limit; length += 8) {
+      const std::uint64_t word = *reinterpret_cast<const volatile std::uint64_t*>(from + length);
+      put(to + length, word);
+      const std::uint64_t zeros = (word - kOnes) & ~word & kOnes << 7;
+      if (zeros != 0) return length + static_cast<std::uint64_t>(__builtin_ctzll(zeros)) / 8;
+    }
+    for (; length < limit; ++length) {
+      to[length] = from[length];
+      if (to[length] == '\0') break;
+    }
+    return length;
+  }
+
+  /// Appends the string that starts with the `known` bytes at `start` and goes on at `rest`.
+  /// Returns its length and place, with a length of 0 for a fault.
+  std::uint32_t add_string(std::uint64_t rest, const char* start, std::uint64_t known) {
+    if (size_ >= kMaxDataSize) return size_;
+    char* const text = reinterpret_cast<char*>(data_ + size_);
+    const std::uint64_t room = kMaxDataSize - size_ - 1;
+    std::uint64_t offered = at_most(known, room);
+    std::uint64_t length = copy_text(text, start, offered);
+    while (length == offered && length < room) {
+      const char* piece = reinterpret_cast<const char*>(rest);
+      std::uint64_t size = at_most(memory_.direct_bytes(rest), room - length);
+      if (size == 0) {
+        size = at_most(rest_of_page(rest), room - length);
+        piece = text + length;
+        if (memory_.read(rest, text + length, size) != size) return size_;
+      }
+      length += copy_text(text + length, piece, size);
+      offered += size;
+      rest += size;
+    }
+    text[length] = '\0';
+    const std::uint32_t location = static_cast<std::uint32_t>(length + 1) << 16 | size_;
+    size_ += length + 1;
+    return location;
+  }
+
+  const Thread& thread_;
+  const HitFrame& frame_;
+  const ProbeRecord& record_;
+  Memory memory_;
+  std::uint8_t* data_;
+  Workspace& work_;
+  std::uint32_t size_;
+  std::uint32_t faults_ = 0;
+  std::uint32_t requests_ = 0;
+};
+
+}  // namespace
+
+std::uint32_t fetch(const Thread& thread, const HitFrame& frame, const ProbeRecord& record,
+                    const std::uint64_t* saved, std::uint8_t* data) {
+  Fetcher fetcher(thread, frame, record, data);
+  for (std::uint32_t first = 0; first < record.op_count; first += kGroup) {
+    fetcher.run(record.ops() + first, at_most(kGroup, record.op_count - first), saved);
+  }
+  return fetcher.size();
+}
+
+}  // namespace utracefs::agent

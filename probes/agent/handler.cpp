@@ -1,0 +1,205 @@
+// What runs at each hit.
+
+#include <ctime>
+
+#include "probes/agent/calls.h"
+#include "probes/agent/fetch.h"
+#include "probes/agent/hooks.h"
+#include "probes/agent/memory.h"
+#include "probes/agent/ring.h"
+#include "probes/agent/stubs.h"
+
+namespace utracefs::agent {
+namespace {
+
+/// A loop of tail calls would otherwise take a new stub for each round.
+constexpr std::uint32_t kMaxTailCalls = 8;
+
+/// Calls `visit` with each enabled record of a site, and its mode.
+template <typename Visit>
+[[gnu::always_inline]] inline void for_each_record(std::uint32_t site, Visit visit) {
+  const Control& control = *process.control;
+  // These loads pair with the release stores in Bindings.
+  std::uint32_t offset = control.records[site].load(std::memory_order_acquire);
+  while (offset != 0) {
+    const auto& record = *reinterpret_cast<const ProbeRecord*>(
+        reinterpret_cast<const std::uint8_t*>(&control) + offset);
+    const std::uint8_t mode = record.mode.load(std::memory_order_acquire);
+    if ((mode & ProbeRecord::kEnabled) != 0) visit(record, mode);
+    offset = record.next.load(std::memory_order_acquire);
+    if (record.magic != ProbeRecord::kLive) [[unlikely]] {
+      process.data->stale_reads.fetch_add(1, std::memory_order_relaxed);
+      return;
+    }
+  }
+}
+
+[[gnu::noinline]] void count_miss(const ProbeRecord& record) {
+  process.data->counters[record.binding].missed.fetch_add(1, std::memory_order_relaxed);
+  process.data->missed.fetch_add(1, std::memory_order_relaxed);
+}
+
+[[gnu::noinline]] void count_drop(const Thread& thread, const ProbeRecord& record) {
+  process.data->counters[record.binding].dropped.fetch_add(1, std::memory_order_relaxed);
+  process.data->last_drop_cpu.store(thread.cpu(), std::memory_order_relaxed);
+  process.data->dropped.fetch_add(1, std::memory_order_release);  // pairs with Feed::report_drops
+}
+
+/// 0 leaves it to the engine to say when.
+[[gnu::noinline]] std::uint64_t kernel_time() {
+  timespec now{};
+  if (process.may_call_kernel()) system_call(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  return static_cast<std::uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec);
+}
+
+[[gnu::always_inline]] inline std::uint64_t hit_time() {
+  return process.control->use_tsc != 0 ? machine::read_tsc() : kernel_time();
+}
+
+/// Copies the registers and the stack, with the real callers in place of return stubs.
+void record_stack(const Thread& thread, const HitFrame& frame, std::uint64_t time) {
+  constexpr std::uint32_t kLead = sizeof(RecordHeader) + sizeof(probes::UnwindRegisters);
+  std::uint32_t size = kMaxStackCopy;
+  if (thread.stack.contains(frame.sp()) && thread.stack.end - frame.sp() < size) {
+    size = static_cast<std::uint32_t>(thread.stack.end - frame.sp());
+  }
+  RecordHeader* const header = reserve(*thread.slot, kLead + size);
+  if (header == nullptr) return;
+  machine::copy_bytes(header + 1, frame.registers, sizeof(probes::UnwindRegisters));
+  auto* const words =
+      reinterpret_cast<std::uint64_t*>(reinterpret_cast<std::uint8_t*>(header) + kLead);
+  size = static_cast<std::uint32_t>(Memory(thread, frame).read(frame.sp(), words, size));
+  for (std::uint32_t i = 0; i < size / 8; ++i) {
+    if (const StubRecord* stub = stub_at(words[i])) words[i] = stub->caller;
+  }
+  *header = {RecordHeader::kStack, static_cast<std::uint16_t>(kLead + size), 0, time};
+  commit(*thread.slot, header, kLead + size);
+}
+
+/// A hit at a return has its caller's address before its data.
+struct Occasion {
+  std::uint64_t time;
+  std::uint64_t caller;
+  const std::uint64_t* saved;
+};
+
+template <bool kAtReturn>
+[[gnu::always_inline]] inline void record_hit(const Thread& thread, HitFrame& frame,
+                                              const ProbeRecord& record, std::uint8_t mode,
+                                              Occasion occasion) {
+  constexpr std::uint32_t kLead = sizeof(RecordHeader) + (kAtReturn ? sizeof occasion.caller : 0);
+  const bool plain = (mode & (ProbeRecord::kComplex | ProbeRecord::kStack)) == 0;
+  if (!plain) [[unlikely]] {
+    frame.set_ip(kAtReturn ? occasion.caller : record.address);
+    if ((mode & ProbeRecord::kStack) != 0) record_stack(thread, frame, occasion.time);
+  }
+  ThreadSlot& slot = *thread.slot;
+  std::uint32_t size = kLead + record.fixed_size;
+  RecordHeader* const header = reserve(slot, plain ? size : kLead + kFetchRoom);
+  if (header == nullptr) [[unlikely]] {
+    count_drop(thread, record);
+    return;
+  }
+  std::uint8_t* const data = reinterpret_cast<std::uint8_t*>(header) + kLead;
+  if constexpr (kAtReturn) *reinterpret_cast<std::uint64_t*>(header + 1) = occasion.caller;
+  if (plain) [[likely]] {
+    // Each store is whole, and the next one overwrites what was too much.
+    const FetchOp* const end = record.ops() + record.op_count;
+    for (const FetchOp* op = record.ops(); op != end; ++op) {
+      __builtin_memcpy(data + op->at, &frame.registers[op->index], sizeof(std::uint64_t));
+    }
+  } else {
+    size = kLead + fetch(thread, frame, record, occasion.saved, data);
+  }
+  *header = {record.binding, static_cast<std::uint16_t>(size),
+             static_cast<std::uint16_t>(thread.cpu()), occasion.time};
+  commit(slot, header, size);
+}
+
+/// Sends the call through a return stub. Returns false if no probe can follow it.
+[[gnu::noinline]] bool follow_call(Thread& thread, const HitFrame& frame, std::uint32_t site,
+                                   std::uint64_t body) {
+  StubRecord stub{body, frame.return_address(), frame.return_address(), site, 0, 0};
+  if (const StubRecord* outer = stub_at(stub.return_address)) [[unlikely]] {
+    stub.caller = outer->caller;
+    stub.depth = outer->depth + 1;
+  }
+  const CallKey key{frame.sp(), stub.depth};
+  if (thread.slot->calls.load(std::memory_order_relaxed) != 0) end_calls(thread, key);
+
+  std::uint64_t address = stub.depth < kMaxTailCalls ? stub_for(stub) : 0;
+  bool followed = false;
+  for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
+    if ((mode & ProbeRecord::kOnReturn) == 0) return;
+    if (address != 0 && (record.pool == 0 || begin_call(thread, frame, record, key))) {
+      followed = true;
+    } else {
+      count_miss(record);
+      stub.partial = 1;
+    }
+  });
+  if (!followed) return false;
+  if (stub.partial != 0) [[unlikely]] {
+    if (const std::uint64_t other = stub_for(stub)) address = other;
+  }
+  frame.set_stub(address);
+  return true;
+}
+
+[[gnu::noinline]] void count_nested(std::uint32_t site, std::uint8_t required_mode) {
+  for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
+    if ((mode & required_mode) != 0) count_miss(record);
+  });
+}
+
+}  // namespace
+
+/// `resume` is where the trampoline goes on. Returns whether the call goes through a stub.
+extern "C" bool utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uint64_t resume) {
+  if (site >= kMaxSites) [[unlikely]] {
+    run_hook(static_cast<Hook>(site >> kHookShift), frame);
+    site %= kMaxSites;
+    if (!gate.is_open() || process.control->active[site] == 0) return false;
+  }
+  Thread& thread = this_thread;
+  const Section section(thread, frame);
+  if (section.state() != Section::State::kEntered) [[unlikely]] {
+    if (section.state() == Section::State::kNested) count_nested(site, ProbeRecord::kEnabled);
+    return false;
+  }
+  bool follows_return = false;
+  for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
+    if ((mode & ProbeRecord::kOnReturn) != 0) {
+      follows_return = true;
+    } else {
+      record_hit<false>(thread, frame, record, mode, {hit_time(), 0, nullptr});
+    }
+  });
+  return follows_return && follow_call(thread, frame, site, resume + kTrampolineBodyOffset);
+}
+
+extern "C" void utracefs_on_return(HitFrame& frame, const StubRecord& stub) {
+  Thread& thread = this_thread;
+  const Section section(thread, frame);
+  if (section.state() != Section::State::kEntered) [[unlikely]] {
+    if (section.state() == Section::State::kNested) count_nested(stub.site, ProbeRecord::kOnReturn);
+    return;
+  }
+  const CallKey key{frame.sp() - sizeof stub.return_address, stub.depth};
+  for_each_record(stub.site, [&](const ProbeRecord& record, std::uint8_t mode) {
+    if ((mode & ProbeRecord::kOnReturn) == 0) return;
+    const std::uint64_t* saved = nullptr;
+    if (record.pool != 0) {
+      Call* const call = find_call(thread, record, key);
+      if (call == nullptr) {
+        if (stub.partial == 0) count_miss(record);
+        return;
+      }
+      saved = call->saved();
+    }
+    record_hit<true>(thread, frame, record, mode, {hit_time(), stub.caller, saved});
+  });
+  if (thread.slot->calls.load(std::memory_order_relaxed) != 0) end_calls(thread, key);
+}
+
+}  // namespace utracefs::agent

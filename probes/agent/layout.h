@@ -1,0 +1,204 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+/// The memory that the engine shares with one target.
+///
+/// The engine writes the control region, which the target can only read. The target writes the
+/// data region, which the engine distrusts. Zeroed memory is a valid start for both.
+namespace utracefs::agent {
+
+inline constexpr std::uint32_t kMaxSites = 1U << 18;
+inline constexpr std::uint32_t kMaxBindings = 1U << 18;
+inline constexpr std::uint32_t kMaxThreads = 4096;
+inline constexpr std::uint32_t kChunkSize = 1U << 16;
+inline constexpr std::uint32_t kMaxChunks = 8192;
+inline constexpr std::uint32_t kMaxChunksPerThread = 256;
+inline constexpr std::uint32_t kMaxDataSize = 4000;
+inline constexpr std::uint32_t kMaxStackCopy = 60 * 1024;
+inline constexpr std::size_t kNameSize = 16;
+
+struct Span {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+
+  bool contains(std::uint64_t address) const { return begin <= address && address < end; }
+};
+
+/// One recorded value; see probes::FetchArg.
+struct FetchOp {
+  enum class Source : std::uint8_t { kRegister, kSaved, kImmediate, kComm, kText };
+  enum class Store : std::uint8_t { kValue, kMemory, kString, kStringArray };
+
+  Source source;
+  Store store;
+  std::uint8_t index;  ///< Of the register or the saved argument.
+  std::uint8_t size;
+  std::uint8_t count;
+  std::uint8_t bit_width;
+  std::uint8_t bit_offset;
+  std::uint8_t loads;
+  std::uint32_t at;      ///< Where the value goes in the hit's data.
+  std::uint32_t extra;   ///< From the ProbeRecord to the offsets of the loads, or to the text.
+  std::uint64_t number;  ///< The immediate, or the length of the text.
+  std::int64_t offset;
+};
+
+/// One probe at one site, in a slot of the control region. Only `next` and `mode` ever change.
+///
+/// Its FetchOps follow it, and then the numbers of the arguments to save at the entry.
+struct ProbeRecord {
+  static constexpr std::uint32_t kLive = 0x6576696c;
+  static constexpr std::uint8_t kEnabled = 1;
+  static constexpr std::uint8_t kOnReturn = 2;
+  static constexpr std::uint8_t kStack = 4;
+  static constexpr std::uint8_t kComplex = 8;  ///< Some value is more than a plain register.
+
+  std::uint32_t magic;  ///< kLive, until the slot is freed.
+  std::atomic<std::uint32_t> next;
+  std::uint32_t binding;
+  std::uint32_t pool;  ///< In the pool area; 0 if calls need no instance.
+  std::uint64_t address;
+  std::uint16_t fixed_size;
+  std::atomic<std::uint8_t> mode;
+  std::uint8_t op_count;
+  std::uint32_t saved_count;
+
+  const FetchOp* ops() const { return reinterpret_cast<const FetchOp*>(this + 1); }
+  const std::uint64_t* saved() const {
+    return reinterpret_cast<const std::uint64_t*>(ops() + op_count);
+  }
+};
+
+/// The start of the control region. Slots follow.
+struct Control {
+  static constexpr std::uint32_t kMaxReadable = 256;
+
+  std::uint32_t use_tsc;
+  std::uint32_t filtered;    ///< The target has a seccomp filter,
+  std::uint32_t own_filter;  ///< and one that the engine does not run under.
+  std::atomic<std::uint32_t> trust_seccomp;
+  Span main_stack;
+
+  /// Whether dlopen should wait until `loader_done` has reached Loader::serial.
+  std::atomic<std::uint32_t> watch_loader;
+  std::atomic<std::uint32_t> loader_done;  ///< A futex.
+  std::atomic<std::uint32_t> heartbeat;    ///< Moves while the engine works for a waiting loader.
+  std::atomic<std::uint32_t> patching;     ///< No module may be unmapped while this is set.
+
+  /// Memory of modules that are never unloaded, in address order.
+  std::atomic<std::uint32_t> readable_count;
+  Span readable[kMaxReadable];
+
+  std::atomic<std::uint8_t> active[kMaxSites];    ///< Whether any probe of the site is enabled.
+  std::atomic<std::uint32_t> records[kMaxSites];  ///< The offset of each site's first record.
+};
+
+/// What starts each entry of a ring. Entries start at multiples of 8.
+struct RecordHeader {
+  /// Values of `binding` for entries that are not hits.
+  static constexpr std::uint32_t kLink = ~0U;  ///< The ring goes on at the offset in `time`.
+  static constexpr std::uint32_t kIdentity = ~1U;
+  /// UnwindRegisters and a copy of the stack, for the hit that follows with the same time.
+  static constexpr std::uint32_t kStack = ~2U;
+
+  std::uint32_t binding;
+  std::uint16_t size;  ///< With this header.
+  std::uint16_t cpu;
+  std::uint64_t time;
+};
+
+constexpr std::uint32_t padded(std::uint32_t size) { return (size + 7) & ~7U; }
+
+/// Whose hits follow. Ids are those of the target's pid namespace.
+struct Identity {
+  std::int32_t tid;
+  std::int32_t borrowed;  ///< A vfork child, running on its parent's ring.
+  char name[kNameSize];   ///< Empty if the thread could not ask.
+};
+
+/// One thread's ring, a list of chunks, and its part in grace periods.
+struct ThreadSlot {
+  /// Odd inside a handler. It has a cache line to itself, since the drain polls `head`.
+  alignas(64) std::atomic<std::uint64_t> sequence;
+  std::uint32_t cursor;             ///< The thread's own copy of `head`.
+  std::atomic<std::uint32_t> calls;  ///< The newest Call in flight, in the pool area.
+  std::uint32_t chunks_taken;
+  char name[kNameSize];
+
+  alignas(64) std::atomic<std::uint32_t> head;  ///< Where the next entry goes, in the chunk area.
+  std::atomic<std::uint32_t> first_chunk;       ///< Its number plus 1.
+  std::atomic<std::uint32_t> chunks_freed;
+};
+
+/// Who has a ThreadSlot: the address of a thread's control block, and its id.
+struct Owner {
+  static constexpr std::uint64_t kFree = 0;
+  static constexpr std::uint64_t kBeingFreed = 1;
+  static constexpr int kTidBits = 23;
+
+  static std::uint64_t of(std::uint64_t block, std::int32_t tid) {
+    return (block >> 6 << kTidBits) | static_cast<std::uint32_t>(tid);
+  }
+  static std::int32_t tid(std::uint64_t owner) {
+    return static_cast<std::int32_t>(owner & ((1U << kTidBits) - 1));
+  }
+};
+
+/// What the dynamic loader is doing.
+struct Loader {
+  std::atomic<std::uint32_t> serial;  ///< Moves when modules have come or gone, or are relocated.
+  std::atomic<std::uint32_t> unloads;
+  std::atomic<std::uint32_t> unloading;
+  std::atomic<std::uint32_t> relocating;
+  std::atomic<std::uint32_t> waiting;
+};
+
+struct BindingCounters {
+  std::atomic<std::uint64_t> missed;
+  std::atomic<std::uint64_t> dropped;
+};
+
+/// The start of the data region. The pool area and then the chunk area follow.
+struct Data {
+  static constexpr std::uint64_t kCanary = 0x7366656361727475;
+
+  std::uint64_t canary;
+  std::atomic<std::uint32_t> slots_used;  ///< No slot past these has ever had an owner.
+  Loader loader;
+
+  alignas(64) std::atomic<std::uint64_t> missed;
+  std::atomic<std::uint64_t> dropped;
+  std::atomic<std::uint64_t> dropped_without_slot;
+  std::atomic<std::uint64_t> stale_reads;
+  std::atomic<std::uint64_t> untraced_children;
+  std::atomic<std::uint32_t> last_drop_cpu;
+
+  alignas(64) std::atomic<std::uint64_t> chunks_in_use[kMaxChunks / 64];
+  std::atomic<std::uint64_t> owners[kMaxThreads];
+  ThreadSlot slots[kMaxThreads];
+  BindingCounters counters[kMaxBindings];
+};
+
+/// The sizes of the regions, which shrink for a target that has little address space.
+struct Geometry {
+  static constexpr std::uint32_t kMaxShrink = 7;
+
+  std::uint32_t shrink = 0;
+
+  static constexpr std::size_t round_up(std::size_t size) {
+    return (size + kChunkSize - 1) / kChunkSize * kChunkSize;
+  }
+  std::size_t slots_offset() const { return round_up(sizeof(Control)); }
+  std::size_t control_size() const { return slots_offset() + (std::size_t{64} << 20 >> shrink); }
+  std::size_t pools_offset() const { return round_up(sizeof(Data)); }
+  std::uint32_t pools_size() const { return 64U << 20 >> shrink; }
+  std::size_t chunks_offset() const { return pools_offset() + pools_size(); }
+  std::uint32_t chunks() const { return kMaxChunks >> shrink; }
+  std::uint32_t chunks_size() const { return chunks() * kChunkSize; }
+  std::size_t data_size() const { return chunks_offset() + chunks_size(); }
+};
+
+}  // namespace utracefs::agent

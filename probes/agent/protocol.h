@@ -1,0 +1,133 @@
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cstddef>
+#include <cstdint>
+
+/// What agents and clients say to the engine on its SOCK_SEQPACKET socket.
+///
+/// The caller sends one Hello and gets a Reply, after any number of Replies that say "wait".
+namespace utracefs::agent {
+
+/// Changes with this file, layout.h and the form of trampolines. It leads every message.
+inline constexpr std::uint32_t kProtocolVersion = 1;
+/// How long an agent waits without a sign of life from the engine.
+inline constexpr int kPatienceSeconds = 5;
+
+/// An engine's address, as text: NAME:TOKEN:UID:FILTERS.
+struct EngineAddress {
+  static constexpr std::size_t kPartSize = 32;
+
+  char name[kPartSize];  ///< Of an abstract socket.
+  char token[kPartSize];
+  std::uint32_t uid;
+  /// A process with more seccomp filters than this must not risk a call to socket().
+  std::uint32_t filters;
+
+  bool parse(const char* text) {
+    return take_part(text, name) && take_part(text, token) && take_number(text, uid, ':') &&
+           take_number(text, filters, '\0');
+  }
+
+  socklen_t fill(sockaddr_un& socket_address) const {
+    socket_address.sun_family = AF_UNIX;
+    socket_address.sun_path[0] = '\0';
+    for (std::size_t i = 0; i < kPartSize; ++i) socket_address.sun_path[i + 1] = name[i];
+    return offsetof(sockaddr_un, sun_path) + 1 + kPartSize;
+  }
+
+ private:
+  static bool take_part(const char*& text, char (&part)[kPartSize]) {
+    for (char& c : part) {
+      if (*text == '\0') return false;
+      c = *text++;
+    }
+    return *text++ == ':';
+  }
+
+  static bool take_number(const char*& text, std::uint32_t& number, char end) {
+    const char* const start = text;
+    for (number = 0; *text >= '0' && *text <= '9'; ++text) {
+      number = number * 10 + static_cast<std::uint32_t>(*text - '0');
+    }
+    return text != start && *text++ == end;
+  }
+};
+
+struct Hello {
+  enum class Kind : std::uint32_t {
+    kStart,   ///< From an agent, before the program's constructors.
+    kFork,    ///< From an agent, in a new child.
+    kAttach,  ///< From an injected agent, on the socket that came with kAdopt.
+    kFailed,  ///< From an agent that could not map what it was given.
+    kCheck,
+    kAdopt,  ///< With the socket on which the agent of `pid` will speak.
+    kArm,    ///< Follows kAdopt, once `pid` is no longer ptraced.
+    kDetach,
+  };
+
+  std::uint32_t version = kProtocolVersion;
+  Kind kind = Kind::kCheck;
+  char token[EngineAddress::kPartSize] = {};
+  std::int32_t pid = 0;  ///< Whom a client means; for kFork, the parent's thread.
+  std::uint32_t shrink = 0;
+  std::uint64_t info = 0;  ///< The address of the AgentInfo. /proc/self/mem comes along.
+};
+
+struct Reply {
+  static constexpr std::int32_t kWait = -1;
+  /// The descriptors that admit an agent.
+  enum : std::uint8_t { kControlFd, kDataFd, kLivenessFd, kFdCount };
+
+  std::uint32_t version = kProtocolVersion;
+  std::int32_t error = 0;
+  char message[248] = {};
+};
+
+/// What keeps handlers from running, when it is in the gate; any greater value lets them.
+inline constexpr std::uint32_t kGateWiped = 0;
+inline constexpr std::uint32_t kGateClosed = 2;
+
+/// Functions of libc and the loader at which the agent must act.
+enum class Hook : std::uint8_t {
+  kNone,
+  kLoaderState,
+  kLoaderCall,
+  kPrctl,
+  kSyscall,
+  kMprotect,
+  kVfork,
+};
+/// A hook's trampoline passes its kind above the site's index.
+inline constexpr int kHookShift = 24;
+
+/// What the engine reads from an agent's private memory. It outlasts forks and engines.
+struct AgentInfo {
+  static constexpr std::uint32_t kMaxArenas = 32;
+  static constexpr std::uint64_t kArenaSize = std::uint64_t{32} << 20;
+  static constexpr std::uint32_t kMaxIfuncs = 2048;
+
+  struct Arena {
+    std::uint64_t address;
+    std::uint64_t size;
+  };
+  struct Ifunc {
+    std::uint64_t resolver;
+    std::uint64_t choice;
+  };
+
+  std::uint64_t gate;
+  std::uint64_t entry;
+  std::uint64_t hook_entry;
+  std::uint64_t loader_debug;  ///< The loader's `struct r_debug`.
+  std::uint64_t ifuncs;        ///< An array of Ifunc.
+  std::uint32_t ifunc_count;
+  std::uint32_t arena_count;
+  std::uint32_t detached;  ///< Set by the engine, so that children stay away.
+  char run_name[68];       ///< The base name that the program was run by.
+  Arena arenas[kMaxArenas];  ///< Executable memory near the modules, for trampolines.
+};
+
+}  // namespace utracefs::agent

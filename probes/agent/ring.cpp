@@ -1,0 +1,62 @@
+#include "probes/agent/ring.h"
+
+namespace utracefs::agent {
+namespace {
+
+constexpr std::uint32_t kNoChunk = ~0U;
+/// A ring longer than this keeps to the first half of the chunks, to leave some for the others.
+constexpr std::uint32_t kModestChunks = 18;
+
+/// Takes the lowest free chunk, which is the likeliest to be committed and cached.
+std::uint32_t take_chunk(std::uint32_t limit) {
+  for (std::uint32_t word = 0; word * 64 < limit; ++word) {
+    std::atomic<std::uint64_t>& in_use = process.data->chunks_in_use[word];
+    std::uint64_t bits = in_use.load(std::memory_order_relaxed);
+    while (~bits != 0) {
+      const auto bit = static_cast<std::uint32_t>(__builtin_ctzll(~bits));
+      if (word * 64 + bit >= limit) return kNoChunk;
+      // Pairs with the release in RingReader::free_chunk.
+      if (in_use.compare_exchange_weak(bits, bits | std::uint64_t{1} << bit)) {
+        return word * 64 + bit;
+      }
+    }
+  }
+  return kNoChunk;
+}
+
+}  // namespace
+
+bool start_ring(ThreadSlot& slot) {
+  if (slot.first_chunk.load(std::memory_order_relaxed) != 0) return true;
+  const std::uint32_t chunk = take_chunk(process.geometry.chunks());
+  if (chunk == kNoChunk) return false;
+  slot.chunks_taken = 1;
+  slot.cursor = chunk * kChunkSize;
+  slot.head.store(slot.cursor, std::memory_order_relaxed);
+  slot.first_chunk.store(chunk + 1, std::memory_order_release);  // pairs with RingReader::begin
+  return true;
+}
+
+RecordHeader* extend_ring(ThreadSlot& slot) {
+  if (!process.engine_lives()) {
+    gate.close();
+    return nullptr;
+  }
+  const std::uint32_t held = slot.chunks_taken - slot.chunks_freed.load(std::memory_order_relaxed);
+  if (held >= kMaxChunksPerThread) return nullptr;
+  const std::uint32_t chunk = take_chunk(process.geometry.chunks() / (held < kModestChunks ? 1 : 2));
+  if (chunk == kNoChunk) return nullptr;
+  ++slot.chunks_taken;
+
+  const std::uint32_t cursor = slot.cursor & process.chunk_mask;
+  const std::uint32_t start = chunk * kChunkSize;
+  if (cursor % kChunkSize <= kChunkSize - sizeof(RecordHeader)) {
+    *reinterpret_cast<RecordHeader*>(process.chunks + cursor) = {RecordHeader::kLink,
+                                                                 sizeof(RecordHeader), 0, start};
+  }
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  slot.cursor = start;
+  return reinterpret_cast<RecordHeader*>(process.chunks + start);
+}
+
+}  // namespace utracefs::agent

@@ -1,0 +1,159 @@
+#include "probes/agent/survey.h"
+
+#include <sys/mman.h>
+
+namespace utracefs::agent {
+namespace {
+
+constexpr std::uint64_t kLowMemoryEnd = std::uint64_t{1} << 31;
+/// A jump reaches 2 GiB. The rest is left for the module's own size.
+constexpr std::uint64_t kArenaDistance = 0x60000000;
+constexpr std::uint32_t kMaxSurveyed = 4096;
+
+AgentInfo::Ifunc ifunc_table[AgentInfo::kMaxIfuncs];
+const void* surveyed_modules[kMaxSurveyed];
+std::uint32_t surveyed_count;
+
+template <typename Visit>
+void for_each_namespace(Visit visit) {
+  const auto* space = reinterpret_cast<const r_debug_extended*>(info.loader_debug);
+  for (; space != nullptr; space = space->base.r_version >= 2 ? space->r_next : nullptr) {
+    visit(space->base);
+  }
+}
+
+template <typename Visit>
+void for_each_module(Visit visit) {
+  for_each_namespace([&](const r_debug& space) {
+    for (const link_map* module = space.r_map; module != nullptr; module = module->l_next) {
+      if (module->l_ld != nullptr) visit(*module);
+    }
+  });
+}
+
+std::uint64_t dynamic_value(const link_map& module, std::int64_t tag) {
+  for (const ElfW(Dyn)* entry = module.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+/// The loader adds the bias to these entries unless the dynamic section is read-only.
+template <typename T>
+const T* dynamic_table(const link_map& module, std::int64_t tag) {
+  const std::uint64_t value = dynamic_value(module, tag);
+  return reinterpret_cast<const T*>(value != 0 && value < module.l_addr ? value + module.l_addr
+                                                                        : value);
+}
+
+std::uint32_t count_symbols(const link_map& module) {
+  if (const auto* hash = dynamic_table<std::uint32_t>(module, DT_HASH)) return hash[1];
+  const auto* hash = dynamic_table<std::uint32_t>(module, DT_GNU_HASH);
+  if (hash == nullptr) return 0;
+  const std::uint32_t* const buckets = hash + 4 + std::size_t{2} * hash[2];
+  std::uint32_t last = 0;
+  for (std::uint32_t i = 0; i < hash[0]; ++i) last = buckets[i] > last ? buckets[i] : last;
+  if (last == 0 || last < hash[1]) return 0;
+  while (buckets[hash[0] + last - hash[1]] % 2 == 0) ++last;
+  return last + 1;
+}
+
+/// The resolver is ordinary code, which expects an aligned stack.
+[[gnu::force_align_arg_pointer, gnu::noinline]] void note_ifunc(std::uint64_t resolver) {
+  std::uint32_t index = 0;
+  while (index < info.ifunc_count && ifunc_table[index].resolver != resolver) ++index;
+  if (index == AgentInfo::kMaxIfuncs) return;
+  ifunc_table[index] = {resolver, reinterpret_cast<std::uint64_t (*)()>(resolver)()};
+  if (index == info.ifunc_count) ++info.ifunc_count;
+}
+
+bool is_near(std::uint64_t arena, std::uint64_t anchor) {
+  if (arena < kLowMemoryEnd && anchor < kLowMemoryEnd) return true;
+  return (arena < anchor ? anchor - arena : arena - anchor) < kArenaDistance;
+}
+
+bool try_arena(std::uint64_t at, std::uint64_t size, std::uint64_t anchor) {
+  const int flags =
+      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at != 0 ? MAP_FIXED_NOREPLACE : 0);
+  const long arena = system_call(SYS_mmap, at, size, PROT_READ | PROT_EXEC, flags, -1, 0);
+  if (failed(arena)) return false;
+  if (!is_near(static_cast<std::uint64_t>(arena), anchor)) {
+    system_call(SYS_munmap, arena, size);
+    return false;
+  }
+  info.arenas[info.arena_count] = {static_cast<std::uint64_t>(arena), size};
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  ++info.arena_count;
+  return true;
+}
+
+/// The heap grows up from the executable, so an arena goes below it, or as far above as it can.
+void reserve_arena_near(std::uint64_t anchor) {
+  for (std::uint32_t i = 0; i < info.arena_count; ++i) {
+    if (is_near(info.arenas[i].address, anchor)) return;
+  }
+  const std::uint64_t size = AgentInfo::kArenaSize >> process.geometry.shrink;
+  if (info.arena_count == AgentInfo::kMaxArenas || try_arena(0, size, anchor)) return;
+  constexpr std::uint64_t kStep = AgentInfo::kArenaSize;
+  const std::uint64_t top = anchor < kLowMemoryEnd ? kLowMemoryEnd - kStep : anchor / kStep * kStep;
+  for (std::uint64_t distance = kStep; distance < kArenaDistance; distance += kStep) {
+    if (try_arena(top - distance, size, anchor)) return;
+  }
+  for (std::uint64_t distance = kArenaDistance - kStep; distance != 0; distance -= kStep) {
+    if (try_arena(top + distance, size, anchor)) return;
+  }
+}
+
+}  // namespace
+
+const r_debug* find_loader_debug() {
+  const std::uint64_t own = dynamic_value(*_r_debug.r_map, DT_DEBUG);
+  return own != 0 ? reinterpret_cast<const r_debug*>(own) : &_r_debug;
+}
+
+bool loader_is(int state) {
+  bool found = false;
+  for_each_namespace([&](const r_debug& space) { found |= space.r_state == state; });
+  return found;
+}
+
+void reserve_arenas() {
+  for_each_module([](const link_map& module) {
+    // The vDSO has no file, and takes no probes.
+    const char* name = module.l_name;
+    while (*name != '\0' && *name != '/') ++name;
+    if (*name == '/' || name == module.l_name) {
+      reserve_arena_near(reinterpret_cast<std::uint64_t>(module.l_ld));
+    }
+  });
+}
+
+void resolve_ifuncs() {
+  info.ifuncs = reinterpret_cast<std::uint64_t>(ifunc_table);
+  for_each_module([](const link_map& module) {
+    for (std::uint32_t i = 0; i < surveyed_count; ++i) {
+      if (surveyed_modules[i] == module.l_ld) return;
+    }
+    if (surveyed_count == kMaxSurveyed) return;
+    surveyed_modules[surveyed_count++] = module.l_ld;
+    const auto* symbols = dynamic_table<ElfW(Sym)>(module, DT_SYMTAB);
+    const std::uint32_t count = symbols != nullptr ? count_symbols(module) : 0;
+    for (std::uint32_t i = 0; i < count; ++i) {
+      if (ELF64_ST_TYPE(symbols[i].st_info) == STT_GNU_IFUNC && symbols[i].st_shndx != SHN_UNDEF) {
+        note_ifunc(module.l_addr + symbols[i].st_value);
+      }
+    }
+  });
+}
+
+void forget_unloaded_modules() {
+  std::uint32_t kept = 0;
+  for (std::uint32_t i = 0; i < surveyed_count; ++i) {
+    bool loaded = false;
+    for_each_module([&](const link_map& module) { loaded |= module.l_ld == surveyed_modules[i]; });
+    if (loaded) surveyed_modules[kept++] = surveyed_modules[i];
+  }
+  surveyed_count = kept;
+}
+
+}  // namespace utracefs::agent

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <link.h>
+
+#include "probes/agent/process.h"
+
+#pragma GCC visibility push(hidden)
+
+/// Learns for the engine what only code in the process can: it fills in the AgentInfo. The caller
+/// keeps the loader's lists from changing.
+namespace utracefs::agent {
+
+/// The loader's own record, and not a copy that a relocation has made of it.
+const r_debug* find_loader_debug();
+
+/// Whether any of the loader's namespaces is in that state.
+bool loader_is(int state);
+
+/// Makes sure that there is an arena near each module, where address space allows.
+void reserve_arenas();
+
+/// Asks the IFUNC resolvers of modules not seen before for their choices. Every module must be
+/// relocated.
+void resolve_ifuncs();
+
+/// Forgets unloaded modules, since others may take their addresses.
+void forget_unloaded_modules();
+
+}  // namespace utracefs::agent
+
+#pragma GCC visibility pop

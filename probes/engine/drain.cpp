@@ -1,0 +1,133 @@
+#include "probes/engine/drain.h"
+
+#include <pthread.h>
+#include <sys/sysinfo.h>
+
+#include <csignal>
+
+namespace utracefs::probes {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kBusyPeriod = 1ms;
+constexpr auto kIdlePeriod = 5ms;
+/// A loader that has waited for us once is likely to again, so it gets quicker answers for a while.
+constexpr auto kLoaderPeriod = 100us;
+constexpr auto kLoaderSpell = 10ms;
+constexpr auto kTidyPeriod = 100ms;
+
+}  // namespace
+
+std::uint32_t cpu_count() {
+  static const auto count = static_cast<std::uint32_t>(std::max(get_nprocs_conf(), 1));
+  return count;
+}
+
+Result<SharedRegion> Drain::create_liveness() {
+  auto region = SharedRegion::create("utracefs-liveness", 4096, SharedRegion::Access::kOthersRead);
+  if (!region) return region;
+  // The kernel clears the owner of a robust mutex when that thread dies, even by SIGKILL.
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  const int error =
+      pthread_mutex_init(reinterpret_cast<pthread_mutex_t*>(region->bytes()), &attributes);
+  if (error != 0) return os_error("robust mutex", error);
+  return region;
+}
+
+Drain::Drain(HitConsumer& consumer, SharedRegion liveness, Attention attention)
+    : consumer_(consumer),
+      liveness_(std::move(liveness)),
+      attention_(std::move(attention)),
+      merger_(consumer),
+      thread_([this] { run(); }) {
+  std::unique_lock lock(state_mutex_);
+  state_changed_.wait(lock, [this] { return alive_; });
+}
+
+Drain::~Drain() {
+  {
+    const std::scoped_lock lock(state_mutex_);
+    stopping_ = true;
+  }
+  state_changed_.notify_all();
+  thread_.join();
+}
+
+void Drain::add(std::shared_ptr<Feed> feed) {
+  const std::scoped_lock lock(pass_mutex_);
+  feeds_.push_back(std::move(feed));
+}
+
+void Drain::remove(const std::shared_ptr<Feed>& feed) {
+  const std::scoped_lock lock(pass_mutex_);
+  pass(false);
+  std::erase(feeds_, feed);
+}
+
+void Drain::set_active(bool active) {
+  const std::scoped_lock lock(state_mutex_);
+  if (std::exchange(active_, active) != active && active) state_changed_.notify_all();
+}
+
+void Drain::flush() {
+  const std::scoped_lock lock(pass_mutex_);
+  pass(false);
+}
+
+void Drain::tidy() {
+  const std::scoped_lock lock(pass_mutex_);
+  pass(true);
+}
+
+Drain::Outcome Drain::pass(bool tidy) {
+  const rcu::ReadSection section;
+  Outcome outcome{merger_.run(feeds_)};
+  for (const auto& feed : feeds_) {
+    if (tidy) feed->tidy(consumer_);
+    if (!feed->needs_attention()) continue;
+    outcome.loader_moved = true;
+    attention_(feed->pid());
+  }
+  return outcome;
+}
+
+void Drain::run() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  pthread_setname_np(pthread_self(), "utracefs-drain");
+  auto* const liveness = reinterpret_cast<pthread_mutex_t*>(liveness_.bytes());
+  pthread_mutex_lock(liveness);
+
+  std::unique_lock state(state_mutex_);
+  alive_ = true;
+  state_changed_.notify_all();
+  std::chrono::steady_clock::time_point next_tidy;
+  std::chrono::steady_clock::time_point hurry_until;
+  for (;;) {
+    state_changed_.wait(state, [this] { return active_ || stopping_; });
+    if (stopping_) break;
+    state.unlock();
+    const auto now = std::chrono::steady_clock::now();
+    const bool tidy = now >= next_tidy;
+    if (tidy) next_tidy = now + kTidyPeriod;
+    const Outcome outcome = [&] {
+      const std::scoped_lock lock(pass_mutex_);
+      return pass(tidy);
+    }();
+    if (outcome.loader_moved) hurry_until = now + kLoaderSpell;
+    // Even a drain that is behind pauses, so that the strand gets its turn at the lock.
+    const auto soonest = std::chrono::steady_clock::now() + kLoaderPeriod;
+    const auto due = now < hurry_until ? now : now + (outcome.hits ? kBusyPeriod : kIdlePeriod);
+    state.lock();
+    state_changed_.wait_until(state, std::max(soonest, due), [this] { return stopping_; });
+  }
+  state.unlock();
+  pthread_mutex_unlock(liveness);
+}
+
+}  // namespace utracefs::probes

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+/// Single instructions, for code that may call nothing.
+namespace utracefs::machine {
+
+template <typename T>
+long as_word(T value) {
+  if constexpr (std::is_null_pointer_v<T>) {
+    return 0;
+  } else if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<long>(value);
+  } else {
+    return static_cast<long>(value);
+  }
+}
+
+/// The result, or minus an errno. It leaves `errno` alone.
+template <typename... Args>
+long system_call(long number, Args... args) {
+  const long words[6] = {as_word(args)...};
+  register long r10 asm("r10") = words[3];
+  register long r8 asm("r8") = words[4];
+  register long r9 asm("r9") = words[5];
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(words[0]), "S"(words[1]), "d"(words[2]), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return number;
+}
+
+inline std::uint64_t read_tsc() { return __builtin_ia32_rdtsc(); }
+
+/// Waits for earlier instructions first, and holds back later ones.
+inline std::uint64_t read_tsc_in_order() {
+  asm volatile("lfence" ::: "memory");
+  const std::uint64_t tsc = read_tsc();
+  asm volatile("lfence" ::: "memory");
+  return tsc;
+}
+
+/// Linux keeps the CPU's number in the limit of a segment.
+inline std::uint32_t cpu_from_segment() {
+  std::uint32_t limit = 0;
+  asm volatile("lsl %1, %0" : "+r"(limit) : "r"(15 * 8 + 3) : "cc");
+  return limit & 0xfff;
+}
+
+/// The address of glibc's `struct pthread` for this thread.
+inline std::uint64_t thread_block() {
+  std::uint64_t block = 0;
+  asm("mov %%fs:0, %0" : "=r"(block));
+  return block;
+}
+inline constexpr std::size_t kThreadBlockTid = 0x2d0;
+/// Where in it the base and the size of the thread's stack are, in one release or another.
+inline constexpr std::size_t kThreadBlockStackFirst = 0x620;
+inline constexpr std::size_t kThreadBlockStackLast = 0x700;
+
+/// Adds 1 in one instruction, which a signal cannot split. It is no barrier for other CPUs.
+inline void increment(std::atomic<std::uint64_t>& counter) {
+  asm volatile("incq %0" : "+m"(counter) : : "cc", "memory");
+}
+
+inline void copy_bytes(void* to, const void* from, std::size_t size) {
+  asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+inline void fill_bytes(void* to, int value, std::size_t size) {
+  asm volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(value) : "memory");
+}
+
+}  // namespace utracefs::machine
