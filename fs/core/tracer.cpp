@@ -88,10 +88,8 @@ void Tracer::remove(std::span<Definition* const> definitions, Done done) {
     const Lock lock(*this);
     for (Definition* definition : definitions) {
       const Event& event = definition->event();
-      if (event.definitions().size() == 1) {
-        if (event.busy()) break;
-        forget_traces_of(event);
-      }
+      if (event.busy()) break;
+      if (event.definitions().size() == 1) forget_traces_of(event);
       removed.push_back(registry_.remove(*definition));
     }
   }

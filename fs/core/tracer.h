@@ -77,8 +77,8 @@ class Tracer {
   /// `utracefs/async`.
   bool& async() { return arming_.async; }
 
-  /// Removes the definitions in order, up to the first that is the last of a busy event: that is
-  /// EBUSY. Calls the engine.
+  /// Removes the definitions in order, up to the first whose event is busy: that is EBUSY. Calls
+  /// the engine.
   void remove(std::span<Definition* const> definitions, Done done);
   /// Removes all that `owner` has of one kind, or of all kinds, or none if one is busy. Calls the
   /// engine.

@@ -14,8 +14,8 @@ enum class Builtin : std::uint8_t { kKernelStack = 4, kPrint = 5, kUserStack = 1
 
 /// Deeper frames are left out of a stack's record.
 inline constexpr std::size_t kMaxStackFrames = 256;
-/// What a marker's record has besides its text: two headers, a newline and a NUL.
-inline constexpr std::size_t kMarkerOverhead = 18;
+/// The most text that a marker takes at once. Its record then fills the smallest page.
+inline constexpr std::size_t kMaxMarkerSize = 4054;
 
 void add_builtin_events(Registry& registry);
 

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "fs/event/event_kind.h"
 #include "fs/event/format.h"
 #include "probes/probe.h"
 
@@ -23,13 +24,7 @@ class SymbolPrinter;
 /// A kind of record: its name, its layout and how it prints.
 class Event : public std::enable_shared_from_this<Event> {
  public:
-  enum class Kind : std::uint8_t {
-    kBuiltin,  ///< In the group `ftrace`. Always on, and in no list of events.
-    kKprobe,
-    kUprobe,
-    kFprobe,
-    kSynthetic,
-  };
+  using Kind = EventKind;
 
   /// Events by name and then group.
   using Index = std::map<std::pair<std::string_view, std::string_view>, Event*>;

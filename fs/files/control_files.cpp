@@ -21,7 +21,6 @@ class TracingOnFile final : public NumberFile {
   void set(std::uint64_t number, Done done) override {
     const Tracer::Lock lock(instance_.tracer());
     instance_.set_tracing_on(number != 0);
-    instance_.tracer().wake_readers();
     done({});
   }
 

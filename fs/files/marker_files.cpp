@@ -49,10 +49,10 @@ class MarkerHandle final : public Handle {
   Result<std::size_t> mark(std::string_view bytes) {
     Tracer& tracer = instance_.tracer();
     const Tracer::Lock lock(tracer);
-    const std::size_t room = instance_.buffer()[writer_.cpu].largest_record() - kMarkerOverhead;
     const bool is_text = event_ == Builtin::kPrint;
-    if (is_text) bytes = bytes.substr(0, room);
-    const bool fits = is_text || (bytes.size() >= sizeof(std::uint32_t) && bytes.size() <= room);
+    if (is_text) bytes = bytes.substr(0, kMaxMarkerSize);
+    const bool fits =
+        is_text || (bytes.size() >= sizeof(std::uint32_t) && bytes.size() <= kMaxMarkerSize);
     if (!instance_.options().markers || !fits) return Error{};
     if (!instance_.is_recording(writer_.cpu)) return Error{EBADF, {}};
 

@@ -35,8 +35,6 @@ class PipeHandle : public Handle {
   virtual bool has_records() = 0;
   /// Consumes records until `out` has enough for the request, or there are no more.
   virtual void fill(const ReadRequest& request, std::string& out) = 0;
-  /// Whether a read that finds nothing, when an earlier one found something, is the end.
-  virtual bool has_ended() const { return false; }
 
  private:
   bool is_readable_or_waits() {
@@ -51,9 +49,7 @@ class PipeHandle : public Handle {
     const Tracer::Lock lock(instance_.tracer());
     fill(request, unsent_);
     if (unsent_.size() >= (request.for_splice ? request.size : 1)) return true;
-    if (!request.may_block) return false;
-    if (has_sent_ && has_ended()) return true;
-    instance_.tracer().wait_for_records(wake_);
+    if (request.may_block) instance_.tracer().wait_for_records(wake_);
     return false;
   }
 
@@ -64,7 +60,6 @@ class PipeHandle : public Handle {
         const std::size_t size = std::min(request.size, unsent_.size());
         request.reply({unsent_.data(), size});
         unsent_.erase(0, size);
-        has_sent_ = true;
       } else if (request.may_block) {
         fail_those_in_a_hurry();
         return;
@@ -90,7 +85,6 @@ class PipeHandle : public Handle {
   std::deque<std::unique_ptr<ReadRequest>> parked_;
   std::function<void()> poller_;
   std::string unsent_;
-  bool has_sent_ = false;
   std::shared_ptr<Tracer::Wake> wake_ = std::make_shared<Tracer::Wake>([this] { on_wake(); });
 };
 
@@ -103,7 +97,6 @@ class TextPipeHandle final : public PipeHandle {
 
  protected:
   bool has_records() override { return instance().buffer().oldest(cpu_).has_value(); }
-  bool has_ended() const override { return !instance().tracing_on(); }
 
   void fill(const ReadRequest& request, std::string& out) override {
     TraceBuffer& buffer = instance().buffer();

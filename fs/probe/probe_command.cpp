@@ -17,9 +17,9 @@ constexpr std::array<std::string_view, 8> kReservedArgumentNames = {
     "common_type", "common_flags", "common_preempt_count", "common_pid",
     "common_tgid", "__probe_ip",   "__probe_ret_ip",       "__probe_func"};
 
-std::string_view default_group(Event::Kind kind) {
-  if (kind == Event::Kind::kUprobe) return "uprobes";
-  return kind == Event::Kind::kFprobe ? "fprobes" : "kprobes";
+std::string_view default_group(EventKind kind) {
+  if (kind == EventKind::kUprobe) return "uprobes";
+  return kind == EventKind::kFprobe ? "fprobes" : "kprobes";
 }
 
 bool is_group_name(std::string_view name) {
@@ -33,8 +33,7 @@ Error misplaced_max_active(const CommandLine& line) {
 
 Result<void> parse_max_active(const CommandLine& line, ProbeCommand& command) {
   const std::string_view digits = cut(line.word(0), ":").head.substr(1);
-  if (command.kind == Event::Kind::kUprobe || digits.empty() || !is_digit(digits.front()))
-    return {};
+  if (command.kind == EventKind::kUprobe || digits.empty() || !is_digit(digits.front())) return {};
   if (line.word(0).front() == 'p') return misplaced_max_active(line);
   const std::uint64_t count = parse_unsigned(digits).value_or(0);
   if (count == 0 || count > UINT32_MAX) return line.error(digits, "Invalid maxactive number");
@@ -89,9 +88,9 @@ Result<std::string> parse_argument_name(const CommandLine& line, std::string_vie
 
 Result<void> parse_probe_arguments(const CommandLine& line, ProbeCommand& command) {
   if (line.size() - kFirstArgumentWord > probes::kMaxArgs) return Error{E2BIG, {}};
-  const ArgumentContext context = {.in_file = command.kind == Event::Kind::kUprobe,
+  const ArgumentContext context = {.in_file = command.kind == EventKind::kUprobe,
                                    .on_return = command.on_return,
-                                   .has_registers = command.kind != Event::Kind::kFprobe};
+                                   .has_registers = command.kind != EventKind::kFprobe};
   std::size_t size = 0;
   command.arguments.reserve(line.size() - kFirstArgumentWord);
   for (const std::string_view word : line.words_from(kFirstArgumentWord)) {
@@ -128,12 +127,12 @@ Result<void> settle_fprobe(const CommandLine& line, ProbeCommand& command) {
 
 }  // namespace
 
-std::optional<Event::Kind> probe_kind(const CommandLine& line) {
+std::optional<EventKind> probe_kind(const CommandLine& line) {
   if (line.size() < kFirstArgumentWord) return std::nullopt;
   const char letter = line.word(0).front();
-  if (letter == 'f') return Event::Kind::kFprobe;
+  if (letter == 'f') return EventKind::kFprobe;
   if (letter != 'p' && letter != 'r') return std::nullopt;
-  return names_a_file(line.word(1)) ? Event::Kind::kUprobe : Event::Kind::kKprobe;
+  return names_a_file(line.word(1)) ? EventKind::kUprobe : EventKind::kKprobe;
 }
 
 Result<ProbeCommand> parse_probe_command(const CommandLine& line) {
@@ -146,7 +145,7 @@ Result<ProbeCommand> parse_probe_command(const CommandLine& line) {
   UTRACEFS_TRY(place);
   command.place = std::move(place->place);
   command.on_return = place->on_return || line.word(0).front() == 'r';
-  if (command.kind == Event::Kind::kFprobe) UTRACEFS_TRY(settle_fprobe(line, command));
+  if (command.kind == EventKind::kFprobe) UTRACEFS_TRY(settle_fprobe(line, command));
   UTRACEFS_TRY(parse_event_name(line, command));
   if (command.event.empty() && command.place.kind != Place::Kind::kPattern) {
     command.event = default_event_name(command);
@@ -156,12 +155,12 @@ Result<ProbeCommand> parse_probe_command(const CommandLine& line) {
 }
 
 std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown_max_active) {
-  const bool is_fprobe = command.kind == Event::Kind::kFprobe;
+  const bool is_fprobe = command.kind == EventKind::kFprobe;
   std::string text = command.on_return ? "r" : "p";
   if (is_fprobe) text = "f";
   if (command.max_active != 0) {
     text += std::to_string(command.max_active);
-  } else if (command.kind == Event::Kind::kKprobe && command.on_return && shown_max_active != 0) {
+  } else if (command.kind == EventKind::kKprobe && command.on_return && shown_max_active != 0) {
     text += std::to_string(shown_max_active);
   }
   text += fmt::format(":{}/{} {}", command.group, command.event, command.place.text());
@@ -181,7 +180,7 @@ std::string default_event_name(const ProbeCommand& command) {
     name = fmt::format("p_{}_0x{:x}", cut(base_name(place.name), ".-_").head, place.offset);
   } else if (place.kind == Place::Kind::kAddress) {
     name = fmt::format("{}_0x{:016x}", letter, place.offset);
-  } else if (command.kind == Event::Kind::kFprobe) {
+  } else if (command.kind == EventKind::kFprobe) {
     name = fmt::format("{}{}__{}", is_digit(symbol.front()) ? "_" : "", symbol,
                        command.on_return ? "exit" : "entry");
   } else {

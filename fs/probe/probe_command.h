@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fs/event/event.h"
+#include "fs/event/event_kind.h"
 #include "fs/probe/argument.h"
 #include "fs/probe/command_line.h"
 #include "fs/probe/place.h"
@@ -17,7 +17,7 @@ inline constexpr std::size_t kMaxNameLength = 63;
 
 /// A line of `kprobe_events`, `uprobe_events` or `dynamic_events` that defines a probe.
 struct ProbeCommand {
-  Event::Kind kind = Event::Kind::kKprobe;
+  EventKind kind = EventKind::kKprobe;
   bool on_return = false;
   std::uint32_t max_active = 0;  ///< 0 if it was not given.
   std::string group;
@@ -29,7 +29,7 @@ struct ProbeCommand {
 };
 
 /// Which kind of probe the line is meant to define, if any.
-std::optional<Event::Kind> probe_kind(const CommandLine& line);
+std::optional<EventKind> probe_kind(const CommandLine& line);
 
 /// Checks all that can be checked without a target. An error with no message is not for the log.
 Result<ProbeCommand> parse_probe_command(const CommandLine& line);
