@@ -1,5 +1,6 @@
 #include "fs/hist/hist_command.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -72,7 +73,10 @@ Result<ActionCommand> parse_action(ActionCommand::Handler handler, std::string_v
 
 Result<void> read_assignments(std::string_view text, HistCommand& command,
                               const HistErrors& errors) {
-  for (const std::string_view assignment : split(text, ',')) {
+  std::vector<std::string_view> assignments = split(text, ',');
+  // Linux counts too many in several lists as an error, but does not read on in a single one.
+  assignments.resize(std::min(assignments.size(), kMaxHistVariables));
+  for (const std::string_view assignment : assignments) {
     const auto [name, expression] = cut(assignment, "=");
     if (!expression) return errors.at(name, "Malformed assignment");
     if (command.assignments.size() == kMaxHistVariables) {
