@@ -25,7 +25,8 @@ constexpr std::uint64_t signal_bit(int signal) { return 1ULL << (signal - 1); }
 constexpr int kSetXidSignal = 33;
 constexpr std::uint64_t kDetourSignalMask =
     ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) |
-      signal_bit(SIGTRAP) | signal_bit(SIGSYS) | signal_bit(kSetXidSignal));
+      signal_bit(SIGTRAP) | signal_bit(SIGSYS) | signal_bit(kSetXidSignal) | signal_bit(SIGKILL) |
+      signal_bit(SIGSTOP));
 
 constexpr NamedCall kDetourCalls[] = {
     {SYS_mmap, "mmap"}, {SYS_rt_sigprocmask, "rt_sigprocmask"}, {SYS_rt_sigreturn, "rt_sigreturn"}};
@@ -59,7 +60,7 @@ Result<RemoteAddress> find_in_libc(const std::vector<MapEntry>& map, const Remot
 
 }  // namespace
 
-std::uint64_t stack_room(const std::vector<MapEntry>& map, const ThreadState& state) {
+std::uint64_t stack_room(pid_t tid, const std::vector<MapEntry>& map, const ThreadState& state) {
   const MapEntry* stack = find_entry(map, state.sp());
   if (stack == nullptr || !stack->writable) return 0;
   const std::uint64_t mapped = state.sp() - stack->range.begin;
@@ -68,14 +69,16 @@ std::uint64_t stack_room(const std::vector<MapEntry>& map, const ThreadState& st
   // Without a guard page, this may be a coroutine's stack in the middle of other data.
   const MapEntry* below = find_entry(map, stack->range.begin - 1);
   const bool guarded = below != nullptr && !below->readable;
-  // glibc keeps a thread's descriptor just above its stack. malloc's arenas have no such mark, but
-  // are aligned, and may follow the unused part of another.
-  constexpr std::uint64_t kLargestThreadStack = 64 << 20;
+  // malloc's arenas are aligned, and may follow the unused part of another.
   constexpr std::uint64_t kArenaAlignment = 64 << 20;
-  const bool is_threads_own = stack->range.contains(state.thread_pointer()) &&
-                              state.thread_pointer() - state.sp() < kLargestThreadStack;
-  const bool is_arena = stack->range.begin.value % kArenaAlignment == 0;
-  return is_threads_own || (guarded && !is_arena) ? mapped : 0;
+  if (guarded && stack->range.begin.value % kArenaAlignment != 0) return mapped;
+  // glibc keeps the descriptor of each thread but the first just above its stack.
+  constexpr std::uint64_t kLargestThreadStack = 8 << 20;
+  const bool is_threads_own =
+      stack->range.contains(state.thread_pointer()) &&
+      state.thread_pointer() - state.sp() < kLargestThreadStack &&
+      static_cast<pid_t>(numeric_field(read_task_file(tid, "status"), "Tgid")) != tid;
+  return is_threads_own ? mapped : 0;
 }
 
 BorrowedThread::~BorrowedThread() {
@@ -93,7 +96,7 @@ Result<void> BorrowedThread::borrow() {
   original_ = *state;
   const std::vector<MapEntry> map = read_memory_map(tid());
   top_ = original_.sp() - ThreadState::kRedZone;
-  floor_ = original_.sp() - stack_room(map, original_);
+  floor_ = original_.sp() - stack_room(tid(), map, original_);
   UTRACEFS_TRY(push_frame());
 
   const std::optional<RemoteAddress> earlier = find_detour_code(map, memory_);
@@ -131,6 +134,9 @@ Result<void> BorrowedThread::push_frame() {
   }
   const auto mask = tracee_.signal_mask();
   UTRACEFS_TRY(mask);
+  if (*mask == kDetourSignalMask) {
+    return Error{EBUSY, "the process is still busy with an earlier attach", Cause::kTryAgain};
+  }
   auto vectors = VectorState::read(tid());
   UTRACEFS_TRY(vectors);
   vectors_ = *std::move(vectors);

@@ -112,8 +112,10 @@ Result<void> Injection::try_thread(pid_t tid) {
   const Error stopped{EBUSY, "the process is stopped; continue it first (kill -CONT)"};
   if (status_field(read_task_file(tid, "status"), "State").starts_with('T')) return stopped;
   if (!glibc_) {
-    const auto glibc = find_glibc(tid, read_memory_map(tid), memory_);
+    const std::vector<MapEntry> map = read_memory_map(tid);
+    const auto glibc = find_glibc(tid, map, memory_);
     UTRACEFS_TRY(glibc);
+    moment_.prepare(tid, map);
     glibc_ = *glibc;
   }
   SleepTime slept;
@@ -145,7 +147,7 @@ Result<void> Injection::use_stopped_thread(Tracee& tracee, const Glibc& glibc) {
   UTRACEFS_TRY(state);
   UTRACEFS_TRY(memory_.load<std::uint8_t>(glibc.dlopen));  // Fails after an exec.
   const std::vector<MapEntry> map = read_memory_map(tid);
-  if (stack_room(map, *state) < kRoomForDetourFrame) {
+  if (stack_room(tid, map, *state) < kRoomForDetourFrame) {
     return not_now("no thread of the process runs on a stack with room to spare");
   }
   const bool is_safe = tracee.state() == Tracee::State::kInterrupted &&

@@ -7,7 +7,6 @@
 #include <array>
 #include <cstring>
 
-#include "probes/base/text.h"
 #include "probes/ptrace/loaded_module.h"
 #include "probes/ptrace/task.h"
 
@@ -78,9 +77,6 @@ Result<Glibc> find_glibc(pid_t tid, const std::vector<MapEntry>& map, const Remo
 
 std::optional<RemoteAddress> find_agent(const std::vector<MapEntry>& map,
                                         const RemoteMemory& memory) {
-  const auto is_agent = [](const MapEntry* entry) {
-    return base_name(entry->path).find("utracefs-agent") != std::string_view::npos;
-  };
   return find_export(map, memory, is_agent, "utracefs_agent_attach");
 }
 

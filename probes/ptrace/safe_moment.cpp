@@ -36,6 +36,14 @@ std::shared_ptr<const Image> open_mapped_image(pid_t tid, const MapEntry& entry)
   return nullptr;
 }
 
+/// A probe's code hides the function that it interrupted, which may be the loader's.
+bool may_be_in_a_probe(const std::vector<MapEntry>& map, RemoteAddress ip) {
+  const MapEntry* entry = find_entry(map, ip);
+  if (entry == nullptr || is_agent(entry)) return true;
+  const bool may_be_arena = entry->path.empty() && !entry->writable && entry->range.size() > 4096;
+  return may_be_arena && std::ranges::any_of(map, [](const MapEntry& m) { return is_agent(&m); });
+}
+
 }  // namespace
 
 bool is_ordinary_wait(const SystemCall& call) {
@@ -114,13 +122,21 @@ bool SafeMoment::is_signal_return(RemoteAddress address) const {
   return bytes && *bytes == DetourCode::kReturnFromSignal;
 }
 
+void SafeMoment::prepare(pid_t tid, const std::vector<MapEntry>& map) {
+  for (const MapEntry& entry : map) {
+    if (entry.executable && (is_libc(&entry) || is_executable_of(tid, entry))) {
+      code_at(tid, map, entry.range.begin);
+    }
+  }
+}
+
 bool SafeMoment::allows_dlopen(pid_t tid, const std::vector<MapEntry>& map,
                                const ThreadState& state) {
   const SystemCall call = state.call();
   const bool in_call = call.number != SystemCall::kNone;
   const bool was_waiting =
       is_ordinary_wait(call) && (state.will_restart() || Transfer::cut_short(tid, memory_, state));
-  if (creates_a_process(call)) return false;
+  if (creates_a_process(call) || may_be_in_a_probe(map, state.ip())) return false;
   if (const Owner top = code_at(tid, map, state.ip()).owner;
       top == Owner::kLoaderOrAllocator || (top == Owner::kLibc && !in_call)) {
     return false;

@@ -25,6 +25,8 @@ class SafeMoment {
  public:
   explicit SafeMoment(const RemoteMemory& memory) : memory_(memory) {}
 
+  /// Reads the files that every stack needs, so that no thread is stopped meanwhile.
+  void prepare(pid_t tid, const std::vector<MapEntry>& map);
   bool allows_dlopen(pid_t tid, const std::vector<MapEntry>& map, const ThreadState& state);
 
  private:

@@ -98,6 +98,10 @@ bool is_loader(const MapEntry* entry) {
   return name.starts_with("ld-linux") || name.starts_with("ld-2.");
 }
 
+bool is_agent(const MapEntry* entry) {
+  return base_name(entry->path).find("utracefs-agent") != std::string_view::npos;
+}
+
 bool is_executable_of(pid_t tid, const MapEntry& entry) {
   std::string path(PATH_MAX, '\0');
   const ssize_t length = ::readlink(task_path(tid, "exe").c_str(), path.data(), path.size());

@@ -30,6 +30,7 @@ std::vector<MapEntry> read_memory_map(pid_t tid);
 bool is_libc(const MapEntry* entry);
 /// Whether it is glibc's dynamic loader.
 bool is_loader(const MapEntry* entry);
+bool is_agent(const MapEntry* entry);
 bool is_executable_of(pid_t tid, const MapEntry& entry);
 
 /// A thread that is off the processor, inside a system call.

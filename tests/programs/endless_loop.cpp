@@ -51,6 +51,7 @@ void interrupt_loop(int signal) {
 
 int main(int argc, char** argv) {
   CHECK(argc == 2);
+  alarm(60);  // In case nothing moves it.
   const std::string_view kind = argv[1];
   use_alternate_stack = kind == "alternate";
   dprintf(STDOUT_FILENO, "%p\n%p\n", loop_start, loop_exit);

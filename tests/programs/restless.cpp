@@ -59,8 +59,8 @@ void stream() {
 }
 
 void wait_for_vfork_child() {
-  if (vfork() == 0) {  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-    _exit(read(STDIN_FILENO, block, 1) == 1 ? 0 : 1);  // NOLINT(clang-analyzer-unix.Vfork)
+  if (vfork() == 0) {  // NOLINT(bugprone-unsafe-functions)
+    _exit(read(STDIN_FILENO, block, 1) == 1 ? 0 : 1);
   }
   int status = 0;
   CHECK(wait(&status) > 0 && status == 0);

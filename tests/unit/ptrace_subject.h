@@ -89,7 +89,9 @@ inline testing::AssertionResult succeeds(const Result<void>& result) {
 template <typename Job>
 void kill_amid(std::chrono::microseconds delay, Job job) {
   const pid_t child = ::fork();
-  while (child == 0) job();
+  if (child == 0) {
+    for (;;) job();
+  }
   std::this_thread::sleep_for(delay);
   ::kill(child, SIGKILL);
   ::waitpid(child, nullptr, 0);

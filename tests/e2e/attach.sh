@@ -1,0 +1,213 @@
+#!/bin/bash
+# utracefs attach and detach, on processes in every state.
+# shellcheck source=tests/lib/harness.sh
+. "$(dirname "$0")/../lib/harness.sh"
+# shellcheck source=tests/lib/attach.sh
+. "$SOURCE_DIR/tests/lib/attach.sh"
+
+# count_hits_through_attach [PID]: the changeling gives exact counts, and none after a detach.
+count_hits_through_attach() {
+  attach "$@"
+  probe 'p:t/step step'
+  tell call 7
+  detach "$@"
+  tell call 7
+  assert_eq 7 "$(count_records step)"
+}
+
+test_a_running_process_is_traced_and_then_restored() {
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  tell descriptors
+  local descriptors=$REPLY
+  count_hits_through_attach
+  assert_eq '' "$(changed_code "$PID" "$PROGRAMS/changeling")"
+  tell descriptors
+  assert_eq "$descriptors" "$REPLY"
+  hang_up
+}
+
+test_a_second_attach_changes_nothing() {
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  attach
+  probe 'p:t/step step'
+  attach 2>/dev/null || true
+  tell call 3
+  assert_eq '3 1' "$(count_records step) $(stat_of targets)"
+  hang_up
+}
+
+test_blocked_calls_notice_nothing() {
+  mount_tracefs
+  local kind
+  for kind in epoll read pipe_write nanosleep sigtimedwait socket_waitall; do
+    converse "$PROGRAMS/blocked_call" "$kind"
+    wait_until prints S status_of "$PID" State
+    attach
+    probe 'p:t/after after_the_call'
+    detach
+    attach
+    wait_until prints S status_of "$PID" State
+    hang_up
+    assert_eq 1 "$(hits_of after)" "$kind"
+    remove_probes
+  done
+}
+
+test_a_process_busy_in_malloc_and_dlopen_is_attached_again_and_again() {
+  local cycles=${ATTACH_CYCLES:-100} cycle footprint memory
+  ! is_sanitized || cycles=10
+  mount_tracefs
+  converse "$PROGRAMS/plugin_host"
+  define 'p:t/host plugin_host:host_work'
+  put events/t/enable 1
+  for ((cycle = 1; cycle <= cycles; cycle++)); do
+    say churn
+    attach
+    tell host 3
+    hear
+    say churn
+    detach
+    tell host 3
+    hear
+    if ((cycle == 5)); then
+      footprint="$(count_mappings "$PID") $(count_descriptors "$PID")"
+      memory=$(status_of "$PID" RssAnon)
+    fi
+  done
+  assert_eq $((3 * cycles)) "$(count_records host)"
+  assert_eq "$footprint" "$(count_mappings "$PID") $(count_descriptors "$PID")"
+  assert_that "$(status_of "$PID" RssAnon) <= $memory + 64" "KiB of private memory"
+  hang_up
+}
+
+test_a_process_in_a_chroot() {
+  mkdir jail
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  tell chroot
+  count_hits_through_attach
+  hang_up
+}
+
+test_a_process_that_has_dropped_its_privileges() {
+  require_root
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  tell setuid
+  count_hits_through_attach
+  hang_up
+}
+
+test_a_process_whose_first_thread_has_exited() {
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  tell pthread_exit
+  count_hits_through_attach
+  hang_up
+}
+
+# Inside, the program's path is that of another file outside, and the agent's leads nowhere.
+test_a_process_in_other_namespaces_is_probed_by_its_own_file() {
+  mount_tracefs
+  mkdir app
+  cp "$PROGRAMS/doubler" app/server
+  # shellcheck disable=SC2016
+  converse unshare --mount --net --pid --fork --mount-proc --kill-child sh -c \
+    'mount -t tmpfs tmpfs app && cp "$1" app/server && mount -t tmpfs tmpfs "$2" && exec app/server' \
+    sh "$PROGRAMS/changeling" "$BUILD_DIR/lib"
+  local inner
+  inner=$(pgrep -P "$PID")
+  count_hits_through_attach "$inner"
+  assert_eq 7 "$(records_of "$inner" step)" "records with the pid that the daemon sees"
+  attach "$inner"
+  assert_fails . append kprobe_events 'p:t/namesake twice'
+  hang_up
+}
+
+test_a_seccomp_filter_that_spares_our_calls_is_no_obstacle() {
+  require_root
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  tell die_on 169 # reboot
+  count_hits_through_attach
+  hang_up
+}
+
+# refused REGEX: attach says so, and the process has not changed.
+refused() {
+  local before
+  before=$(<"/proc/$PID/maps")
+  assert_fails "$1" attach
+  assert_eq "$before" "$(<"/proc/$PID/maps")"
+  assert_eq 0 "$(stat_of targets)"
+}
+
+test_a_seccomp_filter_that_would_kill_is_named() {
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  tell die_on 53 # socketpair
+  refused 'seccomp filter'
+  hang_up
+}
+
+test_a_call_that_fails_in_the_process_is_named() {
+  require_root
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  tell fail_on 53
+  assert_fails 'cannot make a socket' attach
+  hang_up
+}
+
+# refused_program REGEX COMPILER...
+refused_program() {
+  mount_tracefs
+  "${@:2}" -xc -o program - <<<'int read(), write();
+    int main() { char c; write(1, "ready\n", 6); return read(0, &c, 1) != 1; }' ||
+    unavailable "${*:2}"
+  converse ./program
+  refused "$1"
+  hang_up
+}
+
+test_a_static_program_is_named() { refused_program 'statically linked' gcc -w -static; }
+test_a_32_bit_program_is_named() { refused_program '32-bit' gcc -w -m32; }
+test_another_libc_is_named() { refused_program musl musl-gcc -w; }
+
+test_a_stopped_process_is_named_and_stays_stopped() {
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  kill -STOP "$PID"
+  wait_until prints T status_of "$PID" State
+  refused 'is stopped'
+  assert_eq T "$(status_of "$PID" State)"
+  kill -CONT "$PID"
+  hang_up
+}
+
+test_a_debugger_is_named() {
+  require strace
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  spawn strace -qq -o /dev/null -p "$PARTNER"
+  local tracer=$PID
+  PID=$PARTNER
+  wait_until prints "$tracer" status_of "$PID" TracerPid
+  refused "debugger.*strace \(pid $tracer\)"
+  hang_up
+}
+
+test_no_room_near_the_code_is_named() {
+  mount_tracefs
+  converse "$PROGRAMS/hemmed_in"
+  attach
+  define 'p:t/enclosed enclosed'
+  assert_fails . put events/t/enclosed/enable 1
+  assert_match 'within 2 Gi?B' "$(cat "$MNT/error_log" "$MNT/utracefs/list")"
+  tell call 3
+  hang_up
+}
+
+run_tests "$@"

@@ -1,0 +1,25 @@
+# Attaching, and looking at a process from outside. Source it after harness.sh.
+# shellcheck shell=bash
+
+attach() { "$UTRACEFS" attach "$MNT" "${1:-$PID}"; }
+detach() { "$UTRACEFS" detach "$MNT" "${1:-$PID}"; }
+
+# status_of PID FIELD: the first word of a line of /proc/PID/status.
+status_of() { awk -v field="$2:" '$1 == field { print $2 }' "/proc/$1/status"; }
+count_descriptors() { find "/proc/$1/fd" -mindepth 1 | wc -l; }
+count_mappings() { wc -l <"/proc/$1/maps"; }
+
+# records_of PID EVENT: how many lines of `trace` are that thread's.
+records_of() { records "$2" | awk -v tag="-$1 " 'index($0, tag) { n++ } END { print n + 0 }'; }
+
+# changed_code PID FILE: a line for each byte of the mapped code that differs from the file, with
+# its place and then its values in memory and in the file, in octal.
+changed_code() {
+  local range offset begin size
+  read -r range offset < <(awk -v file="$(realpath "$2")" \
+    '$2 ~ /x/ && $6 == file { print $1, $3 }' "/proc/$1/maps")
+  begin=$((16#${range%-*})) size=$((16#${range#*-} - 16#${range%-*}))
+  local copy=(dd bs=64K 'iflag=skip_bytes,count_bytes' "count=$size" status=none)
+  cmp -l <("${copy[@]}" "if=/proc/$1/mem" "skip=$begin" 2>/dev/null) \
+    <("${copy[@]}" "if=$2" "skip=$((16#$offset))") || (($? == 1))
+}
