@@ -70,6 +70,7 @@ class ArgumentParser {
     if (type) UTRACEFS_TRY(parse_array_size());
     UTRACEFS_TRY(choose_type(value, type.has_value()));
     UTRACEFS_TRY(parse_value(value));
+    caret_shift_ += outermost_brace_;
     UTRACEFS_TRY(choose_store());
     argument_.expression = expression_;
     return std::move(argument_);
@@ -81,7 +82,7 @@ class ArgumentParser {
 
   Error error(std::string_view where, std::string_view message, int code = EINVAL) const {
     return {code, std::string(message), Cause::kOther,
-            static_cast<int>(where.data() - expression_.data())};
+            static_cast<int>(where.data() - expression_.data()) + caret_shift_};
   }
   static std::string_view end_of(std::string_view text) { return text.substr(text.size()); }
   bool in_memory() const { return form_ == Form::kMemory || form_ == Form::kUserMemory; }
@@ -137,12 +138,16 @@ class ArgumentParser {
     const bool is_user = skip_prefix(digits, "u");
     const auto offset = parse_signed((is_negative ? "-" : "") + std::string(digits));
     if (!offset) return error(text, "Invalid dereference offset");
+    if (is_user) --caret_shift_;
+    const int shift_inside = caret_shift_;
     const std::size_t close = rest->rfind(')');
     if (close == std::string_view::npos) {
       return error(end_of(*rest), "Dereference brace is not closed");
     }
     const std::string_view inner = rest->substr(0, close);
     UTRACEFS_TRY(parse_value(inner));
+    caret_shift_ = shift_inside;
+    outermost_brace_ = static_cast<int>(inner.data() - expression_.data());
     if (form_ == Form::kText) return error(inner, "$comm can not be dereferenced");
     if (++steps_ > kMaxFetchSteps) return error(inner, kTooDeepMessage);
     if (in_memory()) fetch().loads.push_back(fetch().offset);
@@ -298,6 +303,10 @@ class ArgumentParser {
   Argument argument_;
   Form form_ = Form::kValue;
   int steps_ = 0;
+  // Linux's caret leaves out the `u` of a dereference. For a type that does not suit the value, it
+  // moves on by the place of the outermost brace. Tools compare carets, so these do the same.
+  int caret_shift_ = 0;
+  int outermost_brace_ = 0;
 };
 
 }  // namespace

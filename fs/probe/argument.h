@@ -54,7 +54,7 @@ inline constexpr std::size_t kMaxExpressionLength = 63;
 inline constexpr std::string_view kNeedsEntryMessage =
     "$arg* can be used only on function entry or exit";
 
-/// Parses `FETCH[:TYPE]`, leaving the name empty. An error's column is an offset in `expression`.
+/// Parses `FETCH[:TYPE]`, leaving the name empty. An error's column counts from `expression`.
 Result<Argument> parse_argument(std::string_view expression, ArgumentContext context);
 
 }  // namespace utracefs::fs

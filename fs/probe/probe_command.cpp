@@ -99,8 +99,9 @@ Result<void> parse_probe_arguments(const CommandLine& line, ProbeCommand& comman
     const std::string_view expression = cut(word, "=").tail.value_or(word);
     Result<Argument> argument = parse_argument(expression, context);
     if (!argument) {
-      const Error& error = argument.error();
-      return line.error(expression.substr(error.column), error.message, error.code);
+      Error error = line.error(expression, argument.error().message, argument.error().code);
+      error.column += argument.error().column;
+      return error;
     }
     size += argument->size();
     if (size > probes::kMaxFixedBytes) {

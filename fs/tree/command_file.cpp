@@ -9,6 +9,8 @@
 namespace utracefs::fs {
 namespace {
 
+constexpr std::size_t kRecognisedBytes = 256;
+
 /// Programs copy in multiples of a page. FUSE cuts a long write after a multiple of 32 pages, of
 /// which the first may be partly used.
 bool has_block_size(std::size_t size) {
@@ -41,17 +43,26 @@ void run_commands(std::string text, CommandRunner run, Done done) {
 }
 
 void CommandHandle::write(std::string_view bytes, pid_t writer, Written written) {
+  const std::string start(bytes.substr(0, kRecognisedBytes));
+  if (const auto failed = std::exchange(failed_block_, {}); failed && failed->start == start) {
+    written(failed->error);
+    return;
+  }
   writer_ = writer;
   std::string text = std::exchange(unfinished_, {}).append(bytes);
   const std::size_t newline = text.rfind('\n');
-  if (newline != std::string::npos && has_block_size(bytes.size())) {
+  const bool follows_block =
+      std::exchange(expects_more_, newline != std::string::npos && has_block_size(bytes.size()));
+  if (expects_more_) {
     unfinished_ = text.substr(newline + 1);
     text.resize(newline + 1);
   }
   run_commands(std::move(text), runner(writer),
-               [this, done = taking(bytes.size(), std::move(written))](Result<void> result) {
+               [this, start, follows_block,
+                done = taking(bytes.size(), std::move(written))](const Result<void>& result) {
                  if (!result) unfinished_.clear();
-                 done(std::move(result));
+                 if (!result && follows_block) failed_block_ = {start, result.error()};
+                 done(result);
                });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -34,7 +35,16 @@ class CommandHandle : public TextHandle {
   virtual CommandRunner runner(pid_t writer) = 0;
 
  private:
+  /// If a later piece of a long write fails, the writer sees a short write and sends that piece
+  /// again. It must get the error then, and not run the piece from the middle of a line.
+  struct FailedBlock {
+    std::string start;
+    Error error;
+  };
+
   std::string unfinished_;
+  bool expects_more_ = false;
+  std::optional<FailedBlock> failed_block_;
   pid_t writer_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// Any line is either refused with its caret inside it, or lists as a line that means the same.
+// Any line is either refused with a caret near it, or lists as a line that means the same.
 #include <cstdint>
 #include <cstdlib>
 #include <string_view>
@@ -10,8 +10,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const CommandLine line({reinterpret_cast<const char*>(data), size});
   const auto command = parse_probe_command(line);
   if (!command) {
-    if (command.error().column < 0 || command.error().column > line.column(line.size()))
-      std::abort();
+    const int column = command.error().column;
+    if (column < 0 || column > line.column(line.size()) + int{kMaxExpressionLength}) std::abort();
     return 0;
   }
   for (const Argument& argument : command->arguments) {

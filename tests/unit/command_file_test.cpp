@@ -61,5 +61,13 @@ TEST_F(Commands, JoinALineThatBlocksCutInTwo) {
   EXPECT_THAT(seen_, ElementsAre("first", "last"));
 }
 
+TEST_F(Commands, DoNotRunAgainWhenAFailedBlockIsRetried) {
+  send(std::string(4096 - 3, '\n') + "fir");
+  send("st\nbad\n");
+  send("st\nbad\n");
+  EXPECT_THAT(seen_, ElementsAre("first", "bad"));
+  EXPECT_EQ(code_, ENOENT);
+}
+
 }  // namespace
 }  // namespace utracefs::fs::command_file_test
