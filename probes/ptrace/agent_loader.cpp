@@ -27,7 +27,7 @@ bool sees_same_file(pid_t tid, const std::string& path) {
 
 }  // namespace
 
-Result<void> AgentLoader::check_allowed(const Tracee& tracee) {
+Result<void> AgentLoader::check_allowed(const Tracee& tracee, std::uint64_t trusted_filters) {
   static constexpr NamedCall kCalls[] = {
       {SYS_brk, "brk"},
       {SYS_close, "close"},
@@ -54,7 +54,7 @@ Result<void> AgentLoader::check_allowed(const Tracee& tracee) {
       {SYS_setsockopt, "setsockopt"},
       {SYS_socketpair, "socketpair"},
   };
-  return check_seccomp(tracee, kCalls);
+  return check_seccomp(tracee, kCalls, trusted_filters);
 }
 
 Result<void> AgentLoader::prepare() {

@@ -16,7 +16,7 @@ class AgentLoader {
       : pid_(pid), thread_(thread), glibc_(glibc) {}
 
   /// Fails if seccomp might kill the thread for what the loader, libc or the agent will call.
-  static Result<void> check_allowed(const Tracee& tracee);
+  static Result<void> check_allowed(const Tracee& tracee, std::uint64_t trusted_filters);
 
   /// Must come first.
   Result<void> prepare();

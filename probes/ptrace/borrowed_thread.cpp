@@ -86,11 +86,11 @@ BorrowedThread::~BorrowedThread() {
   if (under_control_) static_cast<void>(give_back());
 }
 
-Result<void> BorrowedThread::borrow() {
+Result<void> BorrowedThread::borrow(std::uint64_t trusted_filters) {
   if (status_field(read_task_file(tid(), "status"), "x86_Thread_features").starts_with("shstk")) {
     return Error{ENOTSUP, "the process uses a shadow stack"};
   }
-  UTRACEFS_TRY(check_seccomp(tracee_, kDetourCalls));
+  UTRACEFS_TRY(check_seccomp(tracee_, kDetourCalls, trusted_filters));
   const auto state = ThreadState::read(tid());
   UTRACEFS_TRY(state);
   original_ = *state;
@@ -331,7 +331,8 @@ void finish_cut_transfer(Tracee& tracee, const RemoteMemory& memory) {
   const auto state = ThreadState::read(tracee.tid());
   if (!state || !Transfer::cut_short(tracee.tid(), memory, *state)) return;
   // If this fails the program sees a short count, which POSIX allows.
-  static_cast<void>(BorrowedThread(tracee, memory, std::chrono::seconds(1)).borrow());
+  static_cast<void>(
+      BorrowedThread(tracee, memory, std::chrono::seconds(1)).borrow(count_filters_of(::getpid())));
 }
 
 }  // namespace utracefs::probes

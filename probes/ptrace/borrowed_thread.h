@@ -35,8 +35,8 @@ class BorrowedThread {
   BorrowedThread(const BorrowedThread&) = delete;
   BorrowedThread& operator=(const BorrowedThread&) = delete;
 
-  /// Must come first.
-  Result<void> borrow();
+  /// Must come first. See check_seccomp for `trusted_filters`.
+  Result<void> borrow(std::uint64_t trusted_filters);
 
   pid_t tid() const { return tracee_.tid(); }
   const RemoteMemory& memory() const { return memory_; }

@@ -6,12 +6,14 @@
 #include <csignal>
 #include <thread>
 
+#include "probes/agent/protocol.h"
 #include "probes/base/text.h"
 #include "probes/ptrace/agent_loader.h"
 #include "probes/ptrace/borrowed_thread.h"
 #include "probes/ptrace/interruption.h"
 #include "probes/ptrace/runtime.h"
 #include "probes/ptrace/safe_moment.h"
+#include "probes/ptrace/seccomp.h"
 #include "probes/ptrace/task.h"
 #include "probes/ptrace/transfer.h"
 
@@ -159,9 +161,12 @@ Result<void> Injection::use_stopped_thread(Tracee& tracee, const Glibc& glibc) {
         "signal handler");
   }
 
-  UTRACEFS_TRY(AgentLoader::check_allowed(tracee));
+  agent::EngineAddress engine{};
+  const std::uint64_t trusted_filters =
+      engine.parse(address_.c_str()) ? engine.filters : count_filters_of(::getpid());
+  UTRACEFS_TRY(AgentLoader::check_allowed(tracee, trusted_filters));
   BorrowedThread thread(tracee, memory_, kTimeForErrand);
-  UTRACEFS_TRY(thread.borrow());
+  UTRACEFS_TRY(thread.borrow(trusted_filters));
   AgentLoader loader(pid_, thread, glibc);
   UTRACEFS_TRY(loader.prepare());
   const std::optional<RemoteAddress> agent = find_agent(map, memory_);

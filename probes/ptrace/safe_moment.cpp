@@ -60,7 +60,8 @@ bool is_ordinary_wait(const SystemCall& call) {
       SYS_poll,          SYS_ppoll,           SYS_select,          SYS_pselect6,
       SYS_nanosleep,     SYS_clock_nanosleep, SYS_restart_syscall, SYS_pause,
       SYS_rt_sigsuspend, SYS_wait4,           SYS_waitid,          SYS_flock,
-      SYS_fcntl,         SYS_openat,          SYS_msgrcv,          SYS_mq_timedreceive};
+      SYS_fcntl,         SYS_openat,          SYS_msgrcv,          SYS_mq_timedreceive,
+      SYS_sendfile,      SYS_splice};
   return fails_when_stopped(call) || std::ranges::find(kWaits, call.number) != kWaits.end();
 }
 

@@ -4,7 +4,6 @@
 #include <linux/audit.h>
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
-#include <unistd.h>
 
 #include <cstddef>
 #include <optional>
@@ -82,7 +81,12 @@ bool filter_may_kill(std::span<const sock_filter> filter, int number) {
   return false;
 }
 
-Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> calls) {
+std::uint64_t count_filters_of(pid_t tid) {
+  return numeric_field(read_task_file(tid, "status"), "Seccomp_filters");
+}
+
+Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> calls,
+                           std::uint64_t trusted) {
   const std::string status = read_task_file(tracee.tid(), "status");
   const std::uint64_t mode = numeric_field(status, "Seccomp");
   if (mode == SECCOMP_MODE_DISABLED) return {};
@@ -101,11 +105,10 @@ Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> call
       }
     }
   }
-  const std::uint64_t own = numeric_field(read_task_file(::getpid(), "status"), "Seccomp_filters");
-  if (own != 0 && own == numeric_field(status, "Seccomp_filters")) return {};
+  if (trusted != 0 && count_filters_of(tracee.tid()) <= trusted) return {};
   return Error{EPERM,
                "the process has a seccomp filter that might kill it, and reading the filter takes "
-               "CAP_SYS_ADMIN"};
+               "CAP_SYS_ADMIN; if it will not, write 1 to utracefs/trust_seccomp"};
 }
 
 }  // namespace utracefs::probes

@@ -19,7 +19,7 @@ namespace {
 
 /// How a system call describes its bytes. The arguments come in this order, from `first`.
 struct TransferForm {
-  enum class Shape : std::uint8_t { kBuffer, kVector, kMessage };
+  enum class Shape : std::uint8_t { kBuffer, kVector, kMessage, kCountOnly };
 
   std::int64_t number;
   Shape shape;
@@ -30,11 +30,12 @@ struct TransferForm {
 
 const TransferForm* transfer_form(const SystemCall& call) {
   using enum TransferForm::Shape;
-  static constexpr std::array<TransferForm, 9> kForms{{
+  static constexpr std::array<TransferForm, 10> kForms{{
       {SYS_write, kBuffer, true, 1, 0},
       {SYS_writev, kVector, true, 1, 0},
       {SYS_sendto, kBuffer, true, 1, 3},
       {SYS_sendmsg, kMessage, true, 1, 2},
+      {SYS_sendfile, kCountOnly, true, 2, 0},
       {SYS_read, kBuffer, false, 1, 0},
       {SYS_readv, kVector, false, 1, 0},
       {SYS_recvfrom, kBuffer, false, 1, 3},
@@ -68,7 +69,8 @@ bool moves_all_in_parts(pid_t tid, const SystemCall& call, const TransferForm& f
     const std::string info = read_task_file(tid, fmt::format("fdinfo/{}", fd));
     return (numeric_field(info, "flags", 8) & O_NONBLOCK) == 0;
   };
-  if (S_ISFIFO(file.stx_mode)) return form.writes && size > PIPE_BUF && blocks();
+  if (S_ISFIFO(file.stx_mode))
+    return form.writes && call.number != SYS_sendfile && size > PIPE_BUF && blocks();
   if (S_ISSOCK(file.stx_mode)) {
     return (form.writes || (flags & MSG_WAITALL) != 0) && is_stream_socket(path) && blocks();
   }
@@ -85,6 +87,7 @@ std::vector<Transfer::Piece> read_pieces(const RemoteMemory& memory, const Syste
   RemoteAddress address{call.arguments[form.first]};
   std::uint64_t count = call.arguments[form.first + 1];
   if (form.shape == TransferForm::Shape::kBuffer) return {{address, count}};
+  if (form.shape == TransferForm::Shape::kCountOnly) return {{{}, count}};
   if (form.shape == TransferForm::Shape::kMessage) {
     const auto header = memory.load<msghdr>(address);
     if (!header) return {};
@@ -140,8 +143,9 @@ Result<SystemCall> Transfer::rest(std::uint64_t done, const Place& place) const 
 
   const TransferForm& form = *transfer_form(call_);
   SystemCall call = call_;
-  if (form.shape == TransferForm::Shape::kBuffer) {
+  if (form.shape == TransferForm::Shape::kBuffer)
     call.arguments[form.first] = left[0].address.value;
+  if (form.shape == TransferForm::Shape::kBuffer || form.shape == TransferForm::Shape::kCountOnly) {
     call.arguments[form.first + 1] = left[0].size;
     return call;
   }

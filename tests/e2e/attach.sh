@@ -82,6 +82,20 @@ test_a_process_busy_in_malloc_and_dlopen_is_attached_again_and_again() {
   hang_up
 }
 
+test_a_process_outlives_an_attach_that_is_killed() {
+  mount_tracefs
+  local delay
+  for delay in 10 15 20 25 30 40 50 70; do
+    converse "$PROGRAMS/changeling"
+    spawn "$UTRACEFS" attach "$MNT" "$PARTNER"
+    sleep "0.0$delay"
+    stop "$PID" KILL 2>/dev/null || true
+    tell fork 3
+    hang_up
+  done
+  wait_until prints 0 stat_of targets
+}
+
 test_a_process_in_a_chroot() {
   mkdir jail
   mount_tracefs

@@ -192,6 +192,13 @@ test_an_ordinary_user_does_it_all() {
   assert_eq '' "$(changed_code "$PID" "$PROGRAMS/short_instructions")"
   hang_up
 
+  converse "${AS_USER[@]}" "$PROGRAMS/changeling"
+  tell die_on 169 # reboot
+  assert_fails 'seccomp filter.*trust_seccomp' as_user "$UTRACEFS" attach "$MNT" "$PID"
+  put_as_user utracefs/trust_seccomp 1
+  as_user "$UTRACEFS" attach "$MNT" "$PID"
+  hang_up
+
   converse "$PROGRAMS/doubler"
   assert_fails 'another user' as_user "$UTRACEFS" attach "$MNT" "$PID"
   hang_up

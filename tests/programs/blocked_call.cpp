@@ -5,6 +5,8 @@
 
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -62,6 +64,11 @@ void write_all(std::string_view kind) {
   if (kind == "pipe_write") CHECK(write(ends[1], sent, kSize) == kSize);
   if (kind == "pipe_writev") CHECK(writev(ends[1], pieces, 3) == kSize);
   if (kind == "socket_sendmsg") CHECK(sendmsg(ends[1], &message, 0) == kSize);
+  if (kind == "socket_sendfile") {
+    const int file = memfd_create("content", 0);
+    CHECK(pwrite(file, sent, kSize, 0) == kSize);
+    CHECK(sendfile(ends[1], file, nullptr, kSize) == kSize);
+  }
 }
 
 void wait_in_epoll(int timeout) {
@@ -113,7 +120,7 @@ void block(std::string_view kind) {
     announce();
     CHECK(nanosleep(&timeout, nullptr) == 0);
   } else {
-    CHECK(kind == "pipe_write" || kind == "pipe_writev" || kind == "socket_sendmsg");
+    CHECK(kind.starts_with("pipe_write") || kind.starts_with("socket_send"));
     write_all(kind);
   }
 }

@@ -99,7 +99,8 @@ TEST(Pause, LetsATimeoutEndThoughPausesComeMoreOften) {
 }
 
 TEST(Pause, RefusesToCutABlockedTransferShort) {
-  for (const char* kind : {"pipe_write", "pipe_writev", "socket_sendmsg", "socket_waitall"}) {
+  for (const char* kind :
+       {"pipe_write", "pipe_writev", "socket_sendmsg", "socket_sendfile", "socket_waitall"}) {
     SCOPED_TRACE(kind);
     Subject subject("blocked_call", kind);
     subject.wait_until_blocked();
