@@ -72,8 +72,8 @@ std::string_view global_identifier(std::string_view mangled) {
   if (!mangled.starts_with("_Z")) return {};
   mangled.remove_prefix(mangled.starts_with("_ZL") ? 3 : 2);
   std::size_t length = 0;
-  const char* end = mangled.data() + mangled.size();
-  const char* identifier = std::from_chars(mangled.data(), end, length).ptr;
+  const char* end = mangled.end();
+  const char* identifier = std::from_chars(mangled.begin(), end, length).ptr;
   return std::string_view(identifier, end).substr(0, length);
 }
 

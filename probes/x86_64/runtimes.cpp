@@ -3,6 +3,12 @@
 namespace utracefs::probes {
 namespace {
 
+constexpr std::string_view kKnownToHandler = "a signal handler recognises this code by its address";
+
+bool holds_hotspot(const Image& image) {
+  return static_cast<bool>(image.find("gHotSpotVMStructs"));
+}
+
 bool holds_v8(const Image& image) {
   return std::ranges::any_of(image.symbols(), [](const Symbol& symbol) {
     return symbol.name.starts_with("_ZN2v87Isolate") ||
@@ -18,10 +24,19 @@ std::optional<Range<ImageAddress>> between_symbols(const Image& image, std::stri
   return Range<ImageAddress>{(*begin)->address, (*end)->address};
 }
 
+void exclude_by_prefix(Analysis& analysis, std::string_view prefix, std::string_view reason) {
+  for (const Symbol& symbol : analysis.image.symbols()) {
+    if (!symbol.name.starts_with(prefix)) continue;
+    if (const Function* function = analysis.facts.function_at(symbol.address)) {
+      analysis.exclude(function->range, reason);
+    }
+  }
+}
+
 }  // namespace
 
 bool has_stack_walking_runtime(const Image& image) {
-  return static_cast<bool>(image.find("gHotSpotVMStructs")) || holds_v8(image);
+  return holds_hotspot(image) || holds_v8(image);
 }
 
 void exclude_runtime_code(Analysis& analysis) {
@@ -37,13 +52,13 @@ void exclude_runtime_code(Analysis& analysis) {
           between_symbols(image, "BORINGSSL_bcm_text_start", "BORINGSSL_bcm_text_end")) {
     analysis.exclude(*module, "BoringSSL's FIPS module checksums this code");
   }
+  if (const auto window =
+          between_symbols(image, "__syscall_cancel_arch_start", "__syscall_cancel_arch_end")) {
+    analysis.exclude(*window, kKnownToHandler);
+  }
+  if (holds_hotspot(image)) exclude_by_prefix(analysis, "SafeFetch", kKnownToHandler);
   if (holds_v8(image)) {
-    for (const Symbol& symbol : image.symbols()) {
-      if (!symbol.name.starts_with("Builtins_")) continue;
-      if (const Function* function = analysis.facts.function_at(symbol.address)) {
-        analysis.exclude(function->range, "V8 copies and checksums its embedded builtins");
-      }
-    }
+    exclude_by_prefix(analysis, "Builtins_", "V8 copies and checksums its embedded builtins");
   }
   for (const Segment& segment : file.segments()) {
     if (segment.executable && segment.writable) {

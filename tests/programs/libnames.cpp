@@ -28,7 +28,12 @@ static long implementation(long number) { return add(number, 7); }
 
 [[gnu::used]] static decltype(&implementation) choose() { return implementation; }
 long chosen(long number) __attribute__((ifunc("choose")));
-[[gnu::visibility("hidden")]] long chosen_within(long number) __attribute__((ifunc("choose")));
+
+// The library's own use of an IFUNC leaves a trace of the choice in its GOT; `chosen` has none.
+static long other_implementation(long number) { return add(number, 12); }
+[[gnu::used]] static decltype(&implementation) choose_within() { return other_implementation; }
+[[gnu::visibility("hidden")]] long chosen_within(long number)
+    __attribute__((ifunc("choose_within")));
 
 long call_statics(long number) { return hidden(second_twin(first_twin(chosen_within(number)))); }
 

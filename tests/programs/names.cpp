@@ -18,7 +18,7 @@ constexpr std::size_t kLength = 1234;
 void call_each(long number) {
   CHECK(versioned(number) == number + 2);
   CHECK(chosen(number) == number + 7);
-  CHECK(call_statics(number) == number + 22);
+  CHECK(call_statics(number) == number + 27);
   CHECK(global_function(number) == number + 8);
   CHECK(names::overloaded(number) == number + 9);
   CHECK(names::overloaded("\2", number) == number + 2);

@@ -258,7 +258,7 @@ shape takes_address
 end takes_address
 
 shape has_cold_part
-  jmp has_cold_part.cold
+  {disp32} jmp has_cold_part.cold
 end has_cold_part
 begin has_cold_part.cold
   jmp .Linside_entered_by_cold_part

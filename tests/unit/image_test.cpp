@@ -97,7 +97,7 @@ TEST_F(ImageTest, NamesAnAddressByItsBestKnownAlias) {
 
 TEST_F(ImageTest, KnowsWhereTheLoaderPutsAnIfuncsChoice) {
   EXPECT_EQ(value_of(names_->find("chosen"))->kind, Symbol::Kind::kIfunc);
-  EXPECT_TRUE(names_->ifunc_slot(at("chosen")));
+  EXPECT_TRUE(names_->ifunc_slot(at("chosen_within")));
   EXPECT_FALSE(names_->ifunc_slot(at("hidden")));
 }
 

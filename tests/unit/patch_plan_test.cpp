@@ -201,6 +201,13 @@ TEST(RuntimeCodeTest, GoCodeIsRefused) {
   EXPECT_THAT(code->check_return_probe(site).error().message, HasSubstr("Go code"));
 }
 
+TEST(RuntimeCodeTest, CodeThatHotSpotsFaultHandlerKnowsIsRefused) {
+  const auto code = shapes_renamed(
+      {{"tail_calls_dlopen_by_got", "gHotSpotVMStructs"}, {"pushes_then_long", "SafeFetchN_impl"}});
+  EXPECT_THAT(plan_patch(*code, address_of(code->image(), "SafeFetchN_impl"), {}).error().message,
+              HasSubstr("signal handler"));
+}
+
 TEST(RuntimeCodeTest, V8sBuiltinsAndWhatTheyMayCallAreRefused) {
   const auto code = shapes_renamed(
       {{"tail_calls_dlopen_by_got", "_ZN2v87Isolate3NewEv"}, {"pushes_then_long", "Builtins_Add"}});
