@@ -1,7 +1,6 @@
 #include "probes/engine/drain.h"
 
 #include <pthread.h>
-#include <sys/sysinfo.h>
 
 #include <csignal>
 
@@ -18,11 +17,6 @@ constexpr auto kLoaderSpell = 10ms;
 constexpr auto kTidyPeriod = 100ms;
 
 }  // namespace
-
-std::uint32_t cpu_count() {
-  static const auto count = static_cast<std::uint32_t>(std::max(get_nprocs_conf(), 1));
-  return count;
-}
 
 Result<SharedRegion> Drain::create_liveness() {
   auto region = SharedRegion::create("utracefs-liveness", 4096, SharedRegion::Access::kOthersRead);
