@@ -4,7 +4,8 @@ namespace utracefs::agent {
 namespace {
 
 constexpr std::uint32_t kNoChunk = ~0U;
-/// A ring longer than this keeps to the first half of the chunks, to leave some for the others.
+/// A ring longer than this keeps to the first eighth of the chunks. That leaves some for the other
+/// threads, and bounds the backlog that a read of the trace has to work off.
 constexpr std::uint32_t kModestChunks = 18;
 
 /// Takes the lowest free chunk, which is the likeliest to be committed and cached.
@@ -44,7 +45,7 @@ RecordHeader* extend_ring(ThreadSlot& slot) {
   }
   const std::uint32_t held = slot.chunks_taken - slot.chunks_freed.load(std::memory_order_relaxed);
   if (held >= kMaxChunksPerThread) return nullptr;
-  const std::uint32_t chunk = take_chunk(process.geometry.chunks() / (held < kModestChunks ? 1 : 2));
+  const std::uint32_t chunk = take_chunk(process.geometry.chunks() / (held < kModestChunks ? 1 : 8));
   if (chunk == kNoChunk) return nullptr;
   ++slot.chunks_taken;
 

@@ -15,6 +15,8 @@ constexpr auto kIdlePeriod = 5ms;
 constexpr auto kLoaderPeriod = 100us;
 constexpr auto kLoaderSpell = 10ms;
 constexpr auto kTidyPeriod = 100ms;
+/// The thread holds the lock for no longer than these take.
+constexpr std::size_t kHitsPerPass = 16384;
 
 }  // namespace
 
@@ -52,13 +54,13 @@ Drain::~Drain() {
 }
 
 void Drain::add(std::shared_ptr<Feed> feed) {
-  const std::scoped_lock lock(pass_mutex_);
+  const auto lock = lock_first();
   feeds_.push_back(std::move(feed));
 }
 
 void Drain::remove(const std::shared_ptr<Feed>& feed) {
-  const std::scoped_lock lock(pass_mutex_);
-  pass(false);
+  const auto lock = lock_first();
+  pass();
   std::erase(feeds_, feed);
 }
 
@@ -68,20 +70,32 @@ void Drain::set_active(bool active) {
 }
 
 void Drain::flush() {
-  const std::scoped_lock lock(pass_mutex_);
-  pass(false);
+  const auto lock = lock_first();
+  pass();
 }
 
 void Drain::tidy() {
-  const std::scoped_lock lock(pass_mutex_);
-  pass(true);
+  const auto lock = lock_first();
+  pass();
+  tidy_feeds();
 }
 
-Drain::Outcome Drain::pass(bool tidy) {
+std::unique_lock<std::mutex> Drain::lock_first() {
+  ++callers_waiting_;
+  std::unique_lock lock(pass_mutex_);
+  --callers_waiting_;
+  return lock;
+}
+
+void Drain::tidy_feeds() {
   const rcu::ReadSection section;
-  Outcome outcome{merger_.run(feeds_)};
+  for (const auto& feed : feeds_) feed->tidy(consumer_);
+}
+
+Drain::Outcome Drain::pass(std::size_t most_hits) {
+  const rcu::ReadSection section;
+  Outcome outcome{merger_.run(feeds_, most_hits)};
   for (const auto& feed : feeds_) {
-    if (tidy) feed->tidy(consumer_);
     if (!feed->needs_attention()) continue;
     outcome.loader_moved = true;
     attention_(feed->pid());
@@ -111,12 +125,17 @@ void Drain::run() {
     if (tidy) next_tidy = now + kTidyPeriod;
     const Outcome outcome = [&] {
       const std::scoped_lock lock(pass_mutex_);
-      return pass(tidy);
+      const Outcome result = pass(kHitsPerPass);
+      if (tidy) tidy_feeds();
+      return result;
     }();
     if (outcome.loader_moved) hurry_until = now + kLoaderSpell;
-    // Even a drain that is behind pauses, so that the strand gets its turn at the lock.
+    if (outcome.hits == kHitsPerPass && callers_waiting_ == 0) {
+      state.lock();
+      continue;
+    }
     const auto soonest = std::chrono::steady_clock::now() + kLoaderPeriod;
-    const auto due = now < hurry_until ? now : now + (outcome.hits ? kBusyPeriod : kIdlePeriod);
+    const auto due = now < hurry_until ? now : now + (outcome.hits > 0 ? kBusyPeriod : kIdlePeriod);
     state.lock();
     state_changed_.wait_until(state, std::max(soonest, due), [this] { return stopping_; });
   }

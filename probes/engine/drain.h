@@ -36,18 +36,22 @@ class Drain {
 
  private:
   struct Outcome {
-    bool hits = false;
+    std::size_t hits = 0;
     bool loader_moved = false;
   };
 
   void run();
-  /// Needs `pass_mutex_`.
-  Outcome pass(bool tidy);
+  /// Takes `pass_mutex_` ahead of the thread.
+  std::unique_lock<std::mutex> lock_first();
+  /// These need `pass_mutex_`.
+  Outcome pass(std::size_t most_hits = SIZE_MAX);
+  void tidy_feeds();
 
   HitConsumer& consumer_;
   SharedRegion liveness_;
   Attention attention_;
 
+  std::atomic<int> callers_waiting_ = 0;
   std::mutex pass_mutex_;
   Merger merger_;                             ///< Under `pass_mutex_`.
   std::vector<std::shared_ptr<Feed>> feeds_;  ///< Under `pass_mutex_`.

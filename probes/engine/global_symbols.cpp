@@ -114,8 +114,12 @@ std::vector<const Placement*> GlobalSymbols::listed() const {
   for (auto newest = by_age.rbegin(); newest != by_age.rend(); ++newest) {
     if (seen.insert((*newest)->image.get()).second) placements.push_back(newest->get());
   }
-  std::ranges::stable_partition(placements, [](const Placement* p) { return p->module.empty(); });
-  return placements;
+  std::vector<const Placement*> ordered;
+  for (const bool executables : {true, false}) {
+    std::ranges::copy_if(placements, std::back_inserter(ordered),
+                         [&](const Placement* p) { return p->module.empty() == executables; });
+  }
+  return ordered;
 }
 
 std::optional<GlobalAddress> GlobalSymbols::text_start() const {

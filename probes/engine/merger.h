@@ -12,8 +12,9 @@ class Merger {
 
   bool uses_tsc() const { return clock_.uses_tsc(); }
 
-  /// Delivers every hit that was published before the call. Returns whether there was any.
-  bool run(std::span<const std::shared_ptr<Feed>> feeds);
+  /// Delivers the hits that were published before the call, or the first `most` of them. Returns
+  /// how many.
+  std::size_t run(std::span<const std::shared_ptr<Feed>> feeds, std::size_t most = SIZE_MAX);
 
  private:
   StampClock clock_;

@@ -150,9 +150,9 @@ Result<std::vector<FunctionMatch>> match_functions(std::span<const ModuleList* c
                  Cause::kUnknownSymbol};
   }
   // Of an address's names, the one to keep is the one that a user would think of.
-  std::ranges::stable_sort(matches, {}, [](const FunctionMatch& match) {
+  std::ranges::sort(matches, {}, [](const FunctionMatch& match) {
     return std::tuple(match.address, !match.unique, match.name.find_first_not_of('_'),
-                      match.name.size());
+                      match.name.size(), std::string_view(match.name));
   });
   matches.erase(std::ranges::unique(matches, {}, &FunctionMatch::address).begin(), matches.end());
   return matches;

@@ -131,7 +131,7 @@ test_gdb_shows_every_real_caller() {
   start_probed
   tell 'enter 1'
   local frames
-  frames=$(gdb -nx -batch -iex 'set debuginfod enabled off' -readnever -p "$PID" -ex 'thread 2' -ex bt 2>&1 | tr '\n' ' ')
+  frames=$(gdb -nx -batch -iex 'set debuginfod enabled off' -p "$PID" -ex 'thread 2' -ex bt 2>&1 | tr '\n' ' ')
   assert_match ' inner .* utracefs_return_stubs .* outer .*wait_inside' "$frames"
   tell 'leave 1'
   assert_eq 1 "$(count_records outer)"

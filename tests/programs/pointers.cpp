@@ -6,6 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include <cstddef>
+
 #include "tests/lib/program.h"
 
 PROBED long take(long which, const char* pointer) {

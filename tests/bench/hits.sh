@@ -1,0 +1,77 @@
+# What one hit costs the thread that makes it. Part of run.sh.
+# shellcheck shell=bash disable=SC2016
+
+declare -A CALLS=([ours]=200000 [kernel]=50000)
+
+# hit_cost NAME COMMAND RECORDS_A_CALL FUNCTION PROBE...: samples the nanoseconds that the probes add.
+hit_cost() {
+  local calls=${CALLS[$TRACER]} bare
+  tell "$2 1000000"
+  bare=$REPLY
+  trace_function "${@:4}"
+  tell "$2 $calls" # commits the memory
+  : >"$TRACE/trace"
+  tell "$2 $calls"
+  sample "$TRACER-$1" "($REPLY - $bare) / 1000"
+  [[ $5 != *string ]] || assert_match '"a string of' "$(head -n 20 "$TRACE/trace")"
+  read_back $((calls * $3))
+  if [[ $TRACER-$1 == ours-entry ]]; then
+    switch_group 0
+    tell "$2 1000000"
+    # The optimizer must not have come yet.
+    (($(stat_of armed_sites) == 0)) || sample ours-disabled "($REPLY - $bare) / 1000"
+  fi
+  remove_group
+  [[ $TRACER == ours ]] || return 0
+  synchronize
+  tell "$2 1000000"
+  [[ $1 != entry ]] || sample ours-restored "($REPLY - $bare) / 1000"
+}
+
+uftrace_cost() {
+  command -v uftrace >/dev/null || return 0
+  local calls=1000000 bare cost
+  bare=$(taskset -c 1 "$SUBJECT" pushes "$calls")
+  cost=$(uftrace record --no-libcall --no-sched -d uftrace.data -P '^pushes$' "$SUBJECT" pushes "$calls") || return 0
+  [[ $(uftrace report -d uftrace.data -f call | awk '$2 == "pushes" { print $1 }') != "$calls" ]] ||
+    sample uftrace "($cost - $bare) / 1000"
+  rm -rf uftrace.data*
+}
+
+bpftrace_cost() {
+  has_kernel && command -v bpftrace >/dev/null || return 0
+  local calls=${CALLS[kernel]} output
+  output=$(bpftrace -e "uprobe:$SUBJECT:pushes { @hits = count(); }" -c "$SUBJECT pushes $calls" 2>&1) || return 0
+  [[ $output != *"@hits: $calls"* ]] || sample bpftrace "$(grep -x '[0-9]\+' <<<"$output") / 1000"
+}
+
+bench_hits() {
+  local round tracer place registers='p a=%di b=%si'
+  for ((round = 0; round < ROUNDS; round++)); do
+    fresh_mount
+    for tracer in "${TRACERS[@]}"; do
+      use "$tracer"
+      echo 32768 >"$TRACE/buffer_size_kb"
+      start_subject
+      hit_cost entry pushes 1 pushes "$registers"
+      hit_cost threads threads 2 pushes "$registers"
+      hit_cost stepped steps 1 steps "$registers"
+      hit_cost return pushes 2 pushes "$registers" 'r value=$retval'
+      for place in stack module heap; do hit_cost "$place" "$place" 1 pushes 'p text=+0(%di):string'; done
+      hang_up
+    done
+    uftrace_cost
+    bpftrace_cost
+  done
+
+  table 'A hit, ns' utracefs Peer Peer 'Times faster'
+  compare 'Entry, two registers' ours-entry 'kernel, on a push' kernel-entry
+  compare 'The same' ours-stepped 'kernel, single-stepping' kernel-stepped
+  compare 'The same' ours-entry 'bpftrace, only counting' bpftrace
+  compare 'Entry and return' ours-return kernel kernel-return
+  compare 'The same' ours-return 'uftrace -P' uftrace
+  for place in stack module heap; do compare "A 31-byte string: $place" "ours-$place" kernel "kernel-$place"; done
+  compare 'Entry, with a second thread' ours-threads 'utracefs, one thread' ours-entry
+  row 'A disabled site' "$(figure ours-disabled)" '' '' ''
+  row 'A restored site' "$(figure ours-restored)" '' '' ''
+}

@@ -1,0 +1,100 @@
+# How much gets through: a server's requests, records, and text. Part of run.sh.
+# shellcheck shell=bash
+
+# Twenty functions that each GET goes through.
+REDIS_FUNCTIONS='readQueryFromClient|processInputBuffer|processMultibulkBuffer|processCommand|call|getCommand'
+REDIS_FUNCTIONS+='|getGenericCommand|lookupKey|lookupKeyReadOrReply|dictFind|dictSdsHash|expireIfNeeded|addReplyBulk'
+REDIS_FUNCTIONS+='|addReply|prepareClientToWrite|resetClient|freeClientArgv|decrRefCount|writeToClient|createStringObject'
+
+# redis_rate REQUESTS PIPELINE
+redis_rate() {
+  taskset -c 0 redis-benchmark -s redis.sock -t get -n "$1" -P "$2" --csv | awk -F '"' '$2 == "GET" { print $4 }'
+}
+
+redis_round() {
+  local command=(taskset -c 1 "$TMP/redis-server" --port 0 --unixsocket redis.sock --save '') pipeline requests
+  [[ $TRACER != ours ]] || command=(traced "${command[@]}")
+  spawn "${command[@]}" >/dev/null
+  wait_until redis-cli -s redis.sock set key:__rand_int__ xxx &>/dev/null
+  places_of "$TMP/redis-server" "$REDIS_FUNCTIONS" | sed "s|^|p:$GROUP/|" >definitions
+  assert_eq 20 "$(wc -l <definitions)" functions
+  echo 1408 >"$TRACE/buffer_size_kb"
+  for pipeline in 1 16; do
+    requests=$((pipeline == 1 ? 100000 : 800000))
+    sample "$TRACER-bare-$pipeline" "$(redis_rate "$requests" "$pipeline") / 1000"
+    add_events definitions
+    switch_group 1
+    [[ $TRACER == ours ]] || requests=$((pipeline == 1 ? 20000 : 40000))
+    sample "$TRACER-redis-$pipeline" "$(redis_rate "$requests" "$pipeline") / 1000"
+    remove_group
+    [[ $TRACER != ours ]] || { synchronize && assert_eq 0 "$(stat_of lost_events)"; }
+  done
+  stop
+}
+
+# highest_rate NAME STEP: samples the highest rate, in millions a second, that is kept up for two
+# seconds with nothing lost and the rings all but empty at the end.
+highest_rate() {
+  local rate best=0 lost start
+  for ((rate = $2; ; rate += $2)); do
+    lost=$(stat_of lost_events)
+    tell "paced ${rate}000000"
+    start=${EPOCHREALTIME/./}
+    (($(stat_of lost_events) == lost && ${EPOCHREALTIME/./} - start < 30000)) || break
+    ((REPLY * rate < 1010000)) || break # the subject itself could not keep up
+    best=$rate
+  done
+  sample "$1" "$best"
+}
+
+recording_round() {
+  use ours
+  start_subject
+  trace_function pushes 'p a=%di b=%si'
+  highest_rate recording 5
+  echo 'hist:keys=b' >"$MNT/events/$GROUP/p/trigger"
+  echo 0 >"$MNT/events/$GROUP/p/enable"
+  highest_rate histogram 5
+  echo '!hist:keys=b' >"$MNT/events/$GROUP/p/trigger"
+  remove_group
+  hang_up
+}
+
+count_lines() { assert_eq "$1" "$(head -n "$1" "$TRACE/trace_pipe" | wc -l)" lines; }
+
+text_round() {
+  local records=300000
+  echo 32768 >"$TRACE/buffer_size_kb"
+  : >"$TRACE/trace"
+  start_subject
+  trace_function pushes 'p a=%di b=%si'
+  tell "pushes $records"
+  timed "$TRACER-text" count_lines "$records"
+  remove_group
+  hang_up
+}
+
+bench_throughput() {
+  require redis-server redis-benchmark redis-cli
+  cp "$(command -v redis-server)" "$TMP/redis-server"
+  local round tracer pipeline
+  for ((round = 0; round < ROUNDS; round++)); do
+    fresh_mount
+    ((round >= 3)) || recording_round
+    for tracer in "${TRACERS[@]}"; do
+      use "$tracer"
+      text_round
+      [[ $tracer == kernel ]] && ((round >= 3)) || redis_round
+    done
+  done
+
+  table 'redis GET, 20 functions probed' 'Untraced, thousands a second' 'Share kept, utracefs' 'Share kept, kernel'
+  for pipeline in 1 16; do
+    row "Pipelines of $pipeline" "$(figure "ours-bare-$pipeline")" \
+      "$(ratio "ours-redis-$pipeline" "ours-bare-$pipeline")" "$(ratio "kernel-redis-$pipeline" "kernel-bare-$pipeline")"
+  done
+  table Records utracefs Peer Peer 'Times faster'
+  compare '300,000 lines from trace_pipe, ms' ours-text kernel kernel-text
+  row 'Recorded with no loss, millions a second' "$(figure recording)" '' '' ''
+  row 'Into a histogram with no loss, millions a second' "$(figure histogram)" '' '' ''
+}
