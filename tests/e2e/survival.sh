@@ -158,7 +158,7 @@ test_another_user_is_refused() {
 mount_as_user() {
   "${AS_USER[@]}" "$UTRACEFS" mount -f "$MNT" >>"$TMP/daemon.log" 2>&1 &
   DAEMON=$!
-  wait_until as_user test -e "$MNT/kprobe_events"
+  wait_until as_user grep -sq . "$MNT/tracing_on"
 }
 
 put_as_user() { as_user tee -a "$MNT/$1" <<<"$2" >/dev/null; }

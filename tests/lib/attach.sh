@@ -17,7 +17,10 @@ records_of() { records "$2" | awk -v tag="-$1 " 'index($0, tag) { n++ } END { pr
 changed_code() {
   local range offset begin size
   read -r range offset < <(awk -v file="$(realpath "$2")" \
-    '$2 ~ /x/ && $6 == file { print $1, $3 }' "/proc/$1/maps")
+    '$2 ~ /x/ && $6 == file { print $1, $3 }' "/proc/$1/maps") || {
+    echo "process $1 does not map $2"
+    return 1
+  }
   begin=$((16#${range%-*})) size=$((16#${range#*-} - 16#${range%-*}))
   local copy=(dd bs=64K 'iflag=skip_bytes,count_bytes' "count=$size" status=none)
   cmp -l <("${copy[@]}" "if=/proc/$1/mem" "skip=$begin" 2>/dev/null) \
