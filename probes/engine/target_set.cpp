@@ -118,6 +118,7 @@ void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello
 }
 
 Result<void> TargetSet::check_room(pid_t pid) {
+  if (pid == getpid()) return Error{EDEADLK, "that is the daemon, which cannot trace itself"};
   if (pid != 0 || targets_.size() >= kMaxTargets) remove_departed();
   if (targets_.contains(pid)) return Error{EEXIST, "this mount traces it already"};
   if (targets_.size() < kMaxTargets) return {};

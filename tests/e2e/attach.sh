@@ -213,6 +213,11 @@ test_a_debugger_is_named() {
   hang_up
 }
 
+test_the_daemon_is_not_its_own_target() {
+  mount_tracefs
+  assert_fails 'cannot trace itself' attach "$DAEMON"
+}
+
 test_no_room_near_the_code_is_named() {
   mount_tracefs
   converse "$PROGRAMS/hemmed_in"
