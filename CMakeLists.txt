@@ -26,7 +26,8 @@ find_package(fmt REQUIRED)
 add_library(utracefs_sanitizers INTERFACE)
 if(UTRACEFS_SANITIZE)
   target_compile_options(utracefs_sanitizers INTERFACE
-    -fsanitize=${UTRACEFS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -Og)
+    -fsanitize=${UTRACEFS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -Og
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)  # about a fence in Asio
   target_link_options(utracefs_sanitizers INTERFACE -fsanitize=${UTRACEFS_SANITIZE})
 endif()
 

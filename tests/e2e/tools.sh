@@ -1,6 +1,5 @@
 #!/bin/bash
 # Debian's tracing tools, unchanged, inside `utracefs enter`.
-TIME_LIMIT=300
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 
@@ -18,7 +17,7 @@ set_up() {
 
 set_up_trace_cmd() {
   set_up trace-cmd
-  define 'p:t/twice twice number=$arg1:u64' 'r:t/back twice result=$retval:u64'
+  define 'p:t/twice twice number=$arg1:u64 at=%ip:symbol' 'r:t/back twice result=$retval:u64'
 }
 
 test_trace_cmd_lists_starts_stops_shows_and_resets() {
@@ -43,14 +42,15 @@ test_trace_cmd_lists_starts_stops_shows_and_resets() {
 
 test_trace_cmd_extracts_and_reports_outside() {
   set_up_trace_cmd
-  inside trace-cmd start -e t
+  inside trace-cmd start -e t:twice -e t:back -R 'stacktrace if result == 0'
   tell call 1000
   inside trace-cmd extract -o trace.dat
   unmount_tracefs
   trace-cmd report trace.dat >decoded
   assert_eq "$(seq 0 999)" "$(numbers decoded)"
-  assert_match "doubler-$PID .* twice: +\(twice(\+0x0)?\) number=999" "$(cat decoded)"
-  assert_match 'back: +\(main.* <- twice\) result=1998' "$(cat decoded)"
+  assert_match "doubler-$PID .* twice: .* number=999 at=twice" "$(cat decoded)"
+  assert_match 'back: .* result=1998' "$(cat decoded)"
+  assert_match '=> main \(' "$(cat decoded)"
 }
 
 test_trace_cmd_uses_an_instance() {
@@ -70,10 +70,10 @@ test_trace_cmd_records_a_command() {
   assert_eq "$(seq 0 499)" "$(trace-cmd report trace.dat | numbers)"
 }
 
-# The buffer holds about 9,000 records a CPU, so all arrive only if they are taken meanwhile.
+# The buffer holds about 7,000 records a CPU, so all arrive only if they are taken meanwhile.
 test_trace_cmd_drains_while_it_records() {
   set_up_trace_cmd
-  spawn_inside trace-cmd record -b 256 -e t:twice -o trace.dat >output
+  spawn_inside stdbuf -oL trace-cmd record -b 256 -e t:twice -o trace.dat >output
   local recorder=$PID round
   wait_until grep -q 'Hit Ctrl' output
   has_room() { (($(cat "$MNT"/per_cpu/*/stats | awk '$1 == "entries:" { n += $2 } END { print n }') < 5000)); }
@@ -86,15 +86,15 @@ test_trace_cmd_drains_while_it_records() {
   for round in {1..40}; do seq 0 2999; done | cmp - recorded || fail "after $round rounds"
 }
 
+# After SIGINT, trace-cmd 3.1.6 waits for ever on pipes of its own, so the harness ends it.
 test_trace_cmd_streams() {
   set_up_trace_cmd
   spawn_inside stdbuf -oL trace-cmd stream -e t:twice >output
-  local reader=$PID
   wait_until grep -q 'Hit Ctrl' output
+  taskset -pc "$(taskset -pc $$ | grep -o '[0-9]*$')" "$PARTNER" >/dev/null
   tell call 1000
-  wait_until grep -q 'number=500' output
-  stop "$reader" INT
-  assert_eq "$(seq 0 999)" "$(numbers output | sort -n)"
+  wait_until grep -q 'number=501' output
+  assert_eq "$(seq 0 500)" "$(numbers output | sed 501q)"
 }
 
 test_libtracefs() {
@@ -107,8 +107,10 @@ test_libtracefs() {
 test_perf_probe_takes_source_lines_and_variables() {
   set_up perf
   export HOME=$TMP
+  local line
+  line=$(grep -n '^PROBED long twice' "$SOURCE_DIR/tests/programs/doubler.cpp" | cut -d: -f1)
   inside perf probe -q -x "$PROGRAMS/doubler" --add 'by_name=twice number'
-  inside perf probe -q -x "$PROGRAMS/doubler" --add 'by_line=twice:2 number'
+  inside perf probe -q -x "$PROGRAMS/doubler" --add "by_line=doubler.cpp:$line number"
   inside perf probe -q -x "$PROGRAMS/doubler" --add 'twice%return $retval'
   assert_match 'probe_doubler:by_name .*twice.*doubler.cpp.* with number' "$(inside perf probe --list)"
   put events/probe_doubler/enable 1

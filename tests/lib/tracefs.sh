@@ -12,7 +12,8 @@ mount_tracefs() {
 }
 
 is_serving() {
-  [[ ! -e $MNT/kprobe_events ]] || return 0
+  # An open, since a stale mount still answers for names that the kernel has cached.
+  ! { : <"$MNT/kprobe_events"; } 2>/dev/null || return 0
   ! has_ended "$DAEMON" || fail "the daemon did not start"
   return 1
 }

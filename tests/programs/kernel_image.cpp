@@ -14,6 +14,7 @@ STAND_IN(vfs_read, int)
 STAND_IN(tracefs_create_dir, const char*)
 STAND_IN(inet_csk_accept, int)
 STAND_IN(kfree, void*)
+STAND_IN(on_timer_start, int)
 STAND_IN(on_kmalloc, void*, size_t, size_t)
 STAND_IN(on_cache_free, void*, void*)
 
@@ -65,6 +66,7 @@ int main() {
   for (;;) {
     const int connection = accept(listener, nullptr, nullptr);
     CHECK(connection >= 0);
+    on_timer_start(connection);
     free_task(dup_task_struct());
     close(connection);
   }

@@ -62,7 +62,26 @@ __attribute__((destructor)) void announce_return_from_main() { announce_exit(0);
 
 }  // namespace
 
-PROBED pid_t kernel_clone() {
+// One test probes every instruction of the first 256 bytes at once. Each is long enough for a jump.
+asm(R"(
+  .pushsection .text
+  .globl kernel_clone
+  .type kernel_clone, @function
+kernel_clone:
+  .cfi_startproc
+  .rept 12
+  mov $1, %eax
+  lea kernel_clone_body(%rip), %rcx
+  movabs $1, %rdx
+  .endr
+  jmp kernel_clone_body
+  .cfi_endproc
+  .size kernel_clone, . - kernel_clone
+  .popsection
+)");
+extern "C" pid_t kernel_clone();
+
+PROBED __attribute__((visibility("hidden"))) pid_t kernel_clone_body() {
   allocate_task();
   const pid_t child = next_definition<pid_t()>("fork")();
   if (child <= 0) return child;

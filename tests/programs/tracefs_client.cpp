@@ -32,7 +32,7 @@ int main(int argc, char** argv) {
   tep_handle* formats = tracefs_local_events(nullptr);
   CHECK(instance != nullptr && formats != nullptr);
   tep_event* event = tep_find_event_by_name(formats, "client", "twice");
-  CHECK(event != nullptr && tracefs_event_filter_apply(instance, event, "number >= 2") == 0);
+  CHECK(event != nullptr && tracefs_event_filter_apply(instance, event, "number >= 2") >= 0);
   CHECK(tracefs_event_enable(instance, "client", "twice") == 0);
 
   CHECK(std::system(argv[1]) == 0);
