@@ -91,10 +91,11 @@ test_trace_cmd_streams() {
   set_up_trace_cmd
   spawn_inside stdbuf -oL trace-cmd stream -e t:twice >output
   wait_until grep -q 'Hit Ctrl' output
-  taskset -pc "$(taskset -pc $$ | grep -o '[0-9]*$')" "$PARTNER" >/dev/null
-  tell call 1000
-  wait_until grep -q 'number=501' output
-  assert_eq "$(seq 0 500)" "$(numbers output | sed 501q)"
+  tell call 5000
+  # A page that is not full may come early, or stay behind.
+  has_most() { (($(numbers output | wc -l) > 4000)); }
+  wait_until has_most
+  assert_eq '' "$(numbers output | sed -n 1,4000p | awk 'seen[$1]++ || $1 >= 5000')" "wrong records"
 }
 
 test_libtracefs() {
