@@ -101,7 +101,7 @@ void CpuBuffer::clear() {
   counters_ = {};
 }
 
-CpuBuffer::Decoded CpuBuffer::decode_front() const {
+CpuBuffer::Entry CpuBuffer::front() const {
   const Page& page = pages_.front();
   std::uint32_t at = page.begin;
   const auto next_word = [&] {
@@ -116,23 +116,18 @@ CpuBuffer::Decoded CpuBuffer::decode_front() const {
       continue;
     }
     const std::uint32_t length = type == 0 ? next_word() - kEntryWord : type * kEntryWord;
-    return {{time, {page.data + at, length}}, at + length};
+    return {time, {page.data + at, length}};
   }
 }
 
-CpuBuffer::Entry CpuBuffer::front() const { return decode_front().entry; }
-
-void CpuBuffer::pop() {
-  const auto [entry, next] = decode_front();
+void CpuBuffer::pop(const Entry& entry) {
   Page& page = pages_.front();
   page.time = entry.time;
-  page.begin = next;
+  page.begin = static_cast<std::uint32_t>(std::to_address(entry.bytes.end()) - page.data);
   --counters_.entries;
   ++counters_.read;
   if (--page.entries == 0) release_oldest_page();
 }
-
-std::uint64_t CpuBuffer::take_lost() { return std::exchange(lost_, 0); }
 
 void CpuBuffer::take_page(std::string& out) {
   const Page& page = pages_.front();

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace utracefs::fs {
@@ -50,11 +51,12 @@ class CpuBuffer {
   void clear();
 
   bool empty() const { return counters_.entries == 0; }
-  /// The oldest record. It lasts until the next change. Not for an empty buffer, nor is pop().
+  /// The oldest record. It lasts until the next change. Not for an empty buffer.
   Entry front() const;
-  void pop();
+  /// Consumes what front() gave.
+  void pop(const Entry& entry);
   /// How many records were overwritten before front() since this was last called.
-  std::uint64_t take_lost();
+  std::uint64_t take_lost() { return std::exchange(lost_, 0); }
 
   /// Whether the oldest page has no room for more.
   bool has_full_page() const { return pages_.size() > 1; }
@@ -80,16 +82,10 @@ class CpuBuffer {
     bool shared = false;  ///< Another buffer may be reading it, so it is never used again.
   };
 
-  struct Decoded {
-    Entry entry;
-    std::uint32_t next;
-  };
-
   std::size_t capacity() const { return page_size_ - kPageHeaderSize; }
   bool start_page(std::uint64_t time, WhenFull when_full);
   void overwrite_oldest_page();
   void release_oldest_page();
-  Decoded decode_front() const;
 
   std::size_t page_size_;
   std::size_t page_limit_;

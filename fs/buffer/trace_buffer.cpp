@@ -28,18 +28,8 @@ std::span<CpuBuffer> TraceBuffer::select(CpuChoice cpu) {
   return cpu ? std::span(cpus_).subspan(*cpu, 1) : cpus_;
 }
 
-std::optional<std::uint32_t> TraceBuffer::oldest(CpuChoice cpu) const {
-  if (cpu) return cpus_[*cpu].empty() ? std::nullopt : cpu;
-  std::optional<std::uint32_t> oldest;
-  std::uint64_t oldest_time = 0;
-  for (std::uint32_t index = 0; index < cpus_.size(); ++index) {
-    if (cpus_[index].empty()) continue;
-    const std::uint64_t time = cpus_[index].front().time;
-    if (oldest && time >= oldest_time) continue;
-    oldest = index;
-    oldest_time = time;
-  }
-  return oldest;
+bool TraceBuffer::empty(CpuChoice cpu) {
+  return std::ranges::all_of(select(cpu), &CpuBuffer::empty);
 }
 
 void TraceBuffer::clear(CpuChoice cpu) {

@@ -23,8 +23,7 @@ class TraceBuffer {
   std::span<CpuBuffer> select(CpuChoice cpu);
   std::size_t page_size() const { return cpus_.front().page_size(); }
 
-  /// Of the chosen CPUs, the one with the oldest record. Nothing if they have none.
-  std::optional<std::uint32_t> oldest(CpuChoice cpu) const;
+  bool empty(CpuChoice cpu);
   void clear(CpuChoice cpu = {});
 
   /// The room that a CPU has for records.

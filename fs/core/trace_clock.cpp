@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "fs/output/number_text.h"
+#include "fs/output/text_writer.h"
 
 namespace utracefs::fs {
 namespace {
@@ -51,16 +51,9 @@ std::uint64_t offset_from_monotonic(clockid_t clock) {
 
 std::uint64_t monotonic_time() { return read_system_clock(CLOCK_MONOTONIC); }
 
-void append_seconds(std::string& out, std::uint64_t nanoseconds) {
-  const std::uint64_t microseconds = (nanoseconds + 500) / 1000;
-  append_decimal(out, microseconds / 1'000'000, 5);
-  out += '.';
-  append_decimal(out, microseconds % 1'000'000, 6, '0');
-}
-
 std::string seconds_text(std::uint64_t nanoseconds) {
   std::string text;
-  append_seconds(text, nanoseconds);
+  TextWriter(text).seconds(nanoseconds);
   return text;
 }
 

@@ -12,7 +12,6 @@ namespace utracefs::fs {
 /// Nanoseconds of CLOCK_MONOTONIC, in which hits are timed.
 std::uint64_t monotonic_time();
 /// As "    4.203302", to the nearest microsecond.
-void append_seconds(std::string& out, std::uint64_t nanoseconds);
 std::string seconds_text(std::uint64_t nanoseconds);
 
 /// The clock that `trace_clock` selects.

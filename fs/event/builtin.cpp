@@ -66,13 +66,14 @@ class StackEvent final : public Event {
       : Event(Kind::kBuiltin, kBuiltinGroup, name, stack_format(std::move(first))), title_(title) {}
 
   void print(const Record& record, SymbolPrinter& symbols, std::string& out) const override {
-    out += title_;
+    TextWriter writer(out);
+    writer.put(title_);
     for (std::size_t at = kBuiltinPayload; at < record.bytes.size(); at += sizeof(std::uint64_t)) {
       const auto address = load_unaligned<std::uint64_t>(&record.bytes[at]);
       if (address == 0) break;
-      out += " => ";
-      symbols.location(address, symbols.options, out);
-      out += '\n';
+      writer.put(" => ");
+      symbols.location(address, symbols.options, writer);
+      writer.put('\n');
     }
   }
 

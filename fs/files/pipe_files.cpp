@@ -96,16 +96,11 @@ class TextPipeHandle final : public PipeHandle {
   ~TextPipeHandle() override { std::erase(instance().open_pipes, cpu_); }
 
  protected:
-  bool has_records() override { return instance().buffer().oldest(cpu_).has_value(); }
+  bool has_records() override { return !instance().buffer().empty(cpu_); }
 
   void fill(const ReadRequest& request, std::string& out) override {
-    TraceBuffer& buffer = instance().buffer();
-    TracePrinter printer(instance());
-    while (out.size() < request.size) {
-      const std::optional<std::uint32_t> cpu = buffer.oldest(cpu_);
-      if (!cpu) return;
-      printer.print_next(buffer, *cpu, out);
-    }
+    TracePrinter printer(instance(), instance().buffer(), cpu_);
+    while (out.size() < request.size && !printer.at_end()) printer.print_next(out);
   }
 
  private:

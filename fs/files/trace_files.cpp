@@ -32,25 +32,29 @@ struct TraceSource {
 class TraceReader {
  public:
   explicit TraceReader(const TraceSource& source)
-      : source_(source), generation_(source.instance.generation()) {
-    TraceBuffer* buffer =
-        source.is_snapshot ? source.instance.snapshot() : &source.instance.buffer();
-    if (buffer != nullptr) records_ = buffer->share();
-    text_ = "# tracer: nop\n#\n";
-    if (records_ && (!source.is_snapshot || records_->oldest(source.cpu))) {
-      TracePrinter(source.instance).print_header(*records_, text_);
-      note_overwritten_cpus(*records_);
-    } else {
-      text_ += fmt::format("#\n# * Snapshot is {} *\n{}", records_ ? "allocated" : "freed",
-                           kSnapshotHelp);
+      : source_(source),
+        generation_(source.instance.generation()),
+        records_(share_records(source)) {
+    if (source.is_snapshot && records_.empty(source.cpu)) {
+      text_ +=
+          fmt::format("#\n# * Snapshot is {} *\n{}",
+                      source.instance.snapshot() == nullptr ? "freed" : "allocated", kSnapshotHelp);
+      return;
     }
+    const TracePrinter printer(source.instance, records_, source.cpu);
+    printer.print_header(text_);
+    const auto cpus = records_.select({});
+    const bool has_gaps = std::ranges::any_of(
+        cpus, [](const CpuBuffer& cpu) { return cpu.counters().overwritten != 0; });
+    unannounced_.assign(cpus.size(), has_gaps && source.instance.options().annotate);
+    if (!printer.at_end()) unannounced_[printer.next_cpu()] = false;
   }
 
   /// The offset of the first byte that it can still give.
   std::uint64_t start() const { return start_; }
 
   std::string_view text_at(std::uint64_t offset, std::size_t size) {
-    TracePrinter printer(source_.instance);
+    TracePrinter printer(source_.instance, records_, source_.cpu);
     do {
       const std::size_t passed = std::min<std::uint64_t>(offset - start_, text_.size());
       if (passed >= size || passed == text_.size()) {
@@ -63,29 +67,26 @@ class TraceReader {
   }
 
  private:
-  void note_overwritten_cpus(TraceBuffer& records) {
-    const auto cpus = records.select({});
-    const bool any = std::ranges::any_of(
-        cpus, [](const CpuBuffer& cpu) { return cpu.counters().overwritten != 0; });
-    unannounced_.assign(cpus.size(), any && source_.instance.options().annotate);
-    if (const auto first = records.oldest(source_.cpu)) unannounced_[*first] = false;
+  static TraceBuffer share_records(const TraceSource& source) {
+    TraceBuffer* buffer =
+        source.is_snapshot ? source.instance.snapshot() : &source.instance.buffer();
+    return buffer == nullptr ? source.instance.buffer().blank() : buffer->share();
   }
 
   bool print_next(TracePrinter& printer) {
-    if (!records_ || generation_ != source_.instance.generation()) return false;
-    const std::optional<std::uint32_t> cpu = records_->oldest(source_.cpu);
-    if (!cpu) return false;
-    if (unannounced_[*cpu]) text_ += fmt::format("##### CPU {} buffer started ####\n", *cpu);
-    unannounced_[*cpu] = false;
-    printer.print_next(*records_, *cpu, text_);
+    if (printer.at_end() || generation_ != source_.instance.generation()) return false;
+    const std::uint32_t cpu = printer.next_cpu();
+    if (unannounced_[cpu]) text_ += fmt::format("##### CPU {} buffer started ####\n", cpu);
+    unannounced_[cpu] = false;
+    printer.print_next(text_);
     return true;
   }
 
   TraceSource source_;
   std::uint64_t generation_;
-  std::optional<TraceBuffer> records_;
+  TraceBuffer records_;
   std::vector<bool> unannounced_;
-  std::string text_;
+  std::string text_ = "# tracer: nop\n#\n";
   std::uint64_t start_ = 0;
 };
 

@@ -2,14 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "fs/output/number_text.h"
-
 namespace utracefs::fs {
 
 void SymbolPrinter::name(std::uint64_t address, std::string& out) {
   const Text& text = look_up(address);
   if (text.full.empty()) {
-    append_hex(out, address);
+    TextWriter(out).hex(address);
     return;
   }
   out.append(text.full, 0, text.name_size).append(text.full, text.module_at);
@@ -18,24 +16,27 @@ void SymbolPrinter::name(std::uint64_t address, std::string& out) {
 void SymbolPrinter::name_and_offset(std::uint64_t address, std::string& out) {
   const Text& text = look_up(address);
   if (text.full.empty()) {
-    append_hex(out, address);
+    TextWriter(out).hex(address);
   } else {
     out += text.full;
   }
 }
 
-void SymbolPrinter::location(std::uint64_t address, Style style, std::string& out) {
+void SymbolPrinter::location(std::uint64_t address, Style style, TextWriter& out) {
   const Text& text = look_up(address);
   if (text.full.empty()) {
-    out += address == 0 ? "0" : fmt::format("0x{:08x}", address);
+    out.put(address == 0 ? "0" : fmt::format("0x{:08x}", address));
   } else {
-    out.append(text.full.data(), style.offset ? text.full.size() : text.name_size);
+    out.put({text.full.data(), style.offset ? text.full.size() : text.name_size});
   }
-  if (style.address && address != 0) out += fmt::format(" <{:016x}>", address);
+  if (style.address && address != 0) out.put(fmt::format(" <{:016x}>", address));
 }
 
 const SymbolPrinter::Text& SymbolPrinter::look_up(std::uint64_t address) {
+  auto*& recent = recent_[(address ^ address >> 6) % recent_.size()];
+  if (recent != nullptr && recent->first == address) return recent->second;
   const auto [entry, is_new] = known_.try_emplace(address);
+  recent = &*entry;
   Text& text = entry->second;
   if (!is_new) return text;
   if (const auto symbol = symbols_.find({address})) {

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
+#include "fs/output/text_writer.h"
 #include "probes/symbol_map.h"
 
 namespace utracefs::fs {
@@ -26,7 +29,7 @@ class SymbolPrinter {
   /// `name+0x4/0x20 [module]`, as `%pS`.
   void name_and_offset(std::uint64_t address, std::string& out);
   /// A code address in a record: `name` or `name+0x4/0x20 [module]`, then perhaps ` <address>`.
-  void location(std::uint64_t address, Style style, std::string& out);
+  void location(std::uint64_t address, Style style, TextWriter& out);
 
   /// The options of the instance that is being printed.
   Style options;
@@ -42,6 +45,8 @@ class SymbolPrinter {
 
   const probes::SymbolMap& symbols_;
   std::unordered_map<std::uint64_t, Text> known_;
+  /// In front of `known_`, by a hash of the address.
+  std::array<const std::pair<const std::uint64_t, Text>*, 64> recent_{};
 };
 
 }  // namespace utracefs::fs

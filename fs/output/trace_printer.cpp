@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include "fs/core/tracer.h"
-#include "fs/output/number_text.h"
+#include "fs/output/text_writer.h"
 
 namespace utracefs::fs {
 
-TracePrinter::TracePrinter(Instance& instance)
+TracePrinter::TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cpus)
     : instance_(instance),
+      buffer_(buffer),
+      records_(buffer, cpus),
       options_(instance.options()),
       registry_(instance.tracer().registry()),
       symbols_(instance.tracer().symbols()),
@@ -16,11 +18,11 @@ TracePrinter::TracePrinter(Instance& instance)
   symbols_.options = {options_.sym_offset, options_.sym_addr};
 }
 
-void TracePrinter::print_header(TraceBuffer& buffer, std::string& out) const {
+void TracePrinter::print_header(std::string& out) const {
   if (!options_.context_info) return;
   std::uint64_t entries = 0;
   std::uint64_t overwritten = 0;
-  for (const CpuBuffer& cpu : buffer.select({})) {
+  for (const CpuBuffer& cpu : buffer_.select({})) {
     entries += cpu.counters().entries;
     overwritten += cpu.counters().overwritten;
   }
@@ -42,12 +44,11 @@ void TracePrinter::print_header(TraceBuffer& buffer, std::string& out) const {
                      has_tgid ? "  |       " : "", options_.irq_info ? "|||||     " : "      ");
 }
 
-void TracePrinter::print_next(TraceBuffer& buffer, std::uint32_t cpu, std::string& out) {
-  CpuBuffer& source = buffer[cpu];
-  if (const std::uint64_t lost = source.take_lost(); lost != 0) {
+void TracePrinter::print_next(std::string& out) {
+  const auto& [entry, cpu] = records_.front();
+  if (const std::uint64_t lost = buffer_[cpu].take_lost(); lost != 0) {
     out += fmt::format("CPU:{} [LOST {} EVENTS]\n", cpu, lost);
   }
-  const CpuBuffer::Entry entry = source.front();
   const Record record = {entry.bytes, entry.time, cpu};
   if (options_.message_only && record.event_id() == static_cast<std::uint16_t>(Builtin::kPrint)) {
     print_marker_text(record, out);
@@ -56,20 +57,21 @@ void TracePrinter::print_next(TraceBuffer& buffer, std::uint32_t cpu, std::strin
     // Removing an event empties the buffers that may have its records.
     registry_.find(record.event_id())->print(record, symbols_, out);
   }
-  source.pop();
+  records_.pop();
 }
 
 void TracePrinter::print_context(const Record& record, std::string& out) {
   Prefix& prefix = prefixes_[record.cpu];
   if (prefix.text.empty() || prefix.tid != record.tid())
     prefix = {record.tid(), make_prefix(record)};
-  out += prefix.text;
+  TextWriter writer(out);
+  writer.put(prefix.text);
   if (instance_.clock_in_nanoseconds()) {
-    append_seconds(out, record.time);
+    writer.seconds(record.time);
   } else {
-    append_decimal(out, record.time, 12);
+    writer.decimal(record.time, 12);
   }
-  out += ": ";
+  writer.put(": ");
 }
 
 std::string TracePrinter::make_prefix(const Record& record) const {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "fs/buffer/trace_buffer.h"
+#include "fs/buffer/record_merger.h"
 #include "fs/core/instance.h"
 #include "fs/output/symbol_printer.h"
 
@@ -13,12 +13,16 @@ namespace utracefs::fs {
 /// Prints an instance's records as the lines of `trace`. Make one for each read, under the lock.
 class TracePrinter {
  public:
-  explicit TracePrinter(Instance& instance);
+  /// Prints from `buffer`, which is the instance's or a copy.
+  TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cpus);
 
   /// The comments at the top of `trace`.
-  void print_header(TraceBuffer& buffer, std::string& out) const;
-  /// Prints a CPU's oldest record, after any note of lost ones, and consumes it.
-  void print_next(TraceBuffer& buffer, std::uint32_t cpu, std::string& out);
+  void print_header(std::string& out) const;
+
+  bool at_end() const { return records_.empty(); }
+  std::uint32_t next_cpu() const { return records_.front().cpu; }
+  /// Prints the oldest record, after any note of lost ones, and consumes it.
+  void print_next(std::string& out);
 
  private:
   /// The columns before the time, which change only with the thread.
@@ -31,6 +35,8 @@ class TracePrinter {
   std::string make_prefix(const Record& record) const;
 
   Instance& instance_;
+  TraceBuffer& buffer_;
+  RecordMerger records_;
   const Options& options_;
   const Registry& registry_;
   SymbolPrinter symbols_;

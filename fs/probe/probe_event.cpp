@@ -5,13 +5,15 @@
 #include <algorithm>
 
 #include "fs/event/unaligned.h"
-#include "fs/output/number_text.h"
 #include "fs/output/symbol_printer.h"
 
 namespace utracefs::fs {
 namespace {
 
 using ColumnStyle = ArgumentType::Style;
+
+constexpr std::size_t kProbeAddressOffset = 8;
+constexpr std::size_t kReturnAddressOffset = 16;
 
 Field argument_field(const Argument& argument, std::uint32_t offset) {
   const ArgumentType& type = *argument.type;
@@ -56,33 +58,37 @@ EventFormat probe_format(const ProbeCommand& command) {
 }
 
 void print_item(const ArgumentType& type, const Record& record, std::uint32_t offset,
-                SymbolPrinter& symbols, std::string& out) {
-  const std::uint8_t* at = record.bytes.data() + offset;
-  if (type.is_text()) {
-    const auto location = load_unaligned<std::uint32_t>(at);
-    if (location >> 16 == 0) {
-      out += "(fault)";
-    } else {
-      out.append(1, '"').append(record.string_at(location)).append(1, '"');
-    }
-    return;
-  }
-  const std::uint64_t value = load_integer(at, type.size, type.style == ColumnStyle::kSigned);
+                SymbolPrinter& symbols, TextWriter& out) {
+  const std::uint64_t value =
+      load_integer(&record.bytes[offset], type.size, type.style == ColumnStyle::kSigned);
+  const auto put_quoted = [&out](char quote, std::string_view text) {
+    out.put(quote);
+    out.put(text);
+    out.put(quote);
+  };
   switch (type.style) {
+    case ColumnStyle::kUnsigned:
+      out.decimal(value);
+      break;
     case ColumnStyle::kSigned:
-      append_decimal(out, static_cast<std::int64_t>(value));
+      out.signed_decimal(value);
       break;
     case ColumnStyle::kHex:
-      append_hex(out, value);
+      out.hex(value);
       break;
     case ColumnStyle::kChar:
-      out += {'\'', static_cast<char>(value), '\''};
+      put_quoted('\'', {reinterpret_cast<const char*>(&record.bytes[offset]), 1});
       break;
     case ColumnStyle::kSymbol:
-      symbols.name_and_offset(value, out);
+      symbols.name_and_offset(value, out.flush());
       break;
-    default:
-      append_decimal(out, value);
+    case ColumnStyle::kString:
+    case ColumnStyle::kSymbolText:
+      if (value >> 16 == 0) {
+        out.put("(fault)");
+      } else {
+        put_quoted('"', record.string_at(value));
+      }
   }
 }
 
@@ -122,10 +128,12 @@ std::span<const std::uint8_t> ProbeEvent::make_record(const probes::Hit& hit,
   static_assert(sizeof bytes >= 24 + probes::kMaxDataBytes);
   const bool is_uprobe = kind() == Kind::kUprobe;
   store_common_fields(bytes.data(), id(), hit.task->tid);
-  store_unaligned(&bytes[8], is_uprobe ? hit.address.value : hit.global_address.value);
+  store_unaligned(&bytes[kProbeAddressOffset],
+                  is_uprobe ? hit.address.value : hit.global_address.value);
   if (on_return_) {
-    store_unaligned(&bytes[16], is_uprobe ? hit.return_address.value
-                                          : hit.space->to_global(hit.return_address).value);
+    store_unaligned(
+        &bytes[kReturnAddressOffset],
+        is_uprobe ? hit.return_address.value : hit.space->to_global(hit.return_address).value);
   }
   if (has_symbols_) return {bytes.data(), convert_arguments(hit, symbols, bytes)};
 
@@ -173,42 +181,40 @@ std::size_t ProbeEvent::convert_arguments(const probes::Hit& hit, const probes::
 }
 
 void ProbeEvent::print(const Record& record, SymbolPrinter& symbols, std::string& out) const {
-  out.append(name()).append(": (");
-  print_place(record, symbols, out);
-  out += ')';
+  TextWriter writer(out);
+  writer.put(name());
+  writer.put(": (");
+  print_place(record, symbols, writer);
+  writer.put(')');
   for (std::size_t index = 0; index < columns_.size(); ++index) {
     const auto [type, array_size] = columns_[index];
     const Field& where = field(index);
-    out += ' ';
-    out += where.name;
-    out += '=';
-    if (array_size == 0) {
-      print_item(*type, record, where.offset, symbols, out);
-      continue;
+    writer.put(' ');
+    writer.put(where.name);
+    writer.put('=');
+    for (std::uint32_t item = 0; item == 0 || item < array_size; ++item) {
+      if (array_size != 0) writer.put(item == 0 ? '{' : ',');
+      print_item(*type, record, where.offset + item * type->size, symbols, writer);
     }
-    for (std::uint32_t item = 0; item < array_size; ++item) {
-      out += item == 0 ? '{' : ',';
-      print_item(*type, record, where.offset + item * type->size, symbols, out);
-    }
-    out += '}';
+    if (array_size != 0) writer.put('}');
   }
-  out += '\n';
+  writer.put('\n');
 }
 
-void ProbeEvent::print_place(const Record& record, SymbolPrinter& symbols, std::string& out) const {
-  const auto print_address = [&](std::size_t field, bool with_offset) {
-    const std::uint64_t address = record.number(format().fields[field]);
+void ProbeEvent::print_place(const Record& record, SymbolPrinter& symbols, TextWriter& out) const {
+  const auto print_address = [&](std::size_t offset, bool with_offset) {
+    const auto address = load_unaligned<std::uint64_t>(&record.bytes[offset]);
     if (kind() == Kind::kUprobe) {
-      append_hex(out, address);
+      out.hex(address);
     } else {
       symbols.location(address, {with_offset, symbols.options.address}, out);
     }
   };
   if (on_return_) {
-    print_address(1, true);
-    out += " <- ";
+    print_address(kReturnAddressOffset, true);
+    out.put(" <- ");
   }
-  print_address(0, !on_return_);
+  print_address(kProbeAddressOffset, !on_return_);
 }
 
 }  // namespace utracefs::fs

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fs/event/event.h"
+#include "fs/output/text_writer.h"
 #include "fs/probe/probe_command.h"
 #include "probes/hit.h"
 #include "probes/symbol_map.h"
@@ -47,7 +48,7 @@ class ProbeEvent final : public Event {
   }
   std::size_t convert_arguments(const probes::Hit& hit, const probes::SymbolMap& symbols,
                                 RecordBytes& bytes) const;
-  void print_place(const Record& record, SymbolPrinter& symbols, std::string& out) const;
+  void print_place(const Record& record, SymbolPrinter& symbols, TextWriter& out) const;
 
   bool on_return_;
   bool has_symbols_ = false;  ///< Some argument is an address that a hit's data holds in raw form.

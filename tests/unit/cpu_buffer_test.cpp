@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include "fs/buffer/record_merger.h"
+
 extern "C" {
 #include <traceevent/kbuffer.h>
 }
@@ -30,7 +32,7 @@ std::vector<Written> some_records() {
 Written take(CpuBuffer& buffer) {
   const CpuBuffer::Entry entry = buffer.front();
   Written record = {entry.time, {entry.bytes.begin(), entry.bytes.end()}};
-  buffer.pop();
+  buffer.pop(entry);
   return record;
 }
 
@@ -88,6 +90,18 @@ RC_GTEST_PROP(CpuBuffer, GivesPagesThatLibtraceeventDecodes, ()) {
   RC_ASSERT(decoded == records);
 }
 
+RC_GTEST_PROP(RecordMerger, GivesTheRecordsOfAllCpusInTimeOrder, ()) {
+  TraceBuffer buffer(9);
+  const auto cpus = *rc::gen::container<std::vector<std::uint32_t>>(rc::gen::inRange(0U, 9U));
+  std::uint64_t time = 0;
+  for (const std::uint32_t cpu : cpus) buffer[cpu].append(++time, Bytes(8), kOverwrite);
+  std::vector<std::uint32_t> merged;
+  for (RecordMerger merger(buffer, {}); !merger.empty(); merger.pop()) {
+    merged.push_back(merger.front().cpu);
+  }
+  RC_ASSERT(merged == cpus);
+}
+
 TEST(CpuBuffer, ASharedCopyOutlastsOverwriting) {
   CpuBuffer buffer(4096, 2);
   buffer.append(1, Bytes(100, 7), kOverwrite);
@@ -99,7 +113,7 @@ TEST(CpuBuffer, ASharedCopyOutlastsOverwriting) {
 TEST(CpuBuffer, PadsARecordWithZerosInAPageThatWasUsedBefore) {
   CpuBuffer buffer(4096, 2);
   buffer.append(1, Bytes(100, 7), kOverwrite);
-  buffer.pop();
+  take(buffer);
   buffer.append(2, Bytes(5, 1), kOverwrite);
   EXPECT_EQ(take(buffer).second, (Bytes{1, 1, 1, 1, 1, 0, 0, 0}));
 }

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "fs/buffer/trace_buffer.h"
+
+namespace utracefs::fs {
+
+/// Consumes the records of some CPUs in time order. Nothing else may change them meanwhile.
+class RecordMerger {
+ public:
+  struct Next {
+    CpuBuffer::Entry entry;
+    std::uint32_t cpu;
+  };
+
+  RecordMerger(TraceBuffer& buffer, CpuChoice cpus);
+
+  bool empty() const { return heads_.empty(); }
+  const Next& front() const { return heads_.front(); }
+  void pop();
+
+ private:
+  TraceBuffer& buffer_;
+  std::vector<Next> heads_;  ///< A heap of each CPU's oldest record.
+};
+
+}  // namespace utracefs::fs

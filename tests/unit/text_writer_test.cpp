@@ -1,0 +1,31 @@
+#include "fs/output/text_writer.h"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <vector>
+
+namespace utracefs::fs {
+namespace {
+
+TEST(TextWriter, WritesNumbersOfEveryLengthAsFmtDoes) {
+  std::vector<std::uint64_t> values = {UINT64_MAX, std::uint64_t{1} << 63};
+  for (std::uint64_t power = 1; values.size() < 62; power *= 10) {
+    values.insert(values.end(), {power - 1, power, power + 5});
+  }
+  std::string expected;
+  std::string text;
+  TextWriter writer(text);
+  for (const std::uint64_t value : values) {
+    const std::string words(value % 300, ' ');
+    expected += fmt::format("{0:06}{1}{0:#x}{2}", value, words, static_cast<std::int64_t>(value));
+    writer.decimal(value, 6, '0');
+    writer.put(words);
+    writer.hex(value);
+    writer.signed_decimal(value);
+  }
+  EXPECT_EQ(writer.flush(), expected);
+}
+
+}  // namespace
+}  // namespace utracefs::fs
