@@ -8,6 +8,8 @@ namespace utracefs::fs {
 namespace {
 
 constexpr std::size_t kFirstBuckets = 64;
+/// At least. Each collision is a mispredicted branch, and a bucket is only four bytes.
+constexpr std::size_t kBucketsPerEntry = 8;
 
 std::uint64_t mix_word(std::uint64_t word) {
   constexpr std::uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
@@ -32,38 +34,34 @@ HistTable::HistTable(std::size_t capacity, Shape shape)
     : capacity_(capacity),
       shape_(shape),
       seed_(mix_word(std::random_device()())),
-      buckets_(kFirstBuckets, kVacant) {}
+      buckets_(kFirstBuckets, kNoEntry) {}
 
 std::size_t HistTable::bucket_of(Key wanted) const {
   std::uint64_t hash = seed_;
   for (const std::uint64_t word : wanted) hash = mix_word(hash ^ word);
   const std::size_t mask = buckets_.size() - 1;
   std::size_t bucket = hash & mask;
-  while (buckets_[bucket] != kVacant && !same_key(key(buckets_[bucket]), wanted)) {
+  while (buckets_[bucket] != kNoEntry && !same_key(key(buckets_[bucket]), wanted)) {
     bucket = (bucket + 1) & mask;
   }
   return bucket;
 }
 
-std::optional<HistTable::Entry> HistTable::find(Key key) const {
-  const Entry entry = buckets_[bucket_of(key)];
-  if (entry == kVacant) return std::nullopt;
-  return entry;
-}
+HistTable::Entry HistTable::find(Key key) const { return buckets_[bucket_of(key)]; }
 
-std::optional<HistTable::Entry> HistTable::hit(Key key) {
-  const Entry entry = buckets_[bucket_of(key)];
-  if (entry == kVacant && entries_.size() == capacity_) {
+HistTable::Entry HistTable::hit(Key key) {
+  const Entry entry = find(key);
+  if (entry == kNoEntry && entries_.size() == capacity_) {
     ++totals.dropped;
-    return std::nullopt;
+    return kNoEntry;
   }
   ++totals.hits;
-  return entry == kVacant ? add(key) : entry;
+  return entry == kNoEntry ? add(key) : entry;
 }
 
 HistTable::Entry HistTable::add(Key added) {
-  if (2 * entries_.size() == buckets_.size()) {
-    buckets_.assign(2 * buckets_.size(), kVacant);
+  if (kBucketsPerEntry * entries_.size() == buckets_.size()) {
+    buckets_.assign(2 * buckets_.size(), kNoEntry);
     for (const Entry old : entries_) buckets_[bucket_of(key(old))] = old;
   }
   const auto entry = static_cast<Entry>(words_.size());

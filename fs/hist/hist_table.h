@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -20,6 +19,8 @@ class HistTable {
   using Key = std::span<const std::uint64_t>;
   /// Stays valid until clear().
   enum class Entry : std::uint32_t {};
+  /// Not a std::optional, which GCC returns through memory, at a tenth of a record's whole cost.
+  static constexpr Entry kNoEntry{~std::uint32_t{0}};
 
   struct Shape {
     std::size_t numbers = 0;
@@ -47,9 +48,9 @@ class HistTable {
 
   HistTable(std::size_t capacity, Shape shape);
 
-  std::optional<Entry> find(Key key) const;
+  Entry find(Key key) const;
   /// Finds or adds the entry, unless the table is full, and counts that in `totals`.
-  std::optional<Entry> hit(Key key);
+  Entry hit(Key key);
   void clear();
 
   /// Valid until the next hit().
@@ -78,7 +79,6 @@ class HistTable {
  private:
   /// An entry in `words_` is its ordinal << 32 | its key's length, its numbers, and its key.
   static constexpr std::size_t kHeaderWords = 1;
-  static constexpr Entry kVacant{~std::uint32_t{0}};
 
   static std::size_t start(Entry entry) { return static_cast<std::size_t>(entry); }
   std::size_t first_text(Entry entry) const { return (words_[start(entry)] >> 32) * shape_.texts; }
@@ -89,7 +89,7 @@ class HistTable {
   std::size_t capacity_;
   Shape shape_;
   std::uint64_t seed_;
-  std::vector<Entry> buckets_;  ///< A power of two, at most half of them in use.
+  std::vector<Entry> buckets_;  ///< A power of two.
   std::vector<Entry> entries_;
   std::vector<std::uint64_t> words_;
   std::deque<Text> texts_;

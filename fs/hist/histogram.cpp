@@ -1,7 +1,6 @@
 #include "fs/hist/histogram.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "fs/core/tracer.h"
@@ -35,8 +34,10 @@ Histogram::Histogram(EventFile& file, HistPlan plan, Condition condition,
       plan_(std::move(plan)),
       condition_(std::move(condition)),
       table_(std::move(table)),
-      reads_time_(plan_.uses(Expression::Operation::kTimestamp)),
-      only_counts_(plan_.variables.empty() && plan_.references.empty() && plan_.actions.empty()) {
+      reads_time_(plan_.uses(Expression::Operation::kTimestamp)) {
+  if (!plan_.variables.empty() || !plan_.references.empty() || !plan_.actions.empty()) {
+    scratch_.resize(kMaxHistChain);
+  }
   Instance& instance = file.instance();
   for (const HistAction& action : plan_.actions) {
     if (action.event) emitted_.emplace_back(instance.file(*action.event));
@@ -67,7 +68,7 @@ void Histogram::on_record(const Record& record) {
   const Evaluation on{record, reads_time_ ? timestamp(record) : 0, {}};
   KeyWords words;
   const HistTable::Key key = encode_key(plan_.keys, on, words);
-  if (only_counts_) {
+  if (scratch_.empty()) {
     count(key, on);
   } else {
     count_and_act(key, on);
@@ -80,29 +81,35 @@ std::uint64_t Histogram::timestamp(const Record& record) const {
   return plan_.timestamps_in_usecs && instance.clock_in_nanoseconds() ? (time + 500) / 1000 : time;
 }
 
-std::optional<HistTable::Entry> Histogram::count(HistTable::Key key, const Evaluation& on) {
+HistTable::Entry Histogram::count(HistTable::Key key, const Evaluation& on) {
   const auto entry = table_->hit(key);
-  if (!entry) return entry;
-  const std::span<std::uint64_t> sums = table_->numbers(*entry);
+  if (entry == HistTable::kNoEntry) return entry;
+  const std::span<std::uint64_t> sums = table_->numbers(entry);
   if (++sums[0] == 1 && plan_.comm_slot) {
-    table_->text(*entry, *plan_.comm_slot).assign(on.record.comm);
+    table_->text(entry, *plan_.comm_slot).assign(on.record.comm);
   }
   for (std::size_t i = 1; i < plan_.values.size(); ++i) sums[i] += plan_.values[i].number(on);
   return entry;
 }
 
 void Histogram::count_and_act(HistTable::Key key, Evaluation on) {
-  std::array<FieldValue, HistPlan::kFirstOwn + kMaxHistVariables> values;
+  auto& values = scratch_[emitting_histograms()];
   on.variables = values;
   if (!read_references(key, values)) return;
   const auto entry = count(key, on);
-  if (!entry) return;
+  if (entry == HistTable::kNoEntry) return;
   std::size_t place = HistPlan::kFirstOwn;
   for (const HistVariable& variable : plan_.variables) {
-    store(*entry, variable, values.at(place++) = variable.expression.value(on));
+    FieldValue& value = values.at(place++);
+    if (variable.expression.type == Expression::Type::kNumber) {
+      value.number = variable.expression.number(on);
+    } else {
+      value.bytes = variable.expression.value(on).bytes;
+    }
+    store(entry, variable, value);
   }
-  table_->numbers(*entry)[plan_.set_flags_index()] = ~std::uint64_t{0};
-  for (const HistAction& action : plan_.actions) act(action, *entry, on);
+  table_->numbers(entry)[plan_.set_flags_index()] = ~std::uint64_t{0};
+  for (const HistAction& action : plan_.actions) act(action, entry, on);
 }
 
 bool Histogram::read_references(HistTable::Key key, std::span<FieldValue> values) const {
@@ -111,16 +118,16 @@ bool Histogram::read_references(HistTable::Key key, std::span<FieldValue> values
     const HistPlan& plan = reference.owner->plan_;
     HistTable& table = *reference.owner->table_;
     const auto entry = table.find(key);
-    if (!entry) return false;
-    std::uint64_t& set_flags = table.numbers(*entry)[plan.set_flags_index()];
+    if (entry == HistTable::kNoEntry) return false;
+    std::uint64_t& set_flags = table.numbers(entry)[plan.set_flags_index()];
     const std::uint64_t flag = std::uint64_t{1} << reference.variable;
     if ((set_flags & flag) == 0) return false;
     if (reference.consumes) set_flags &= ~flag;
     const HistVariable& variable = plan.variables[reference.variable];
     if (variable.expression.type == Expression::Type::kNumber) {
-      values[i].number = table.number(*entry, variable.slot);
+      values[i].number = table.number(entry, variable.slot);
     } else {
-      values[i].bytes = table.text(*entry, variable.slot).view();
+      values[i].bytes = table.text(entry, variable.slot).view();
     }
   }
   return true;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,7 +52,7 @@ class Histogram {
 
  private:
   std::uint64_t timestamp(const Record& record) const;
-  std::optional<HistTable::Entry> count(HistTable::Key key, const Evaluation& on);
+  HistTable::Entry count(HistTable::Key key, const Evaluation& on);
   void count_and_act(HistTable::Key key, Evaluation on);
   bool read_references(HistTable::Key key, std::span<FieldValue> values) const;
   void store(HistTable::Entry entry, const HistVariable& variable, const FieldValue& value);
@@ -65,7 +65,9 @@ class Histogram {
   Condition condition_;
   std::shared_ptr<HistTable> table_;
   bool reads_time_;
-  bool only_counts_;
+  /// Evaluation::variables, once for each link of a chain, which may lead back here. Empty if the
+  /// histogram only counts.
+  std::vector<std::array<FieldValue, HistPlan::kFirstOwn + kMaxHistVariables>> scratch_;
   Snapshot snapshot_;
 };
 

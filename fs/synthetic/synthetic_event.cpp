@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <iterator>
 #include <utility>
 
 #include "fs/event/event_file.h"
@@ -66,16 +65,15 @@ class SyntheticRecordWriter {
 
 void print_synthetic_number(const Record& record, const Field& field, std::string& out) {
   const std::uint64_t value = record.number(field);
-  const auto to = std::back_inserter(out);
   if (field.type == "gfp_t") {
-    fmt::format_to(to, "{:x}", value);
+    out += fmt::format("{:x}", value);
   } else if (field.size < sizeof(int)) {
     // Linux widens these without their sign.
-    fmt::format_to(to, "{}", value & ((1U << (8 * field.size)) - 1));
+    out += std::to_string(value & ((1U << (8 * field.size)) - 1));
   } else if (field.is_signed) {
-    fmt::format_to(to, "{}", static_cast<std::int64_t>(value));
+    out += std::to_string(static_cast<std::int64_t>(value));
   } else {
-    fmt::format_to(to, "{}", value);
+    out += std::to_string(value);
   }
 }
 
