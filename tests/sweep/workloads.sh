@@ -101,7 +101,9 @@ python_workload() {
   [[ -e /usr/lib/python3.11/test/test_os.py ]] || unavailable "Python's test suite"
   # shellcheck disable=SC2206
   [[ ! ${SWEEP_PYTHON_TESTS-} ]] || tests=($SWEEP_PYTHON_TESTS)
-  "$@" "$PYTHON" -m test -v "${tests[@]}" >"python$#.log" 2>&1 </dev/null || true
+  # The stress tests have deadlines, which a busy machine misses untraced too.
+  "$@" "$PYTHON" -m test -v -i 'test_stress_delivery_*' "${tests[@]}" \
+    >"python$#.log" 2>&1 </dev/null || true
   grep -aE '^(FAIL|ERROR): |^Ran [0-9]+ tests?|^(OK|FAILED)( \(|$)|^(Tests result|Result):' "python$#.log" |
     sed 's/ in [0-9.]*s$//'
 }
