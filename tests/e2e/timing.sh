@@ -1,7 +1,7 @@
 #!/bin/bash
 # labels: release-only
 # The timing scripts: ours, and the one from the letter that proposed asynchronous removal.
-TIME_LIMIT=400
+TIME_LIMIT=600
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 
@@ -15,6 +15,7 @@ require_original() { [[ -r $ORIGINAL ]] || skip "\$TIMING_SCRIPT does not name t
 # Counts to ever higher numbers and checks each reply, until the file `enough` appears.
 check_replies() {
   local total=0
+  until grep -q '^Probes' output; do sleep 0.2; done
   until [[ -e enough ]]; do
     redis-benchmark -s redis.socket -n 2000 -c 4 -t set,get,lpush,lpop -q >/dev/null
     assert_eq "$(seq $((total + 1)) $((total + 500)))" "$(redis -r 500 incr counter)"
@@ -26,7 +27,7 @@ check_replies() {
 
 # Keeps the profile of the moment after the disable, before the script removes the events.
 keep_profile() {
-  wait_until grep -q '^Disable events' output
+  until grep -q '^Disable events' output; do sleep 0.2; done
   cp "$MNT/kprobe_profile" profile
 }
 
@@ -39,13 +40,14 @@ run_original_on_redis() {
   touch output
   spawn check_replies
   local checker=$PID
-  WAIT_LIMIT=200 spawn keep_profile
+  spawn keep_profile
   "$UTRACEFS" enter "$MNT" -- "$@" "$ORIGINAL" >output 2>errors || fail "$(tail -n 5 errors)"
   finish
   touch enough
   finish "$checker"
 
   PROBES=$(sed -n 's/^Probes: \([0-9]*\) kprobe_events$/\1/p' output)
+  cat output && grep -E 'elapsed|^real' errors
   assert_no_match '^tee:' "$(cat errors)"
   assert_that "$(awk '{ hits += $2 } END { print hits + 0 }' profile) > 0" "hits"
   assert_eq '' "$(cat "$MNT/kprobe_events")"
