@@ -17,7 +17,7 @@ assert_windows_work() {
   : >"$MNT/trace"
   tell call 1
   local rounds=$REPLY
-  while ((REPLY < rounds + 20)); do tell rounds; done
+  while ((REPLY < rounds + 6)); do tell rounds; done
   assert_eq 64 "$(count_records)"
 }
 

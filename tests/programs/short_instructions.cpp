@@ -12,6 +12,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <ctime>
 
 #include "tests/lib/program.h"
 
@@ -81,6 +82,15 @@ void on_signal(int /*signal*/, siginfo_t* /*unused*/, void* context) {
   errno = saved_errno;
 }
 
+void rest(long nanoseconds) {
+  timespec until{};
+  clock_gettime(CLOCK_MONOTONIC, &until);
+  until.tv_sec += (until.tv_nsec + nanoseconds) / 1'000'000'000;
+  until.tv_nsec = (until.tv_nsec + nanoseconds) % 1'000'000'000;
+  while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, nullptr) == EINTR) {
+  }
+}
+
 void* keep_calling(void* /*unused*/) {
   const stack_t stack{std::malloc(1 << 16), 0, 1 << 16};
   CHECK(sigaltstack(&stack, nullptr) == 0);
@@ -88,7 +98,7 @@ void* keep_calling(void* /*unused*/) {
     call_windows(hold == Hold::kWanted ? 1 : kWindows, number);
     // Rests enough that the daemon keeps up with the hits.
     const bool is_patched = *program::opaque(reinterpret_cast<unsigned char*>(&window_00)) == 0xe9;
-    if (++rounds % 200 == 0 || is_patched) usleep(is_patched ? 2000 : 100);
+    if (++rounds % 200 == 0 || is_patched) rest(is_patched ? 10'000'000 : 100'000);
   }
 }
 
