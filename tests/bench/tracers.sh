@@ -52,11 +52,13 @@ start_subject() {
   tell 'pin 1'
 }
 
-# places_of PROGRAM REGEX: prints NAME and PATH:OFFSET for each function that matches. The linkers
-# in use give code the same offset as address.
+# places_of PROGRAM REGEX: prints NAME and PATH:OFFSET for each function that matches.
 places_of() {
-  { nm --defined-only "$1" && nm -D --defined-only "$1"; } 2>/dev/null | sort -u |
-    awk -v path="$1" -v wanted="^($2)\$" '$2 == "T" && $3 ~ wanted { print $3, path ":0x" $1 }'
+  local offset address
+  read -r _ offset address _ < <(readelf -lW "$1" | grep 'LOAD.* R E ')
+  { nm -t d --defined-only "$1" && nm -t d -D --defined-only "$1"; } 2>/dev/null | sort -u |
+    awk -v path="$1" -v wanted="^($2)\$" -v shift=$((address - offset)) '
+      $2 ~ /[tT]/ && $3 ~ wanted { printf "%s %s:0x%x\n", $3, path, $1 - shift }'
 }
 
 # add_events FILE: defines what is in it.
@@ -72,7 +74,10 @@ remove_group() {
 trace_function() {
   local place probe
   place=$(places_of "$SUBJECT" "$1" | cut -d ' ' -f 2)
-  for probe in "${@:2}"; do echo "${probe:0:1}:$GROUP/${probe:0:1} $place${probe:1}" >>"$EVENTS"; done
+  for probe in "${@:2}"; do
+    echo "${probe:0:1}:$GROUP/${probe:0:1} $place${probe:1}" >>"$EVENTS" ||
+      fail "$TRACER refused $probe at $place"
+  done
   switch_group 1
 }
 

@@ -1,5 +1,5 @@
 // Fills a target's data region as the input says, and drains it.
-// sources: probes/engine/cpu_count.cpp probes/elf/*.cpp
+// sources: probes/engine/cpu_count.cpp probes/elf/*.cpp probes/x86_64/*.cpp
 #include <unistd.h>
 
 #include <cstdlib>
