@@ -1,12 +1,12 @@
-// What runs at each hit.
+// What runs at each hit that quick_handler.cpp has passed over.
 
 #include <ctime>
 
 #include "probes/agent/calls.h"
 #include "probes/agent/fetch.h"
+#include "probes/agent/hit_record.h"
 #include "probes/agent/hooks.h"
 #include "probes/agent/memory.h"
-#include "probes/agent/ring.h"
 #include "probes/agent/stubs.h"
 
 namespace utracefs::agent {
@@ -22,15 +22,11 @@ template <typename Visit>
   // These loads pair with the release stores in Bindings.
   std::uint32_t offset = control.records[site].load(std::memory_order_acquire);
   while (offset != 0) {
-    const auto& record = *reinterpret_cast<const ProbeRecord*>(
-        reinterpret_cast<const std::uint8_t*>(&control) + offset);
+    const ProbeRecord& record = record_at(control, offset);
     const std::uint8_t mode = record.mode.load(std::memory_order_acquire);
     if ((mode & ProbeRecord::kEnabled) != 0) visit(record, mode);
     offset = record.next.load(std::memory_order_acquire);
-    if (record.magic != ProbeRecord::kLive) [[unlikely]] {
-      process.data->stale_reads.fetch_add(1, std::memory_order_relaxed);
-      return;
-    }
+    if (!check_still_live(record)) return;
   }
 }
 
@@ -76,7 +72,6 @@ void record_stack(const Thread& thread, const HitFrame& frame, std::uint64_t tim
   commit(*thread.slot, header, kLead + size);
 }
 
-/// A hit at a return has its caller's address before its data.
 struct Occasion {
   std::uint64_t time;
   std::uint64_t caller;
@@ -87,7 +82,7 @@ template <bool kAtReturn>
 [[gnu::always_inline]] inline void record_hit(const Thread& thread, HitFrame& frame,
                                               const ProbeRecord& record, std::uint8_t mode,
                                               Occasion occasion) {
-  constexpr std::uint32_t kLead = sizeof(RecordHeader) + (kAtReturn ? sizeof occasion.caller : 0);
+  constexpr std::uint32_t kLead = kHitLead<kAtReturn>;
   const bool plain = (mode & (ProbeRecord::kComplex | ProbeRecord::kStack)) == 0;
   if (!plain) [[unlikely]] {
     frame.set_ip(kAtReturn ? occasion.caller : record.address);
@@ -103,17 +98,12 @@ template <bool kAtReturn>
   std::uint8_t* const data = reinterpret_cast<std::uint8_t*>(header) + kLead;
   if constexpr (kAtReturn) *reinterpret_cast<std::uint64_t*>(header + 1) = occasion.caller;
   if (plain) [[likely]] {
-    // Each store is whole, and the next one overwrites what was too much.
-    const FetchOp* const end = record.ops() + record.op_count;
-    for (const FetchOp* op = record.ops(); op != end; ++op) {
-      __builtin_memcpy(data + op->at, &frame.registers[op->index], sizeof(std::uint64_t));
-    }
+    copy_registers(frame, record, data);
   } else {
     size = kLead + fetch(thread, frame, record, occasion.saved, data);
   }
-  *header = {record.binding, static_cast<std::uint16_t>(size),
-             static_cast<std::uint16_t>(thread.cpu()), occasion.time};
-  commit(slot, header, size);
+  header->time = occasion.time;
+  publish_hit(thread, record, header, size);
 }
 
 /// Sends the call through a return stub. Returns false if no probe can follow it.
@@ -154,18 +144,18 @@ template <bool kAtReturn>
 
 }  // namespace
 
-/// `resume` is where the trampoline goes on. Returns whether the call goes through a stub.
-extern "C" bool utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uint64_t resume) {
+/// `resume` is where the trampoline goes on.
+extern "C" Outcome utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uint64_t resume) {
   if (site >= kMaxSites) [[unlikely]] {
     run_hook(static_cast<Hook>(site >> kHookShift), frame);
     site %= kMaxSites;
-    if (!gate.is_open() || process.control->active[site] == 0) return false;
+    if (!gate.is_open() || process.control->active[site] == Control::kOff) return Outcome::kGoOn;
   }
   Thread& thread = this_thread;
   const Section section(thread, frame);
   if (section.state() != Section::State::kEntered) [[unlikely]] {
     if (section.state() == Section::State::kNested) count_nested(site, ProbeRecord::kEnabled);
-    return false;
+    return Outcome::kGoOn;
   }
   bool follows_return = false;
   for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
@@ -175,7 +165,9 @@ extern "C" bool utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uint64
       record_hit<false>(thread, frame, record, mode, {hit_time(), 0, nullptr});
     }
   });
-  return follows_return && follow_call(thread, frame, site, resume + kTrampolineBodyOffset);
+  const bool followed =
+      follows_return && follow_call(thread, frame, site, resume + kTrampolineBodyOffset);
+  return followed ? Outcome::kThroughStub : Outcome::kGoOn;
 }
 
 extern "C" void utracefs_on_return(HitFrame& frame, const StubRecord& stub) {

@@ -3,13 +3,18 @@
 #include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "probes/agent/loader.h"
+#include "probes/agent/memory.h"
 #include "probes/agent/session.h"
 #include "probes/agent/thread.h"
 
 namespace utracefs::agent {
 namespace {
+
+/// mlockall commits all of the shared memory, so it is sized as for an address space of this size.
+constexpr std::uint64_t kLockedAddressSpace = std::uint64_t{768} << 20;
 
 /// Reading the time stamp counter would now kill the thread, so tracing ends here.
 void forbid_tsc() {
@@ -58,6 +63,22 @@ void before_mprotect(const HitFrame& frame) {
   if (affected) process.protected_memory = true;
 }
 
+/// For setrlimit, and for prlimit on the process itself.
+void before_set_limit(const HitFrame& frame) {
+  const std::uint64_t first = static_cast<int>(frame.argument(1)) == 0 ? 2 : 1;
+  if (static_cast<int>(frame.argument(first)) != RLIMIT_AS || process.control == nullptr ||
+      !process.may_call_kernel()) {
+    return;
+  }
+  Thread reader;
+  reader.stack = find_own_stack();
+  reader.tid = static_cast<std::int32_t>(system_call(SYS_gettid));
+  rlim_t limit = 0;
+  if (Memory(reader, frame).read(frame.argument(first + 1), &limit, sizeof limit) == sizeof limit) {
+    fit_address_space(limit);
+  }
+}
+
 }  // namespace
 
 void run_hook(Hook hook, const HitFrame& frame) {
@@ -83,6 +104,12 @@ void run_hook(Hook hook, const HitFrame& frame) {
       break;
     case Hook::kVfork:
       this_thread.expect_vfork();
+      break;
+    case Hook::kSetLimit:
+      before_set_limit(frame);
+      break;
+    case Hook::kLockMemory:
+      fit_address_space(kLockedAddressSpace);
       break;
     case Hook::kNone:
       break;

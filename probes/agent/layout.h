@@ -72,6 +72,13 @@ struct ProbeRecord {
   }
 };
 
+/// The offsets of a site's only enabled records, where those need no more than a time stamp from
+/// the TSC and registers that a call may change. Both are 0 for any other site.
+struct alignas(8) QuickRecords {
+  std::uint32_t at_entry;
+  std::uint32_t at_return;
+};
+
 /// The start of the control region. Slots follow.
 struct Control {
   static constexpr std::uint32_t kMaxReadable = 256;
@@ -92,7 +99,10 @@ struct Control {
   std::atomic<std::uint32_t> readable_count;
   Span readable[kMaxReadable];
 
-  std::atomic<std::uint8_t> active[kMaxSites];    ///< Whether any probe of the site is enabled.
+  /// Which handler a site's trampoline calls first. It is only a hint which, but kOff is exact.
+  enum Handler : std::uint8_t { kOff, kQuick, kFull };
+  std::atomic<Handler> active[kMaxSites];
+  std::atomic<QuickRecords> quick[kMaxSites];
   std::atomic<std::uint32_t> records[kMaxSites];  ///< The offset of each site's first record.
 };
 

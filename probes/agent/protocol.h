@@ -59,7 +59,7 @@ struct EngineAddress {
 struct Hello {
   enum class Kind : std::uint32_t {
     kStart,   ///< From an agent, before the program's constructors.
-    kFork,    ///< From an agent, in a new child.
+    kFork,    ///< From an agent, in a new child or with less address space than before.
     kAttach,  ///< From an injected agent, on the socket that came with kAdopt.
     kFailed,  ///< From an agent that could not map what it was given.
     kCheck,
@@ -99,6 +99,8 @@ enum class Hook : std::uint8_t {
   kSyscall,
   kMprotect,
   kVfork,
+  kSetLimit,
+  kLockMemory,
 };
 /// A hook's trampoline passes its kind above the site's index.
 inline constexpr int kHookShift = 24;
@@ -106,7 +108,7 @@ inline constexpr int kHookShift = 24;
 /// What the engine reads from an agent's private memory. It outlasts forks and engines.
 struct AgentInfo {
   static constexpr std::uint32_t kMaxArenas = 32;
-  static constexpr std::uint64_t kArenaSize = std::uint64_t{32} << 20;
+  static constexpr std::uint64_t kArenaSize = std::uint64_t{16} << 20;
   static constexpr std::uint32_t kMaxIfuncs = 2048;
 
   struct Arena {

@@ -13,13 +13,22 @@ bool start_ring(ThreadSlot& slot);
 /// Links a fresh chunk to the ring and returns its start, or null if the ring may not grow.
 RecordHeader* extend_ring(ThreadSlot& slot);
 
-/// Room for an entry of up to `size` bytes, or null. Room for a link always remains after it.
-[[gnu::always_inline]] inline RecordHeader* reserve(ThreadSlot& slot, std::uint32_t size) {
+/// Room for an entry of up to `size` bytes in the present chunk, or null. Room for a link always
+/// remains after it.
+[[gnu::always_inline]] inline RecordHeader* reserve_in_chunk(const ThreadSlot& slot,
+                                                             std::uint32_t size) {
   const std::uint32_t cursor = slot.cursor & process.chunk_mask;
-  if (cursor % kChunkSize + size > kChunkSize - 2 * sizeof(RecordHeader)) [[unlikely]] {
-    return extend_ring(slot);
-  }
-  return reinterpret_cast<RecordHeader*>(process.chunks + cursor);
+  if (cursor % kChunkSize + size > kChunkSize - 2 * sizeof(RecordHeader)) [[unlikely]] return nullptr;
+  std::uint8_t* const entry = process.chunks + cursor;
+  machine::prefetch_to_write(entry + 512);  // the drain's CPU had these lines last
+  if (entry == nullptr) __builtin_unreachable();
+  return reinterpret_cast<RecordHeader*>(entry);
+}
+
+/// The same, in a new chunk if need be.
+[[gnu::always_inline]] inline RecordHeader* reserve(ThreadSlot& slot, std::uint32_t size) {
+  RecordHeader* const entry = reserve_in_chunk(slot, size);
+  return entry != nullptr ? entry : extend_ring(slot);
 }
 
 [[gnu::always_inline]] inline void commit(ThreadSlot& slot, RecordHeader* entry,

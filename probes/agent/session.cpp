@@ -17,6 +17,7 @@ namespace {
 
 EngineAddress engine_address;
 std::uint32_t last_session = kGateClosed;
+long session_pid;
 
 class RawFd {
  public:
@@ -115,10 +116,11 @@ int receive_regions(int socket, RawFd (&regions)[Reply::kFdCount]) {
   }
 }
 
-/// A later session takes the place of the one before, so that mappings do not pile up.
+/// A later session takes the place of the one before, so that mappings do not pile up, unless
+/// a thread may still be using that.
 template <typename T>
-bool map_region(T*& region, std::size_t size, int protection, int fd) {
-  const int flags = MAP_SHARED | MAP_NORESERVE | (region != nullptr ? MAP_FIXED : 0);
+bool map_region(T*& region, std::size_t size, int protection, int fd, int placement) {
+  const int flags = MAP_SHARED | MAP_NORESERVE | (region != nullptr ? placement : 0);
   const long address = system_call(SYS_mmap, region, size, protection, flags, fd, 0);
   if (failed(address)) return false;
   system_call(SYS_madvise, address, size, MADV_DONTDUMP);
@@ -126,13 +128,13 @@ bool map_region(T*& region, std::size_t size, int protection, int fd) {
   return true;
 }
 
-bool map_regions(const RawFd (&regions)[Reply::kFdCount]) {
+bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement) {
   const Geometry geometry = process.geometry;
-  if (!map_region(process.liveness, kPageSize, PROT_READ, regions[Reply::kLivenessFd].get()) ||
+  if (!map_region(process.liveness, kPageSize, PROT_READ, regions[Reply::kLivenessFd].get(), MAP_FIXED) ||
       !map_region(process.data, geometry.data_size(), PROT_READ | PROT_WRITE,
-                  regions[Reply::kDataFd].get()) ||
+                  regions[Reply::kDataFd].get(), placement) ||
       !map_region(process.control, geometry.control_size(), PROT_READ,
-                  regions[Reply::kControlFd].get())) {
+                  regions[Reply::kControlFd].get(), placement)) {
     return false;
   }
   auto* const data = reinterpret_cast<std::uint8_t*>(process.data);
@@ -147,6 +149,7 @@ bool map_regions(const RawFd (&regions)[Reply::kFdCount]) {
 bool handlers_have_left() {
   if (process.data == nullptr) return true;
   const long pid = system_call(SYS_getpid);
+  system_call(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
   int naps = 0;
   for (std::uint32_t i = 0; i < process.data->slots_used && i < kMaxThreads; ++i) {
     while (process.data->slots[i].sequence % 2 != 0 &&
@@ -160,6 +163,28 @@ bool handlers_have_left() {
   return true;
 }
 
+Geometry geometry_within(std::uint64_t limit) {
+  Geometry geometry;
+  while (geometry.shrink < Geometry::kMaxShrink && geometry.data_size() > limit / 32) {
+    ++geometry.shrink;
+  }
+  return geometry;
+}
+
+void unmap_tail(const void* region, std::size_t kept, std::size_t size) {
+  system_call(SYS_munmap, static_cast<const std::uint8_t*>(region) + kept, size - kept);
+}
+
+/// A signal handler must not find our descriptors open, or leave them so.
+int start_session_unsignalled() {
+  const std::uint64_t all = ~std::uint64_t{0};
+  std::uint64_t mask = 0;
+  system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+  const int error = start_session(engine_address, Hello::Kind::kFork, -1);
+  system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
+  return error;
+}
+
 bool can_follow_fork() {
   // A signal handler may have forked inside a probe's handler, which must not lose its record.
   return this_thread.frame == nullptr && !this_thread.joining && !process.forbade_tsc &&
@@ -171,10 +196,7 @@ bool can_follow_fork() {
 void prepare_process() {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   system_call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &limit);
-  Geometry& geometry = process.geometry;
-  while (geometry.shrink < Geometry::kMaxShrink && geometry.data_size() > limit.rlim_cur / 32) {
-    ++geometry.shrink;
-  }
+  process.geometry = geometry_within(limit.rlim_cur);
   gate.close();
 }
 
@@ -183,14 +205,15 @@ int start_session(const EngineAddress& address, Hello::Kind kind, int socket) {
       socket >= 0 ? socket : system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   if (connection.get() < 0) return -connection.get();
   if (process.forbade_tsc) return ENOTSUP;
+  bool keep_old_regions = false;
   if (kind != Hello::Kind::kFork) {
     if (gate.is_open() && process.engine_lives() && info.detached == 0) return EEXIST;
     gate.close();
-    if (this_thread.frame != nullptr || !handlers_have_left()) return EAGAIN;
+    if (this_thread.frame != nullptr || !handlers_have_left()) keep_old_regions = true;
     if (failed(system_call(SYS_madvise, &gate, sizeof gate, MADV_WIPEONFORK))) return ENOSYS;
   }
   engine_address = address;
-  info.detached = 0;
+  session_pid = system_call(SYS_getpid);
   process.needs_fence =
       system_call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) != 0;
 
@@ -201,13 +224,36 @@ int start_session(const EngineAddress& address, Hello::Kind kind, int socket) {
   if (const long sent = send_hello(connection.get(), kind); sent < 0) return static_cast<int>(-sent);
   RawFd regions[Reply::kFdCount];
   int error = receive_regions(connection.get(), regions);
-  if (error == 0 && !map_regions(regions)) error = ENOMEM;
+  if (error == 0 && !map_regions(regions, keep_old_regions ? 0 : MAP_FIXED)) error = ENOMEM;
   if (error != 0) {
     send_hello(connection.get(), Hello::Kind::kFailed);
     return error;
   }
+  info.detached = 0;
   gate.session.store(++last_session, std::memory_order_release);  // pairs with Section
   return 0;
+}
+
+void fit_address_space(std::uint64_t limit) {
+  static std::atomic<bool> busy;
+  const Geometry before = process.geometry;
+  const Geometry after = geometry_within(limit);
+  // A vfork child has its parent's memory, but a limit of its own.
+  if (after.shrink <= before.shrink || process.control == nullptr || !can_follow_fork() ||
+      system_call(SYS_getpid) != session_pid || busy.exchange(true)) {
+    return;
+  }
+  const std::uint32_t session = gate.session.exchange(kGateClosed);
+  if (handlers_have_left()) {
+    // The headers stay, since trampolines and hooks read them whatever the gate says.
+    unmap_tail(process.control, after.control_size(), before.control_size());
+    unmap_tail(process.data, after.data_size(), before.data_size());
+    process.geometry = after;
+    if (session > kGateClosed && start_session_unsignalled() != 0) info.detached = 1;
+  } else {
+    gate.session.store(session);
+  }
+  busy = false;
 }
 
 void rejoin_after_fork() {
@@ -216,16 +262,9 @@ void rejoin_after_fork() {
     return;
   }
   this_thread.vfork_checks = 0;
+  if (process.may_call_kernel()) session_pid = system_call(SYS_getpid);
   if (info.detached == 0 && process.engine_lives()) {
-    if (can_follow_fork()) {
-      // A signal handler must not find our descriptors open, or leave them so.
-      const std::uint64_t all = ~std::uint64_t{0};
-      std::uint64_t mask = 0;
-      system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
-      const int error = start_session(engine_address, Hello::Kind::kFork, -1);
-      system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
-      if (error == 0) return;
-    }
+    if (can_follow_fork() && start_session_unsignalled() == 0) return;
     process.data->untraced_children.fetch_add(1);
   }
   // The parent's records are none of this process's business.

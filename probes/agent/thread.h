@@ -48,15 +48,21 @@ class Section {
  public:
   enum class State : std::uint8_t { kEntered, kNested, kOff };
 
-  [[gnu::always_inline]] Section(Thread& thread, HitFrame& frame)
+  /// Selects a section that calls nothing, and is kOff wherever the thread needs any preparation.
+  struct IfReady {};
+
+  [[gnu::always_inline]] Section(Thread& thread, HitFrame& frame, IfReady /*tag*/)
       : thread_(thread), outer_(thread.frame) {
     const std::uint32_t session = gate.session.load(std::memory_order_acquire);
     if (thread.ready_session == session && !is_inside(thread)) [[likely]] {
       state_ = enter(thread, frame, session);
-    } else {
-      state_ = enter_slowly(thread, frame);
-      if (outer_ != nullptr && state_ == State::kEntered) outer_ = nullptr;  // it was abandoned
     }
+  }
+  [[gnu::always_inline]] Section(Thread& thread, HitFrame& frame)
+      : Section(thread, frame, IfReady()) {
+    if (state_ == State::kEntered) [[likely]] return;
+    state_ = enter_slowly(thread, frame);
+    if (state_ == State::kEntered) outer_ = nullptr;  // if there was one, it has been abandoned
   }
   [[gnu::always_inline]] ~Section() {
     if (state_ == State::kEntered) [[likely]] {
@@ -93,7 +99,7 @@ class Section {
 
   Thread& thread_;
   const HitFrame* outer_;
-  State state_;
+  State state_ = State::kOff;
 };
 
 /// The stack that the calling thread was started on.

@@ -12,6 +12,20 @@ constexpr std::uint32_t kPoison = 0x6b6b6b6b;
 /// More rings than this cost more memory than they save contention.
 constexpr std::uint32_t kMaxPoolRings = 16;
 
+agent::QuickRecords quick_records(const Site& site) {
+  constexpr int kMostBindings = 8;
+  agent::QuickRecords quick{};
+  int count = 0;
+  for (const Binding* binding = site.newest; binding != nullptr; binding = binding->older) {
+    if (++count > kMostBindings) return {};
+    if (!binding->enabled) continue;
+    std::uint32_t& offset = binding->probe->spec.on_return ? quick.at_return : quick.at_entry;
+    if (offset != 0 || !binding->quick || binding->probe->capture_stack) return {};
+    offset = binding->record.offset;
+  }
+  return quick;
+}
+
 }  // namespace
 
 Bindings::Bindings(std::shared_ptr<SharedMemory> shared, Feed& feed, ThreadIds ids)
@@ -62,6 +76,7 @@ Result<std::unique_ptr<Binding>> Bindings::create(const std::shared_ptr<Registra
     records_.free(*slot);
     return pool.error();
   }
+  binding->quick = program.quick && binding->pool.size == 0 && shared_->control().use_tsc != 0;
   if (free_numbers_.empty()) {
     binding->number = next_number_++;
   } else {
@@ -104,7 +119,14 @@ void Bindings::update(const Binding& binding) const {
              std::memory_order_release);
   const Site& site = *binding.site;
   const bool active = site.users > (site.hook != agent::Hook::kNone ? 1 : 0) || binding.enabled;
-  shared_->control().active[site.index].store(active ? 1 : 0, std::memory_order_release);
+  const agent::QuickRecords quick = quick_records(site);
+  agent::Control& control = shared_->control();
+  control.quick[site.index].store(quick, std::memory_order_release);
+  const bool is_quick = quick.at_entry != 0 || quick.at_return != 0;
+  control.active[site.index].store(!active    ? agent::Control::kOff
+                                   : is_quick ? agent::Control::kQuick
+                                              : agent::Control::kFull,
+                                   std::memory_order_release);
 }
 
 std::uint64_t Bindings::misses(const Binding& binding) const {

@@ -21,6 +21,7 @@ struct Binding {
   std::uint64_t inherited_misses = 0;  ///< Of earlier bindings with its number.
   RemoteAddress counter;               ///< See FileLocation.
   bool enabled = false;
+  bool quick = false;  ///< Whether it suits QuickRecords, stacks aside.
 };
 
 /// One target's ProbeRecords: publishes them, and frees them once no handler can be reading them.

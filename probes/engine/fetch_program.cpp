@@ -167,6 +167,8 @@ class FetchCompiler {
       program.complex = program.complex || op.source != FetchOp::Source::kRegister ||
                         op.index == static_cast<std::uint8_t>(Register::kIp) || op.loads != 0 ||
                         op.store != FetchOp::Store::kValue || op.bit_width != 0;
+      program.quick =
+          program.quick && !program.complex && HitFrame::is_saved_first(Register{op.index});
     }
     append_bytes<FetchOp>(program.bytes, ops_);
     append_bytes<std::uint64_t>(program.bytes, saved_);

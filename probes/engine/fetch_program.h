@@ -14,6 +14,7 @@ struct FetchProgram {
   std::vector<std::uint8_t> bytes;
   std::uint32_t saved_count = 0;
   bool complex = false;
+  bool quick = true;  ///< Whether a quick handler has all that it reads.
 };
 
 Result<FetchProgram> compile_fetches(const ProbeSpec& spec, Spot spot, const ModuleList& modules);

@@ -35,6 +35,12 @@ struct HitFrame {
   }
   std::uint64_t argument(std::uint64_t number) const { return (*this)[argument_register(number)]; }
 
+  /// Whether the frame that a quick handler gets has this register.
+  static bool is_saved_first(probes::Register which) {
+    using enum probes::Register;
+    return which < kR12 && which != kBx && which != kBp;
+  }
+
   /// What a register that the frame lacks always holds in a 64-bit program.
   static std::optional<std::uint64_t> fixed_value(probes::Register which) {
     if (which == probes::Register::kCs) return 0x33;
@@ -47,6 +53,13 @@ struct HitFrame {
   std::uint64_t return_address() const { return *reinterpret_cast<const std::uint64_t*>(sp()); }
   /// At a function's entry: tells the trampoline which stub to go through.
   void set_stub(std::uint64_t stub) const { reinterpret_cast<std::uint64_t*>(sp())[-1] = stub; }
+};
+
+/// What a handler tells trampoline_entry.S.
+enum class Outcome : std::uint32_t {
+  kGoOn,
+  kThroughStub,
+  kNotQuick,  ///< Nothing has been done. Save the other registers, and call the full handler.
 };
 
 /// What one return stub does. It never changes once the stub is in use.

@@ -5,9 +5,11 @@
 #define FLAGS SLOT(17)
 #define FRAME (FLAGS + 8)
 #define RED_ZONE 128
+#define QUICK 1      // Control::kQuick
+#define NOT_QUICK 2  // Outcome::kNotQuick
 #define STUB_COUNT 131072
 
-// Builds a HitFrame below the stack pointer, all but its cx and sp.
+// Builds a HitFrame below the stack pointer, with the registers that a call may change but for cx.
 .macro save_registers
   pushfq
   .cfi_adjust_cfa_offset 8
@@ -15,17 +17,41 @@
   .cfi_adjust_cfa_offset FLAGS
   mov %rax, SLOT(0)(%rsp)
   mov %rdx, SLOT(1)(%rsp)
-  mov %rbx, SLOT(3)(%rsp)
   mov %rsi, SLOT(4)(%rsp)
   mov %rdi, SLOT(5)(%rsp)
-  mov %rbp, SLOT(6)(%rsp)
-  .irp n, 8, 9, 10, 11, 12, 13, 14, 15
+  .irp n, 8, 9, 10, 11
   mov %r\n, SLOT(\n)(%rsp)
   .endr
 .endm
 
-// Compiled code needs the direction flag clear, though not an aligned stack: it uses no vectors.
-.macro call_handler name
+// The same at an entry, and it loads a handler's further arguments. The frame's r12 keeps the first.
+.macro save_hit_registers
+  save_registers
+  mov FRAME + 8(%rsp), %rax
+  mov %rax, SLOT(2)(%rsp)
+  lea FRAME + 16 + RED_ZONE(%rsp), %rax
+  mov %rax, SLOT(7)(%rsp)
+  mov %ecx, %esi
+  mov %rsi, SLOT(12)(%rsp)
+  mov FRAME(%rsp), %rdx
+.endm
+
+// Calls a quick handler, which uses no string instruction, with the frame and rsi and rdx.
+.macro call_quick name
+  mov %rsp, %rdi
+  call \name
+  cmp $NOT_QUICK, %eax
+.endm
+
+// Completes the frame and calls a full handler with the same rsi. Compiled code needs the
+// direction flag clear, though not an aligned stack: it uses no vectors.
+.macro call_full name
+  mov SLOT(12)(%rsp), %rsi
+  mov %rbx, SLOT(3)(%rsp)
+  mov %rbp, SLOT(6)(%rsp)
+  .irp n, 12, 13, 14, 15
+  mov %r\n, SLOT(\n)(%rsp)
+  .endr
   mov %rsp, %rdi
   testb $4, FLAGS + 1(%rsp)
   jz 1f
@@ -68,7 +94,6 @@
 // Called with the site's index in ecx, and the real rcx and the red zone above the return address.
 // Changes only rcx: to 0, or to 1 if the call is to go through a stub.
   .p2align 6
-function utracefs_entry
   .cfi_startproc
   // To an unwinder, the caller is the probed instruction, as if a signal had come there. Its
   // address is 25 bytes before the trampoline's return address.
@@ -76,35 +101,39 @@ function utracefs_entry
   .cfi_def_cfa_offset 16 + RED_ZONE
   // val_expression rip: const2u 144, minus, deref, lit25, minus, deref
   .cfi_escape 0x16, 16, 8, 0x0a, 16 + RED_ZONE, 0, 0x1c, 0x06, 0x49, 0x1c, 0x06
-  // A disabled site leaves here, before anything has touched the flags.
-  push %rax
-  .cfi_adjust_cfa_offset 8
-  mov utracefs_active_sites(%rip), %rax
-  movzbl (%rax, %rcx), %eax
-  xchg %rax, %rcx
-  jrcxz .Ldisabled
-  mov %eax, %ecx
-  pop %rax
-  .cfi_adjust_cfa_offset -8
-  jmp utracefs_hook_entry
+  // A disabled site leaves before anything has touched the flags.
 .Ldisabled:
   .cfi_adjust_cfa_offset 8
   pop %rax
   .cfi_adjust_cfa_offset -8
   ret
-
-function utracefs_hook_entry
-  save_registers
-  mov FRAME + 8(%rsp), %rax
-  mov %rax, SLOT(2)(%rsp)
-  lea FRAME + 16 + RED_ZONE(%rsp), %rax
-  mov %rax, SLOT(7)(%rsp)
-  mov %ecx, %esi
-  mov FRAME(%rsp), %rdx
-  call_handler utracefs_on_hit
-  movzbl %al, %ecx
+function utracefs_entry
+  push %rax
+  .cfi_adjust_cfa_offset 8
+  mov %ecx, %eax
+  mov utracefs_active_sites(%rip), %rcx
+  movzbl (%rcx, %rax), %ecx
+  jrcxz .Ldisabled
+  xchg %eax, %ecx
+  mov %eax, -16(%rsp)  // in our own red zone, where the frame's r15 is about to be
+  pop %rax
+  .cfi_adjust_cfa_offset -8
+  save_hit_registers
+  cmpl $QUICK, SLOT(15)(%rsp)
+  jne .Lfull_hit
+  call_quick utracefs_on_quick_hit
+  je .Lfull_hit
+.Lhit_done:
+  mov %eax, %ecx
   restore_registers
   ret
+
+function utracefs_hook_entry
+  save_hit_registers
+.Lfull_hit:
+  mov FRAME(%rsp), %rdx
+  call_full utracefs_on_hit
+  jmp .Lhit_done
   .cfi_endproc
   .size utracefs_entry, utracefs_hook_entry - utracefs_entry
   .size utracefs_hook_entry, . - utracefs_hook_entry
@@ -125,10 +154,18 @@ function utracefs_return_entry
   mov 16(%rsi), %rax
   mov %rax, FRAME(%rsp)
   .cfi_offset rip, -8
-  call_handler utracefs_on_return
+  mov %rsi, SLOT(12)(%rsp)
+  call_quick utracefs_on_quick_return
+  je .Lfull_return
+.Lreturn_done:
+  .cfi_remember_state
   mov SLOT(2)(%rsp), %rcx
   restore_registers
   ret
+.Lfull_return:
+  .cfi_restore_state
+  call_full utracefs_on_return
+  jmp .Lreturn_done
   .cfi_endproc
   .size utracefs_return_entry, . - utracefs_return_entry
 

@@ -71,6 +71,14 @@ test_a_handler_left_by_longjmp_does_not_silence_its_thread() {
   hang_up
 }
 
+test_a_program_that_limits_its_address_space_keeps_room_and_stays_traced() {
+  mount_tracefs
+  probe 'p:t/chdir libc:chdir path=+0(%di):string'
+  # shellcheck disable=SC2016
+  assert_eq 1288894 "$(traced bash -c 'cd /; ulimit -v 150000; x=$(seq 200000); cd /dev; echo ${#x}')"
+  assert_eq '"/" "/dev"' "$(records chdir | sed 's/.*path=//' | paste -sd ' ')"
+}
+
 # A marker is stamped by the daemon's own clock, so hits must fall between two of them.
 assert_stamps_agree_with_the_clock() {
   mount_tracefs
