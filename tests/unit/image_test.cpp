@@ -111,6 +111,14 @@ TEST_F(ImageTest, WorksWithoutSectionHeaders) {
   EXPECT_TRUE(CodeMap::analyse(image)->is_function_entry(at("hidden")));
 }
 
+TEST_F(ImageTest, KnowsTheInitializerAndFinalizerOfAStrippedFile) {
+  shell("strip lib.so");
+  const auto code = CodeMap::analyse(open_copy());
+  EXPECT_TRUE(plan_patch(*code, at("_init"), {}));
+  EXPECT_TRUE(code->check_return_probe(at("_init")));
+  EXPECT_TRUE(code->is_function_entry(at("_fini")));
+}
+
 TEST_F(ImageTest, FindsADebugFileByBuildId) {
   shell(
       "objcopy --only-keep-debug lib.so debug && strip lib.so && "
