@@ -103,11 +103,11 @@ bool fits_field(const Expression& value, const Field& field) {
     return value.type == Expression::Type::kString && value.field.size == field.size;
   }
   if (value.type != Expression::Type::kNumber) return false;
-  // Linux forgets the sign of a field that is passed without a variable.
-  const bool is_signed =
-      value.operation == Expression::Operation::kVariable && value.field.is_signed;
-  return value.field.type == field.type ||
-         (value.field.size == field.size && is_signed == field.is_signed);
+  if (value.field.type == field.type) return true;
+  // Linux takes a field that is passed without a variable for unsigned, so that must fit too.
+  const bool is_bare = value.operation != Expression::Operation::kVariable;
+  return value.field.size == field.size &&
+         (value.field.is_signed == field.is_signed || (is_bare && !field.is_signed));
 }
 
 Result<void> bind_trace(HistDraft& draft, HistAction& action) {

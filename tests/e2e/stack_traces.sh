@@ -36,10 +36,10 @@ test_each_option_records_a_stack_for_every_hit() {
   put events/t/step/enable 1
   local option
   for option in stacktrace userstacktrace; do
-    put options/$option 1
+    put "options/$option" 1
     tell right 3
-    assert_eq 3 "$(stacks trace | grep -c '^step relay right .*main ')" $option
-    put options/$option 0
+    assert_eq 3 "$(stacks trace | grep -c '^step relay right .*main ')" "$option"
+    put "options/$option" 0
     put trace ''
   done
 }

@@ -75,8 +75,8 @@ test_a_histogram_reports_the_hits_that_a_full_ring_lost() {
   tell_behind_its_back left 2000000
   local event
   for event in t/step synthetic/echoed; do
-    assert_that "$(total $event Lost) > 0"
-    assert_eq 2000000 $(($(total $event Hits) + $(total $event Lost))) "$event"
+    assert_that "$(total "$event" Lost) > 0"
+    assert_eq 2000000 $(($(total "$event" Hits) + $(total "$event" Lost))) "$event"
   done
   append events/synthetic/echoed/trigger 'hist:keys=number.log2:clear'
   tell left 10

@@ -125,6 +125,14 @@ TEST(Hist, GoesWithTheHistogramWhoseVariableItReads) {
             "hist:keys=port:vals=hitcount:sort=hitcount:size=2048");
 }
 
+TEST(Hist, PassesASignedFieldToAnySignedTypeOfItsSize) {
+  sample::Queries queries;
+  ASSERT_TRUE(define_synthetic_event(queries.tracer(), "signs pid_t pid; int id"));
+  TriggerList& list = queries.triggers("begin");
+  EXPECT_EQ(errno_of(list.run("hist:keys=id:onmatch(app.begin).signs(common_pid,id)")), 0);
+  EXPECT_EQ(errno_of(list.run("hist:keys=id:onmatch(app.begin).signs(delta,id)")), EINVAL);
+}
+
 TEST(Hist, DividesExactly) {
   sample::Queries queries;
   ASSERT_TRUE(queries.triggers("begin").run("hist:keys=size/3,size/id"));

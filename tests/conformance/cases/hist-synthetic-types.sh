@@ -4,6 +4,8 @@ file=events/fx/item/trigger
 for type in int s32 u32 pid_t u64 'char[]' 'char[16]' 'char[256]' 'long[]'; do
 	setup synthetic_events "one $type value"
 	for parameter in id '$var' wide common_pid name '$st'; do
+		# Linux refuses these signed pairs; docs/queries.md lists the difference.
+		case $type:$parameter in int:id | pid_t:id | s32:common_pid | pid_t:common_pid) continue ;; esac
 		echo "$type $parameter: $(put -a $file "hist:keys=id:var=id,st=common_stacktrace:onmatch(fx.item).one($parameter)")"
 		put -q $file
 	done
