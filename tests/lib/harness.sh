@@ -76,6 +76,8 @@ end_test() {
   cd /
   if [[ $DAEMON ]]; then unmount_tracefs || status=1; fi
   end_started
+  # This ends any daemon that has put itself in the background.
+  findmnt -lnt fuse.utracefs -o TARGET | grep -F "$TMP/" | xargs -rd '\n' umount -lc
   if grep -sq '' "$TMP"/sanitizer.*; then
     cat "$TMP"/sanitizer.* >&2
     status=1
