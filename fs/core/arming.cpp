@@ -124,7 +124,7 @@ void Arming::give_up(const Definition& definition, const Error& error) {
   for (const auto& file : event.files()) file->set_enabled(false);
 }
 
-void Arming::retire(Definitions definitions, Done done) {
+void Arming::retire(DefinitionList definitions, Done done) {
   std::erase_if(definitions, [](const auto& definition) {
     definition->state_ = Definition::State::kDisarmed;
     return !definition->probe;
@@ -134,24 +134,24 @@ void Arming::retire(Definitions definitions, Done done) {
     done({});
     return;
   }
-  Step step = [this, definitions = std::move(definitions),
-               next = std::size_t{0}](const Done& finish) mutable {
-    if (next == definitions.size()) return false;
-    unregister({std::move(definitions[next++])});
+  Step step = [this, definitions = std::move(definitions)](const Done& finish) mutable {
+    if (definitions.empty()) return false;
+    DefinitionList first;
+    first.splice(first.end(), definitions, definitions.begin());
+    unregister(std::move(first));
     synchronize(finish);
     return true;
   };
   run_steps(std::move(step), std::move(done));
 }
 
-void Arming::unregister(Definitions definitions) {
+void Arming::unregister(DefinitionList definitions) {
   if (definitions.empty()) return;
   std::vector<probes::ProbeId> probes;
-  for (const auto& definition : definitions) {
-    if (definition->probe) probes.push_back(*definition->probe);
-  }
+  probes.reserve(definitions.size());
+  for (const auto& definition : definitions) probes.push_back(*definition->probe);
   tracer_.engine().unregister_batch(probes, [definitions = std::move(definitions)]() mutable {
-    rcu::retire(std::make_unique<Definitions>(std::move(definitions)));
+    rcu::retire(std::make_unique<DefinitionList>(std::move(definitions)));
   });
 }
 

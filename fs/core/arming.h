@@ -16,20 +16,19 @@ class Tracer;
 /// active, and unregistered once it is removed. Belongs to the strand.
 class Arming {
  public:
-  using Definitions = std::vector<std::shared_ptr<Definition>>;
-
   explicit Arming(Tracer& tracer) : tracer_(tracer) {}
 
   void note_change(Event& event);
   /// See Tracer::apply. All probes to be armed go to the engine in one request.
   void apply(Done done);
   /// Unregisters the probes, and frees the definitions once no hit can refer to them.
-  void retire(Definitions definitions, Done done);
+  void retire(DefinitionList definitions, Done done);
 
   /// If false, each event that is disabled or removed is waited for, as in Linux.
   bool async = true;
 
  private:
+  using Definitions = std::vector<std::shared_ptr<Definition>>;
   using Events = std::vector<std::shared_ptr<Event>>;
 
   void update_stack_capture(const Event& event);
@@ -40,7 +39,7 @@ class Arming {
   Result<void> finish_arming(const Definitions& definitions, std::uint64_t request,
                              const std::vector<Result<void>>& results);
   void give_up(const Definition& definition, const Error& error);
-  void unregister(Definitions definitions);
+  void unregister(DefinitionList definitions);
   void synchronize(Done done);
 
   Tracer& tracer_;

@@ -82,15 +82,14 @@ Result<void> Tracer::check_buffer_growth(std::size_t kilobytes) const {
 }
 
 void Tracer::remove(std::span<Definition* const> definitions, Done done) {
-  Arming::Definitions removed;
-  removed.reserve(definitions.size());
+  DefinitionList removed;
   {
     const Lock lock(*this);
     for (Definition* definition : definitions) {
       const Event& event = definition->event();
       if (event.busy()) break;
       if (event.definitions().size() == 1) forget_traces_of(event);
-      removed.push_back(registry_.remove(*definition));
+      registry_.remove(*definition, removed);
     }
   }
   if (removed.size() < definitions.size()) {

@@ -171,14 +171,19 @@ Result<void> Definer::share_counter(const ProbeRequest& request, ProbeDefinition
 }
 
 void Definer::note_skipped(const std::string& group, std::string function, std::string reason) {
+  if (!skipped_.contains(group)) forget_skipped_of_removed_groups();
   skipped_[group].insert_or_assign(std::move(function), std::move(reason));
 }
 
 const std::map<std::string, std::map<std::string, std::string>>& Definer::skipped() {
+  forget_skipped_of_removed_groups();
+  return skipped_;
+}
+
+void Definer::forget_skipped_of_removed_groups() {
   std::erase_if(skipped_, [this](const auto& entry) {
     return tracer_.registry().group(entry.first) == nullptr;
   });
-  return skipped_;
 }
 
 }  // namespace utracefs::fs

@@ -52,6 +52,7 @@ class Definer {
                              const ProbeDefinition& definition);
   Result<void> check_entry_arguments(const ProbeRequest& request);
   Result<void> share_counter(const ProbeRequest& request, ProbeDefinition& definition);
+  void forget_skipped_of_removed_groups();
 
   Tracer& tracer_;
   std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();

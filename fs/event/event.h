@@ -21,6 +21,8 @@ class Definition;
 class EventFile;
 class SymbolPrinter;
 
+using DefinitionList = std::list<std::shared_ptr<Definition>>;
+
 /// A kind of record: its name, its layout and how it prints.
 class Event : public std::enable_shared_from_this<Event> {
  public:
@@ -69,6 +71,14 @@ class Event : public std::enable_shared_from_this<Event> {
   std::list<Event*>::iterator place_;
   std::list<Event*>::iterator place_in_group_;
   Index::iterator place_in_index_;
+
+  /// What linked it into the Registry. Freeing is most of the cost of a removal, so it is left
+  /// until the event itself is freed, in the background.
+  struct Remains {
+    std::list<Event*> links;
+    Index::node_type index_entry;
+    std::vector<std::unique_ptr<EventFile>> files;
+  } remains_;
 };
 
 /// Keeps a set of definitions apart, so that truncating `kprobe_events` leaves them.
@@ -116,7 +126,7 @@ class Definition : public std::enable_shared_from_this<Definition> {
   std::uint64_t request_ = 0;  ///< The latest request to arm it.
   std::uint64_t serial_ = 0;
   std::size_t place_in_event_ = 0;
-  std::list<std::shared_ptr<Definition>>::iterator place_;
+  DefinitionList::iterator place_;
 };
 
 }  // namespace utracefs::fs

@@ -40,17 +40,15 @@ void Registry::add_builtin(std::shared_ptr<Event> event, std::uint16_t id) {
   link(std::move(event), id);
 }
 
-std::shared_ptr<Definition> Registry::remove(Definition& definition) {
+void Registry::remove(Definition& definition, DefinitionList& removed) {
   definition.on_removal();
-  std::shared_ptr<Definition> removed = std::move(*definition.place_);
-  definitions_.erase(definition.place_);
+  removed.splice(removed.end(), definitions_, definition.place_);
 
   std::vector<Definition*>& siblings = definition.event().definitions_;
   siblings.back()->place_in_event_ = definition.place_in_event_;
   siblings[definition.place_in_event_] = siblings.back();
   siblings.pop_back();
   if (siblings.empty()) unlink(definition.event());
-  return removed;
 }
 
 void Registry::link(std::shared_ptr<Event> event, std::uint16_t id) {
@@ -64,11 +62,16 @@ void Registry::link(std::shared_ptr<Event> event, std::uint16_t id) {
 
 void Registry::unlink(Event& event) {
   const auto group = groups_.find(event.group());
-  group->second.events.erase(event.place_in_group_);
+  auto& [links, index_entry, files] = event.remains_;
+  links.splice(links.end(), group->second.events, event.place_in_group_);
   if (group->second.events.empty()) groups_.erase(group);
-  index_.erase(event.place_in_index_);
-  events_.erase(event.place_);
-  event.files_.clear();
+  links.splice(links.end(), events_, event.place_);
+  index_entry = index_.extract(event.place_in_index_);
+  files.swap(event.files_);
+  for (const auto& file : files) {
+    file->hook.reset();
+    file->filter.reset();
+  }
   free_ids_.push_back(event.id_);
   by_id_[std::exchange(event.id_, 0)].reset();
 }

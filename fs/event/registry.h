@@ -31,8 +31,9 @@ class Registry {
   /// Gives a registered event a further definition.
   void append(Event& event, std::unique_ptr<Definition> definition);
   void add_builtin(std::shared_ptr<Event> event, std::uint16_t id);
-  /// Unlinks the definition, and its event if it has no other. The event lives as long as it does.
-  std::shared_ptr<Definition> remove(Definition& definition);
+  /// Moves the definition to `removed`, and unlinks its event if that has no other. The event
+  /// lives as long as the definition does.
+  void remove(Definition& definition, DefinitionList& removed);
 
   Event* find(std::string_view group, std::string_view name) const;
   Event* find(std::uint16_t id) const { return id < by_id_.size() ? by_id_[id].get() : nullptr; }
@@ -45,7 +46,7 @@ class Registry {
   /// Oldest first, without the built-in events.
   const std::list<Event*>& events() const { return events_; }
   /// Oldest first.
-  const std::list<std::shared_ptr<Definition>>& definitions() const { return definitions_; }
+  const DefinitionList& definitions() const { return definitions_; }
 
  private:
   static constexpr std::uint16_t kFirstDynamicId = 32;
@@ -59,7 +60,7 @@ class Registry {
   Event::Index index_;
   std::uint64_t next_serial_ = 0;
   std::list<Event*> events_;
-  std::list<std::shared_ptr<Definition>> definitions_;
+  DefinitionList definitions_;
 };
 
 }  // namespace utracefs::fs

@@ -23,7 +23,8 @@ class TextWriter {
 
   void put(std::string_view text) {
     if (text.size() <= kRoom) {
-      std::memcpy(take(text.size()), text.data(), text.size());
+      // For a memcpy of bounded size GCC emits `rep movs`, which is slow to start.
+      std::copy(text.begin(), text.end(), take(text.size()));
     } else {
       flush().append(text);
     }
@@ -69,7 +70,7 @@ class TextWriter {
   }
 
   /// The string, with all that was written so far, for someone else to append to.
-  std::string& flush() {
+  [[gnu::noinline]] std::string& flush() {
     out_.append(pending_.data(), size_);
     size_ = 0;
     return out_;
@@ -93,7 +94,7 @@ class TextWriter {
 
   std::string& out_;
   std::size_t size_ = 0;
-  std::array<char, kRoom> pending_{};
+  std::array<char, kRoom> pending_;
 };
 
 }  // namespace utracefs::fs

@@ -6,15 +6,15 @@
 
 #include "tests/lib/program.h"
 
+// clang-format off
 #define SIXTEEN(F, high)                                                                  \
-  F(high##0)                                                                              \
-  F(high##1) F(high##2) F(high##3) F(high##4) F(high##5) F(high##6) F(high##7) F(high##8) \
-      F(high##9) F(high##a) F(high##b) F(high##c) F(high##d) F(high##e) F(high##f)
-#define MEMBERS(F)                                                                        \
-  SIXTEEN(F, 0)                                                                           \
-  SIXTEEN(F, 1) SIXTEEN(F, 2) SIXTEEN(F, 3) SIXTEEN(F, 4) SIXTEEN(F, 5) SIXTEEN(F, 6)     \
-      SIXTEEN(F, 7) SIXTEEN(F, 8) SIXTEEN(F, 9) SIXTEEN(F, a) SIXTEEN(F, b) SIXTEEN(F, c) \
-          SIXTEEN(F, d) SIXTEEN(F, e) SIXTEEN(F, f)
+  F(high##0) F(high##1) F(high##2) F(high##3) F(high##4) F(high##5) F(high##6) F(high##7) \
+  F(high##8) F(high##9) F(high##a) F(high##b) F(high##c) F(high##d) F(high##e) F(high##f)
+#define MEMBERS(F)                                                                    \
+  SIXTEEN(F, 0) SIXTEEN(F, 1) SIXTEEN(F, 2) SIXTEEN(F, 3) SIXTEEN(F, 4) SIXTEEN(F, 5) \
+  SIXTEEN(F, 6) SIXTEEN(F, 7) SIXTEEN(F, 8) SIXTEEN(F, 9) SIXTEEN(F, a) SIXTEEN(F, b) \
+  SIXTEEN(F, c) SIXTEEN(F, d) SIXTEEN(F, e) SIXTEEN(F, f)
+// clang-format on
 
 static volatile long one = 1;
 
