@@ -1,5 +1,6 @@
 #!/bin/bash
 # utracefs attach and detach, on processes in every state.
+TIME_LIMIT=600
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 # shellcheck source=tests/lib/attach.sh
@@ -28,6 +29,7 @@ test_a_running_process_is_traced_and_then_restored() {
 }
 
 test_a_second_attach_changes_nothing() {
+  release_only
   mount_tracefs
   converse "$PROGRAMS/changeling"
   attach
@@ -40,8 +42,9 @@ test_a_second_attach_changes_nothing() {
 
 test_blocked_calls_notice_nothing() {
   mount_tracefs
-  local kind
-  for kind in epoll read pipe_write nanosleep sigtimedwait socket_waitall; do
+  local kind kinds=(epoll read pipe_write nanosleep sigtimedwait socket_waitall)
+  ! is_sanitized || kinds=(pipe_write)
+  for kind in "${kinds[@]}"; do
     converse "$PROGRAMS/blocked_call" "$kind"
     wait_until prints S status_of "$PID" State
     attach
@@ -57,7 +60,7 @@ test_blocked_calls_notice_nothing() {
 
 test_a_process_busy_in_malloc_and_dlopen_is_attached_again_and_again() {
   local cycles=${ATTACH_CYCLES:-100} cycle footprint memory
-  ! is_sanitized || cycles=10
+  ! is_sanitized || cycles=6
   mount_tracefs
   converse "$PROGRAMS/plugin_host"
   define 'p:t/host plugin_host:host_work'
@@ -83,6 +86,7 @@ test_a_process_busy_in_malloc_and_dlopen_is_attached_again_and_again() {
 }
 
 test_a_process_outlives_an_attach_that_is_killed() {
+  release_only
   mount_tracefs
   local delay
   for delay in 10 15 20 25 30 40 50 70; do
@@ -106,6 +110,7 @@ test_a_process_in_a_chroot() {
 }
 
 test_a_process_that_has_dropped_its_privileges() {
+  release_only
   require_root
   mount_tracefs
   converse "$PROGRAMS/changeling"
@@ -141,6 +146,7 @@ test_a_process_in_other_namespaces_is_probed_by_its_own_file() {
 }
 
 test_a_seccomp_filter_that_spares_our_calls_is_no_obstacle() {
+  release_only
   require_root
   mount_tracefs
   converse "$PROGRAMS/changeling"

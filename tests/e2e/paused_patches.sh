@@ -1,5 +1,6 @@
 #!/bin/bash
 # Jumps over several instructions, which go in while the target is paused.
+TIME_LIMIT=600
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 # shellcheck source=tests/lib/attach.sh
@@ -46,9 +47,10 @@ check_held_handler() {
 }
 
 test_a_signal_handler_returns_into_a_patched_window() { check_held_handler 0; }
-test_so_does_one_on_an_alternate_stack() { check_held_handler 1; }
+test_so_does_one_on_an_alternate_stack() { release_only; check_held_handler 1; }
 
 test_a_stopped_target_is_patched_and_stays_stopped() {
+  release_only
   start_windows
   kill -STOP "$PID"
   wait_until prints T status_of "$PID" State
@@ -92,6 +94,7 @@ test_under_strace_the_obstacle_is_named() {
 }
 
 test_under_gdb_the_obstacle_is_named() {
+  release_only
   require gdb
   mkfifo commands
   exec <>commands

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Tracing follows a program through fork, exec, dlopen and changes to its circumstances.
+TIME_LIMIT=600
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 # shellcheck source=tests/lib/attach.sh
@@ -34,6 +35,7 @@ test_children_are_traced_while_threads_hit_probes_and_removals_are_pending() {
 }
 
 test_a_record_after_exec_has_the_new_name() {
+  release_only
   mount_tracefs
   cp "$PROGRAMS/spawner" renamed
   converse traced "$PROGRAMS/spawner" ./renamed
@@ -55,12 +57,14 @@ run_untraced_child() {
 }
 
 test_a_static_program_runs_untraced() {
+  release_only
   mount_tracefs
   gcc -static -xc -o static - <<<'int main() { return 0; }'
   run_untraced_child ./static
 }
 
 test_a_setuid_program_runs_untraced() {
+  release_only
   require_root
   mount_tracefs
   mkdir setuid
@@ -105,14 +109,14 @@ check_change_keeps_children_traced() {
   assert_eq 0 "$(stat_of untraced_children)"
 }
 
-test_closefrom() { check_change_keeps_children_traced closefrom; }
+test_closefrom() { release_only; check_change_keeps_children_traced closefrom; }
 test_chroot() { check_change_keeps_children_traced chroot; }
-test_unshare_mounts() { check_change_keeps_children_traced unshare_mounts; }
+test_unshare_mounts() { release_only; check_change_keeps_children_traced unshare_mounts; }
 test_unshare_pids() { check_change_keeps_children_traced unshare_pids; }
 test_pthread_exit_in_main() { check_change_keeps_children_traced pthread_exit; }
-test_unshare_user() { check_change unshare_user; }
-test_unshare_network() { check_change unshare_network; }
-test_a_seccomp_filter_that_kills_on_socket() { check_change 'die_on 41'; }
+test_unshare_user() { release_only; check_change unshare_user; }
+test_unshare_network() { release_only; check_change unshare_network; }
+test_a_seccomp_filter_that_kills_on_socket() { release_only; check_change 'die_on 41'; }
 
 test_a_worker_that_has_dropped_its_privileges_is_traced() {
   require_root
@@ -121,6 +125,7 @@ test_a_worker_that_has_dropped_its_privileges_is_traced() {
 }
 
 test_a_daemonised_program_is_traced_under_its_new_pid() {
+  release_only
   mount_tracefs
   converse traced "$PROGRAMS/changeling"
   probe 'p:t/step step'

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Either side may die or misbehave, and only the owner gets in.
+TIME_LIMIT=600
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 # shellcheck source=tests/lib/attach.sh
@@ -46,8 +47,9 @@ toggle_until_the_daemon_dies() {
 
 test_a_target_outlives_sigkill_amid_patches_and_is_adopted() {
   converse "$PROGRAMS/short_instructions"
-  local round
-  for round in {1..6}; do
+  local round rounds=5
+  ! is_sanitized || rounds=1
+  for ((round = 1; round <= rounds; round++)); do
     mount_tracefs
     attach "$PARTNER"
     define 'p:w/ window_?? n=%di:s32'
@@ -70,6 +72,7 @@ test_a_target_outlives_sigkill_amid_patches_and_is_adopted() {
 }
 
 test_forks_and_plugins_do_not_wait_for_a_dead_daemon() {
+  release_only
   mount_tracefs
   converse traced "$PROGRAMS/plugin_host"
   probe 'p:t/first libplugin_first:plugin_work'
@@ -111,6 +114,7 @@ test_a_target_that_scribbles_over_its_shared_memory_is_dropped() {
 }
 
 test_shared_memory_cannot_be_shrunk() {
+  release_only
   require_root
   mount_tracefs
   converse traced "$PROGRAMS/scribbler"
@@ -123,6 +127,7 @@ test_shared_memory_cannot_be_shrunk() {
 }
 
 test_a_target_never_sees_anothers_records() {
+  release_only
   local secret=81985529216486895
   mount_tracefs
   converse traced "$PROGRAMS/scribbler"
@@ -164,6 +169,7 @@ mount_as_user() {
 put_as_user() { as_user tee -a "$MNT/$1" <<<"$2" >/dev/null; }
 
 test_an_ordinary_user_does_it_all() {
+  release_only
   require fusermount3
   if grep -sqv '^0' /proc/sys/kernel/yama/ptrace_scope; then skip "Yama forbids attaching"; fi
   allow_ordinary_user

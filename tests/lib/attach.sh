@@ -4,6 +4,9 @@
 attach() { "$UTRACEFS" attach "$MNT" "${1:-$PID}"; }
 detach() { "$UTRACEFS" detach "$MNT" "${1:-$PID}"; }
 
+# For a test that runs no code of the daemon that its neighbours do not.
+release_only() { ! is_sanitized || skip "a sanitizer would see nothing new"; }
+
 # status_of PID FIELD: the first word of a line of /proc/PID/status.
 status_of() { awk -v field="$2:" '$1 == field { print $2 }' "/proc/$1/status"; }
 count_descriptors() { find "/proc/$1/fd" -mindepth 1 | wc -l; }

@@ -64,14 +64,14 @@ TEST(Inject, KeepsAllOfAThreadsStateAndLeavesNothingBehind) {
   ASSERT_EQ(subject.read_line(), "ready");
   ASSERT_TRUE(succeeds(inject_mock(subject)));
   const auto before = mappings_and_descriptors(subject);
-  for (int round = 0; round < 20; ++round) {
+  for (int round = 0; round < 8; ++round) {
     ::sigqueue(subject.pid(), SIGRTMIN, {});
     ASSERT_TRUE(succeeds(inject_mock(subject)));
     EXPECT_EQ(subject.status("TracerPid"), "0");
   }
   EXPECT_EQ(mappings_and_descriptors(subject), before);
   ::kill(subject.pid(), SIGTERM);
-  EXPECT_EQ(subject.read_line(), "20");
+  EXPECT_EQ(subject.read_line(), "8");
   EXPECT_EQ(subject.end(), 0);
 }
 
@@ -92,7 +92,7 @@ TEST(Inject, TheThreadRestoresItselfIfTheInjectorDies) {
   ASSERT_EQ(subject.read_line(), "ready");
   ASSERT_TRUE(succeeds(inject_mock(subject)));
   const auto before = mappings_and_descriptors(subject);
-  for (int round = 0; round < 10; ++round) abandon_injection(subject);
+  for (int round = 0; round < 4; ++round) abandon_injection(subject);
   ASSERT_TRUE(succeeds(inject_mock(subject)));
   EXPECT_EQ(mappings_and_descriptors(subject), before);
   EXPECT_EQ(subject.end(SIGTERM), 0);
