@@ -12,7 +12,7 @@ redis_is_idle() { redis info persistence | grep -q '^rdb_bgsave_in_progress:0'; 
 
 start_redis() {
   rm -f dump.rdb
-  spawn "$@" redis-server --port 0 --unixsocket redis.socket --save '' --io-threads 2 \
+  spawn "$@" redis-server --port 0 --unixsocket redis.socket --save '' \
     --enable-debug-command yes --logfile redis.log
   wait_until prints PONG redis ping 2>/dev/null
 }
@@ -20,7 +20,7 @@ start_redis() {
 redis_load() { redis-benchmark -s redis.socket --dbnum 1 -q -n 500 -c 8 -t set,get,lpush,lpop,zadd; }
 
 redis_workload() {
-  redis-benchmark -s redis.socket -q -n "$(scale 2000 200000)" -c 20 -t incr,lpush,hset >/dev/null
+  redis-benchmark -s redis.socket -q -n "$(scale 2000 200000)" -c 20 -P 10 -t incr,lpush,hset >/dev/null
   redis get counter:__rand_int__
   redis llen mylist
   seq "$(scale 200 20000)" | awk '{
