@@ -84,8 +84,8 @@ struct Control {
   static constexpr std::uint32_t kMaxReadable = 256;
 
   std::uint32_t use_tsc;
-  std::uint32_t filtered;    ///< The target has a seccomp filter,
-  std::uint32_t own_filter;  ///< and one that the engine does not run under.
+  std::atomic<std::uint32_t> filtered;    ///< The target has a seccomp filter,
+  std::atomic<std::uint32_t> own_filter;  ///< and one that the engine does not run under.
   std::atomic<std::uint32_t> trust_seccomp;
   Span main_stack;
 

@@ -19,6 +19,7 @@ struct Context {
   Binaries binaries;
   GlobalSymbols symbols;
   Settings settings;
+  std::uint32_t own_filters = 0;  ///< How many seccomp filters the engine runs under.
   /// The counts of what has been done, and what former targets had counted.
   Stats totals;
   Engine::Notice on_notice;

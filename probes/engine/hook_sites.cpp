@@ -6,6 +6,8 @@ namespace {
 struct HookSite {
   std::string_view function;
   agent::Hook hook;
+  /// Whether it does its job anywhere in the function, and so need not crowd the entry.
+  bool anywhere = false;
 };
 
 constexpr HookSite kHookSites[] = {
@@ -17,7 +19,7 @@ constexpr HookSite kHookSites[] = {
     {"setrlimit", agent::Hook::kSetLimit},
     {"prlimit", agent::Hook::kSetLimit},
     {"mlockall", agent::Hook::kLockMemory},
-    {"vfork", agent::Hook::kVfork},
+    {"vfork", agent::Hook::kVfork, true},
     {"posix_spawn", agent::Hook::kVfork},
     {"posix_spawnp", agent::Hook::kVfork},
 };
@@ -30,13 +32,20 @@ bool has_hook_sites(const Module& module) {
 }
 
 void add_hooks(const Module& module, Patcher& patcher) {
-  for (const auto& [function, hook] : kHookSites) {
+  const auto needs_no_pause = [&](ImageAddress address) {
+    const auto plan = patcher.check({&module, address});
+    return plan && !plan->needs_pause();
+  };
+  for (const auto& [function, hook, anywhere] : kHookSites) {
     const auto symbol = module.image().find(function);
     if (!symbol) continue;
     const ImageAddress entry = (*symbol)->address;
-    const auto plan = patcher.check({&module, entry});
-    const auto site =
-        plan && !plan->needs_pause() ? entry : first_plain_site(*module.binary->code, entry);
+    std::optional<ImageAddress> site;
+    if (needs_no_pause(entry)) site = entry;
+    for (std::uint64_t at = PatchPlan::kJumpSize; anywhere && !site && at < (*symbol)->size; ++at) {
+      if (needs_no_pause(entry + at)) site = entry + at;
+    }
+    if (!site) site = first_plain_site(*module.binary->code, entry);
     if (site) static_cast<void>(patcher.add_hook({&module, *site}, hook));
   }
 }

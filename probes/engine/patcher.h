@@ -63,6 +63,8 @@ class Patcher {
   void recover(RemoteAddress trampoline, const TrampolineHeader& header);
   void set_state(Site& site, Site::State state);
   Result<void> plan(Site& site, CodeEditor& editor);
+  /// Gives each wanted site a plan and a claim, or passes it to `fail`.
+  std::vector<Site*> plan_wanted(CodeEditor& editor, const Refuse& fail);
   Result<void> prepare(std::span<Site* const> sites, CodeEditor& editor);
   Result<void> arm_stopped(std::span<Site* const> sites, CodeEditor& editor);
   Result<void> arm_paused(std::span<Site* const> sites, CodeEditor& editor);

@@ -87,6 +87,27 @@ Result<void> Patcher::plan(Site& site, CodeEditor& editor) {
   return {};
 }
 
+std::vector<Site*> Patcher::plan_wanted(CodeEditor& editor, const Refuse& fail) {
+  const auto is_unwritten = [&](const Site& site) {
+    const Range<ImageAddress> relay = site.plan.relay();
+    return editor.holds(module_of(site).remote(relay.begin), file_bytes(site, relay));
+  };
+  const auto claim = [&](Site& site, const Result<void>& planned) {
+    set_state(site, Site::State::kPlanned);
+    if (!planned) fail(site, planned.error());
+  };
+  std::vector<Site*> sites = take_sites(wanted_, Site::State::kWanted);
+  for (Site* site : sites) {
+    const Result<void> planned = plan(*site, editor);
+    // An earlier site may have taken, only to save a pause, the padding that this one must have.
+    Site* const donor = planned ? nullptr : site->map->take_back_relay(site->address, is_unwritten);
+    claim(*site, donor != nullptr ? plan(*site, editor) : planned);
+    if (donor != nullptr) claim(*donor, plan(*donor, editor));
+  }
+  std::erase_if(sites, [](const Site* site) { return site->state != Site::State::kPlanned; });
+  return sites;
+}
+
 Result<void> Patcher::prepare(std::span<Site* const> sites, CodeEditor& editor) {
   UTRACEFS_TRY(arenas_.commit());
   for (const Site* site : sites) {
@@ -109,16 +130,7 @@ Result<void> Patcher::arm(const IsUnentered& is_unentered, const Refuse& refuse)
     }
   };
 
-  std::vector<Site*> planned;
-  for (Site* site : take_sites(wanted_, Site::State::kWanted)) {
-    const auto result = plan(*site, editor);
-    set_state(*site, Site::State::kPlanned);
-    if (result) {
-      planned.push_back(site);
-    } else {
-      fail(*site, result.error());
-    }
-  }
+  const std::vector<Site*> planned = plan_wanted(editor, fail);
   const Result<void> prepared = prepare(planned, editor);
 
   std::vector<Site*> stopped;

@@ -5,6 +5,9 @@
 namespace utracefs::probes {
 
 std::shared_ptr<Binary> PlacedProbes::enable(const std::shared_ptr<Registration>& probe) {
+  if (const auto known = entries_.find(probe->id); known != entries_.end()) {
+    known->second.refusal.reset();
+  }
   const auto spots = resolve(probe->place, modules_);
   if (!spots) {
     // Other targets have the symbol, or this one may load it later.
@@ -18,7 +21,6 @@ std::shared_ptr<Binary> PlacedProbes::enable(const std::shared_ptr<Registration>
     if (!spot.module->binary->code) return spot.module->binary;
   }
   Entry& entry = entries_[probe->id];
-  entry.refusal.reset();
   for (const Spot& spot : *spots) {
     if (const auto bound = bind(probe, spot, entry); !bound) {
       disable(*probe);

@@ -56,6 +56,30 @@ Neighbours SiteMap::neighbours(ImageAddress address) const {
           [this, address](Range<ImageAddress> range) { return is_entered(range, address); }};
 }
 
+Site* SiteMap::take_back_relay(ImageAddress address,
+                               const std::function<bool(const Site&)>& is_unwritten) {
+  constexpr std::uint64_t kRelayReach = 120;
+  const Range<ImageAddress> reach{at_most_before(address, kRelayReach), address + kRelayReach};
+  Site* donor = nullptr;
+  any_site_near(sites, {at_most_before(reach.begin, kRelayReach), reach.end}, [&](Site& other) {
+    if (other.state != Site::State::kPlanned || other.plan.relay_offset == 0 ||
+        !reach.contains(other.plan.relay().begin) || !is_unwritten(other)) {
+      return false;
+    }
+    Neighbours no_relays = neighbours(other.address);
+    no_relays.taken = [&other, taken = no_relays.taken](Range<ImageAddress> range) {
+      return range.begin != other.address || taken(range);
+    };
+    if (plan_patch(*module->binary->code, other.address, no_relays)) donor = &other;
+    return donor != nullptr;
+  });
+  if (donor != nullptr) {
+    relays_.erase(donor->plan.relay().begin);
+    donor->trampoline = {};
+  }
+  return donor;
+}
+
 bool SiteMap::can_reuse_plan(const Site& site) const {
   return site.trampoline.value != 0 && !has_relay_in(site.window()) &&
          !is_claimed(site.window(), site.address) &&

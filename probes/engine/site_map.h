@@ -50,6 +50,10 @@ class SiteMap {
   /// Remembers for good what a trampoline and its relay rely on.
   void note_trampoline(const PatchPlan& plan);
 
+  /// Frees an unwritten relay near `address` whose planned site can do without one, and returns
+  /// that site, which needs a new plan. Null if there is none.
+  Site* take_back_relay(ImageAddress address, const std::function<bool(const Site&)>& is_unwritten);
+
   /// For planning a patch at `address`. Lingering sites are not in the way: see lingering_under.
   Neighbours neighbours(ImageAddress address) const;
   /// Whether the site's last plan is still good.

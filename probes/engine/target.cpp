@@ -36,13 +36,19 @@ Target::Target(Context& context, Owner owner, Process process, std::shared_ptr<S
       placed_(modules_, patcher_, bindings_),
       retry_(context.loop),
       heartbeat_(context.loop),
-      exit_watch_(context.loop, process_.pidfd(), [this] { owner_.on_gone(*this); }) {}
+      exit_watch_(std::in_place, context.loop, process_.pidfd(), [this] { owner_.on_gone(*this); }) {}
 
 TargetStatus Target::status() const {
   const std::string_view state = state_ == State::kTraced      ? "traced"
                                  : state_ == State::kDetaching ? "detaching"
                                                                : "starting";
   return {pid(), first_task(process_, 0).name, state};
+}
+
+void Target::note_filters(std::string_view status) const {
+  const std::uint32_t filters = seccomp_filters(status);
+  if (filters > 0) shared_->control().filtered = 1;
+  if (filters > context_.own_filters) shared_->control().own_filter = 1;
 }
 
 void Target::start(std::shared_ptr<Caller> holder) {
@@ -119,6 +125,7 @@ void Target::abandon() {
   if (process_.is_running()) shared_->discard_rings();
   retry_.cancel();
   heartbeat_.cancel();
+  exit_watch_.reset();
   for (const Loop::Task& waiter : std::exchange(waiters_, {})) waiter();
   for (const auto& restorer : std::exchange(restorers_, {})) restorer({});
 }
@@ -272,6 +279,10 @@ Target::Step Target::place_wanted() {
   if (!unanalysed.empty()) return wait_for_analysis(unanalysed);
   for (const Module* module : std::exchange(unhooked_, {})) add_hooks(*module, patcher_);
 
+  // The hooks do not see a filter that a program installs with its own instructions.
+  if (!wanted_.empty() && state_ == State::kTraced) {
+    if (const auto status = read_file(process_.directory() + "/status")) note_filters(*status);
+  }
   for (const ProbeId id : std::exchange(wanted_, {})) {
     const auto found = owner_.probes.find(id);
     if (found == owner_.probes.end() || !found->second->enabled) continue;
@@ -285,7 +296,7 @@ Target::Step Target::place_wanted() {
 
 Target::Step Target::arm() {
   if (!patcher_.has_wanted() && !placed_.has_counters_to_raise()) return Step::kDone;
-  const auto refuse = [this](Site& site, const Error& error) { placed_.refuse(site, error); };
+  const auto refuse = [this](Site& site, const Error& error) { this->refuse(site, error); };
   const auto is_unentered = [this](const Module& module) {
     return (holder_ && holder_->is_waiting()) || modules_.is_unentered(module);
   };
@@ -305,6 +316,14 @@ Target::Step Target::try_restore() {
   restored_ = modules_.while_pinned([this] { return patcher_.restore(); });
   const bool again = !restored_ && restored_.error().cause == Cause::kTryAgain && retry_later();
   return again ? Step::kWaiting : Step::kDone;
+}
+
+void Target::refuse(Site& site, const Error& error) {
+  if (site.hook == agent::Hook::kLoaderState && process_.is_running()) {
+    context_.notice(fmt::format("process {}: libraries that it loads from now on get no probes: {}",
+                                pid(), error.message));
+  }
+  placed_.refuse(site, error);
 }
 
 void Target::report_refusals() {

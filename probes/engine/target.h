@@ -43,6 +43,8 @@ class Target : public std::enable_shared_from_this<Target> {
   Bindings& bindings() { return bindings_; }
   TargetStatus status() const;
 
+  /// Tells the agent which seccomp filters the process has, by its /proc/PID/status.
+  void note_filters(std::string_view status) const;
   /// Places the enabled probes. While `holder` waits, the process has run none of its own code.
   void start(std::shared_ptr<Caller> holder);
   /// Notes that a probe has been enabled. Follow it with settle().
@@ -75,6 +77,7 @@ class Target : public std::enable_shared_from_this<Target> {
   Step try_restore();
   Result<void> apply(const ModuleList::Change& change);
   Result<ModuleList::Change> scan_modules();
+  void refuse(Site& site, const Error& error);
   void report_refusals();
   void keep_loader_waiting();
   /// Waits a moment before the next attempt. Returns false once it has waited long enough.
@@ -106,7 +109,7 @@ class Target : public std::enable_shared_from_this<Target> {
   std::optional<std::chrono::steady_clock::time_point> give_up_at_;
   Timer retry_;
   Timer heartbeat_;
-  ReadWatch exit_watch_;
+  std::optional<ReadWatch> exit_watch_;
 };
 
 }  // namespace utracefs::probes

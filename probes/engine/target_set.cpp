@@ -21,7 +21,7 @@ void add_counters(const Target& target, Stats& stats) {
 TargetSet::TargetSet(Context& context, const Registrations& probes, Drain& drain,
                      Loop::Task on_garbage)
     : context_(context), probes_(probes), drain_(drain), on_garbage_(std::move(on_garbage)) {
-  if (const auto status = read_file("/proc/self/status")) own_filters_ = seccomp_filters(*status);
+  if (const auto status = read_file("/proc/self/status")) context_.own_filters = seccomp_filters(*status);
 }
 
 TargetSet::~TargetSet() {
@@ -65,7 +65,7 @@ void TargetSet::set_tracing(bool tracing) {
 
 void TargetSet::apply_settings() {
   const bool trust = context_.settings.trust_seccomp;
-  address_ = fmt::format("{}:{}", listener_->address(), trust ? ~0U : own_filters_);
+  address_ = fmt::format("{}:{}", listener_->address(), trust ? ~0U : context_.own_filters);
   for (const auto& [pid, target] : targets_) target->shared()->control().trust_seccomp = trust ? 1 : 0;
 }
 
@@ -133,10 +133,7 @@ Result<void> TargetSet::admit(const std::shared_ptr<Caller>& caller, const agent
   auto shared = SharedMemory::create({hello.shrink});
   if (!shared) return shared.error();
   agent::Control& control = (*shared)->control();
-  const std::uint32_t filters = seccomp_filters(process->status());
   control.use_tsc = drain_.uses_tsc() ? 1 : 0;
-  control.filtered = filters > 0 ? 1 : 0;
-  control.own_filter = filters > own_filters_ ? 1 : 0;
   control.trust_seccomp = context_.settings.trust_seccomp ? 1 : 0;
   control.watch_loader = tracing_ ? 1 : 0;
 
@@ -147,6 +144,7 @@ Result<void> TargetSet::admit(const std::shared_ptr<Caller>& caller, const agent
       Target::Owner{probes_, on_garbage_, [this](Target& gone) { remove(gone); },
                     [this] { drain_.flush(); }},
       *std::move(process), *std::move(shared), creator);
+  target->note_filters(target->process().status());
   targets_.emplace(target->pid(), target);
   drain_.add(target->feed());
   drain_.set_active(tracing_);

@@ -46,7 +46,6 @@ class TargetSet {
   const Registrations& probes_;
   Drain& drain_;
   Loop::Task on_garbage_;
-  std::uint32_t own_filters_ = 0;
   bool tracing_ = false;
   std::string address_;
   std::map<pid_t, std::shared_ptr<Target>> targets_;

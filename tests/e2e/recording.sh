@@ -79,6 +79,15 @@ test_a_program_that_limits_its_address_space_keeps_room_and_stays_traced() {
   assert_eq '"/" "/dev"' "$(records chdir | sed 's/.*path=//' | paste -sd ' ')"
 }
 
+test_every_function_of_libc_that_a_glob_accepts_can_be_enabled_at_once() {
+  mount_tracefs
+  converse traced "$PROGRAMS/doubler"
+  probe 'p:c/ libc:*'
+  assert_match ' libc:vfork\+0x0 [a-z+]+ armed ' "$(cat "$MNT/utracefs/list")"
+  tell 'call 3'
+  hang_up
+}
+
 # A marker is stamped by the daemon's own clock, so hits must fall between two of them.
 assert_stamps_agree_with_the_clock() {
   mount_tracefs
