@@ -60,8 +60,8 @@ class PoolArea {
  private:
   bool read_shape(std::uint32_t offset, Pool::Shape& shape) const {
     if (offset % 64 != 0 || offset >= size_) return false;
-    const std::uint64_t word = __atomic_load_n(
-        reinterpret_cast<const std::uint64_t*>(memory_ + offset), __ATOMIC_RELAXED);
+    const std::uint64_t word =
+        __atomic_load_n(reinterpret_cast<const std::uint64_t*>(memory_ + offset), __ATOMIC_RELAXED);
     shape = __builtin_bit_cast(Pool::Shape, word);
     return shape.valid() && shape.size() <= size_ - offset;
   }

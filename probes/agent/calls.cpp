@@ -65,8 +65,9 @@ bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record
     std::uint64_t& value = call->saved()[i];
     if (number <= HitFrame::kRegisterArguments) {
       value = frame.argument(number);
-    } else if (Memory(thread, frame).read(frame.sp() + HitFrame::argument_offset(number), &value,
-                                          sizeof value) != sizeof value) {
+    } else if (Memory(thread, frame)
+                   .read(frame.sp() + HitFrame::argument_offset(number), &value, sizeof value) !=
+               sizeof value) {
       value = 0;
     }
   }

@@ -60,7 +60,8 @@ class Fetcher {
     if (count == 1 && ops->loads == 0 && ops->source == Source::kRegister &&
         ops->store == Store::kString) {
       // With nothing to share a call with, it may as well go straight to its place.
-      const std::uint64_t address = frame_.registers[ops->index] + static_cast<std::uint64_t>(ops->offset);
+      const std::uint64_t address =
+          frame_.registers[ops->index] + static_cast<std::uint64_t>(ops->offset);
       put(data_ + ops->at, add_string(address, nullptr, 0));
       return;
     }
@@ -170,7 +171,8 @@ class Fetcher {
   }
 
   /// Copies up to a NUL or `limit` bytes, and returns how many came before the NUL.
-  [[gnu::always_inline]] static std::uint64_t copy_text(char* to, const char* from, std::uint64_t limit) {
+  [[gnu::always_inline]] static std::uint64_t copy_text(char* to, const char* from,
+                                                        std::uint64_t limit) {
     constexpr std::uint64_t kOnes = 0x0101010101010101;
     std::uint64_t length = 0;
     for (; length + 8 <= limit; length += 8) {
@@ -198,7 +200,8 @@ class Fetcher {
       const char* piece = reinterpret_cast<const char*>(rest);
       std::uint64_t size = at_most(memory_.direct_bytes(rest), room - length);
       if (size == 0) {
-        size = at_most(rest_of_page(rest), at_most(length == 0 ? kPreview : kPageSize, room - length));
+        size =
+            at_most(rest_of_page(rest), at_most(length == 0 ? kPreview : kPageSize, room - length));
         piece = text + length;
         if (memory_.read(rest, text + length, size) != size) return size_;
       }

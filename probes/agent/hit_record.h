@@ -20,7 +20,8 @@ inline constexpr std::uint32_t kHitLead = sizeof(RecordHeader) + (kAtReturn ? 8 
 
 /// For after the last read of a record. It fails only if a grace period was cut short.
 [[gnu::always_inline]] inline bool check_still_live(const ProbeRecord& record) {
-  if (record.magic == ProbeRecord::kLive) [[likely]] return true;
+  if (record.magic == ProbeRecord::kLive) [[likely]]
+    return true;
   process.data->stale_reads.fetch_add(1, std::memory_order_relaxed);
   return false;
 }

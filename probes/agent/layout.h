@@ -133,7 +133,7 @@ struct Identity {
 struct ThreadSlot {
   /// Odd inside a handler. It has a cache line to itself, since the drain polls `head`.
   alignas(64) std::atomic<std::uint64_t> sequence;
-  std::uint32_t cursor;             ///< The thread's own copy of `head`.
+  std::uint32_t cursor;              ///< The thread's own copy of `head`.
   std::atomic<std::uint32_t> calls;  ///< The newest Call in flight, in the pool area.
   std::uint32_t chunks_taken;
   char name[kNameSize];

@@ -127,8 +127,8 @@ struct AgentInfo {
   std::uint64_t ifuncs;        ///< An array of Ifunc.
   std::uint32_t ifunc_count;
   std::uint32_t arena_count;
-  std::uint32_t detached;  ///< Set by the engine, so that children stay away.
-  char run_name[68];       ///< The base name that the program was run by.
+  std::uint32_t detached;    ///< Set by the engine, so that children stay away.
+  char run_name[68];         ///< The base name that the program was run by.
   Arena arenas[kMaxArenas];  ///< Executable memory near the modules, for trampolines.
 };
 

@@ -12,7 +12,8 @@ template <bool kAtReturn>
                                                   const ProbeRecord& record, std::uint64_t caller) {
   const std::uint32_t size = kHitLead<kAtReturn> + record.fixed_size;
   RecordHeader* const header = reserve_in_chunk(*thread.slot, size);
-  if (header == nullptr) [[unlikely]] return false;
+  if (header == nullptr) [[unlikely]]
+    return false;
   header->time = machine::read_tsc();
   if constexpr (kAtReturn) *reinterpret_cast<std::uint64_t*>(header + 1) = caller;
   copy_registers(frame, record, reinterpret_cast<std::uint8_t*>(header) + kHitLead<kAtReturn>);
@@ -23,17 +24,20 @@ template <bool kAtReturn>
 
 }  // namespace
 
-extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site, std::uint64_t resume) {
+extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site,
+                                         std::uint64_t resume) {
   Thread& thread = this_thread;
   const Section section(thread, frame, Section::IfReady());
-  if (section.state() != Section::State::kEntered) [[unlikely]] return Outcome::kNotQuick;
+  if (section.state() != Section::State::kEntered) [[unlikely]]
+    return Outcome::kNotQuick;
   const Control& control = *process.control;
   // Pairs with the release in Bindings::update.
   const QuickRecords quick = control.quick[site].load(std::memory_order_acquire);
   if (quick.at_return != 0) {
     std::uint32_t stub = 0;
     find_stub(resume + kTrampolineBodyOffset, frame.return_address(), 0, stub);
-    if (stub == 0) [[unlikely]] return Outcome::kNotQuick;
+    if (stub == 0) [[unlikely]]
+      return Outcome::kNotQuick;
     frame.set_stub(stub_address(stub));
     if (quick.at_entry == 0) return Outcome::kThroughStub;
   }
@@ -47,7 +51,8 @@ extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site, st
 extern "C" Outcome utracefs_on_quick_return(HitFrame& frame, const StubRecord& stub) {
   Thread& thread = this_thread;
   const Section section(thread, frame, Section::IfReady());
-  if (section.state() != Section::State::kEntered) [[unlikely]] return Outcome::kNotQuick;
+  if (section.state() != Section::State::kEntered) [[unlikely]]
+    return Outcome::kNotQuick;
   const Control& control = *process.control;
   const std::uint32_t offset = control.quick[stub.site].load(std::memory_order_acquire).at_return;
   // A Call in flight may be this one's, from a probe that has since gone.

@@ -45,7 +45,8 @@ RecordHeader* extend_ring(ThreadSlot& slot) {
   }
   const std::uint32_t held = slot.chunks_taken - slot.chunks_freed.load(std::memory_order_relaxed);
   if (held >= kMaxChunksPerThread) return nullptr;
-  const std::uint32_t chunk = take_chunk(process.geometry.chunks() / (held < kModestChunks ? 1 : 8));
+  const std::uint32_t chunk =
+      take_chunk(process.geometry.chunks() / (held < kModestChunks ? 1 : 8));
   if (chunk == kNoChunk) return nullptr;
   ++slot.chunks_taken;
 

@@ -18,7 +18,8 @@ RecordHeader* extend_ring(ThreadSlot& slot);
 [[gnu::always_inline]] inline RecordHeader* reserve_in_chunk(const ThreadSlot& slot,
                                                              std::uint32_t size) {
   const std::uint32_t cursor = slot.cursor & process.chunk_mask;
-  if (cursor % kChunkSize + size > kChunkSize - 2 * sizeof(RecordHeader)) [[unlikely]] return nullptr;
+  if (cursor % kChunkSize + size > kChunkSize - 2 * sizeof(RecordHeader)) [[unlikely]]
+    return nullptr;
   std::uint8_t* const entry = process.chunks + cursor;
   machine::prefetch_to_write(entry + 512);  // the drain's CPU had these lines last
   if (entry == nullptr) __builtin_unreachable();

@@ -130,7 +130,8 @@ bool map_region(T*& region, std::size_t size, int protection, int fd, int placem
 
 bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement) {
   const Geometry geometry = process.geometry;
-  if (!map_region(process.liveness, kPageSize, PROT_READ, regions[Reply::kLivenessFd].get(), MAP_FIXED) ||
+  if (!map_region(process.liveness, kPageSize, PROT_READ, regions[Reply::kLivenessFd].get(),
+                  MAP_FIXED) ||
       !map_region(process.data, geometry.data_size(), PROT_READ | PROT_WRITE,
                   regions[Reply::kDataFd].get(), placement) ||
       !map_region(process.control, geometry.control_size(), PROT_READ,
@@ -221,7 +222,8 @@ int start_session(const EngineAddress& address, Hello::Kind kind, int socket) {
   if (socket < 0) {
     if (const int error = connect_to_engine(connection.get())) return error;
   }
-  if (const long sent = send_hello(connection.get(), kind); sent < 0) return static_cast<int>(-sent);
+  if (const long sent = send_hello(connection.get(), kind); sent < 0)
+    return static_cast<int>(-sent);
   RawFd regions[Reply::kFdCount];
   int error = receive_regions(connection.get(), regions);
   if (error == 0 && !map_regions(regions, keep_old_regions ? 0 : MAP_FIXED)) error = ENOMEM;

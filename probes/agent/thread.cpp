@@ -9,8 +9,8 @@
 #include "probes/agent/session.h"
 
 // Where glibc 2.35 and later keep each thread's `struct rseq`.
-extern "C" [[gnu::weak, gnu::visibility("default")]] const std::ptrdiff_t rseq_offset asm(
-    "__rseq_offset");
+extern "C"
+    [[gnu::weak, gnu::visibility("default")]] const std::ptrdiff_t rseq_offset asm("__rseq_offset");
 
 namespace utracefs::agent {
 namespace {

@@ -60,7 +60,8 @@ class Section {
   }
   [[gnu::always_inline]] Section(Thread& thread, HitFrame& frame)
       : Section(thread, frame, IfReady()) {
-    if (state_ == State::kEntered) [[likely]] return;
+    if (state_ == State::kEntered) [[likely]]
+      return;
     state_ = enter_slowly(thread, frame);
     if (state_ == State::kEntered) outer_ = nullptr;  // if there was one, it has been abandoned
   }
@@ -88,7 +89,8 @@ class Section {
     thread.frame = &frame;
     // The engine's membarrier orders this store before the handler's loads.
     machine::increment(thread.slot->sequence);
-    if (gate.session.load(std::memory_order_relaxed) == session) [[likely]] return State::kEntered;
+    if (gate.session.load(std::memory_order_relaxed) == session) [[likely]]
+      return State::kEntered;
     machine::increment(thread.slot->sequence);
     thread.frame = nullptr;
     return State::kOff;

@@ -23,7 +23,8 @@ class Arenas {
   Result<void> update(const agent::AgentInfo& info, const Found& found);
 
   /// Builds a trampoline and returns its address. It reaches the target with the next commit().
-  Result<RemoteAddress> add(const TrampolineHeader& header, std::span<const std::uint8_t> displaced);
+  Result<RemoteAddress> add(const TrampolineHeader& header,
+                            std::span<const std::uint8_t> displaced);
   Result<void> commit();
 
  private:

@@ -41,7 +41,7 @@ Binaries::Opened open_binary(const Binaries::Source& source) {
        {fmt::format("{}/map_files/{:x}-{:x}", source.process_directory, mapping.range.begin.value,
                     mapping.range.end.value),
         root + mapping.path, mapping.path, source.process_directory + "/exe"}) {
-    struct stat status {};
+    struct stat status{};
     if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
     UniqueFd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     if (!fd || fstat(fd.get(), &status) != 0) continue;
@@ -62,7 +62,7 @@ std::shared_ptr<Binary> Binaries::find(const MapEntry& mapping) {
   const auto found = entries_.find(mapping.file);
   if (found == entries_.end()) return nullptr;
   Entry& entry = found->second;
-  struct stat status {};
+  struct stat status{};
   if (fstat(entry.binary->image->fd(), &status) != 0 ||
       fingerprint_of(status) != entry.binary->fingerprint) {
     entries_.erase(found);

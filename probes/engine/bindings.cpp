@@ -46,10 +46,10 @@ agent::Pool Bindings::pool_of(const Binding& binding) const {
 Result<void> Bindings::create_pool(Binding& binding, const FetchProgram& program) {
   const ProbeSpec& spec = binding.probe->spec;
   if (!spec.on_return || (spec.max_active == 0 && program.saved_count == 0)) return {};
-  binding.pool_shape = agent::Pool::Shape::of(
-      spec.max_active != 0 ? spec.max_active : kDefaultMaxActive,
-      sizeof(agent::Call) + program.saved_count * sizeof(std::uint64_t),
-      std::min(cpu_count(), kMaxPoolRings));
+  binding.pool_shape =
+      agent::Pool::Shape::of(spec.max_active != 0 ? spec.max_active : kDefaultMaxActive,
+                             sizeof(agent::Call) + program.saved_count * sizeof(std::uint64_t),
+                             std::min(cpu_count(), kMaxPoolRings));
   auto slot = pools_.allocate(binding.pool_shape.size());
   if (!slot) {
     collect_pools();
@@ -113,12 +113,16 @@ Result<std::unique_ptr<Binding>> Bindings::create(const std::shared_ptr<Registra
 
 void Bindings::update(const Binding& binding) const {
   std::atomic<std::uint8_t>& mode = record_of(binding).mode;
-  const int kept = mode.load(std::memory_order_relaxed) & (ProbeRecord::kOnReturn | ProbeRecord::kComplex);
+  const int kept =
+      mode.load(std::memory_order_relaxed) & (ProbeRecord::kOnReturn | ProbeRecord::kComplex);
   mode.store(static_cast<std::uint8_t>(kept | (binding.enabled ? ProbeRecord::kEnabled : 0) |
                                        (binding.probe->capture_stack ? ProbeRecord::kStack : 0)),
              std::memory_order_release);
-  const Site& site = *binding.site;
-  const bool active = site.users > (site.hook != agent::Hook::kNone ? 1 : 0) || binding.enabled;
+  update_site(*binding.site);
+}
+
+void Bindings::update_site(const Site& site) const {
+  const bool active = site.users > (site.held_by_hook ? 1 : 0);
   const agent::QuickRecords quick = quick_records(site);
   agent::Control& control = shared_->control();
   control.quick[site.index].store(quick, std::memory_order_release);
@@ -146,6 +150,7 @@ void Bindings::retire(std::unique_ptr<Binding> binding) {
     site.newest = binding->older;
     shared_->control().records[site.index].store(next, std::memory_order_release);
   }
+  if (site.users > 0) update_site(site);
   if (binding->pool.size != 0) pool_of(*binding).close();
   retired_.push_back(std::move(binding));
 }

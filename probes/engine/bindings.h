@@ -73,6 +73,7 @@ class Bindings {
 
   agent::ProbeRecord& record_of(const Binding& binding) const;
   agent::Pool pool_of(const Binding& binding) const;
+  void update_site(const Site& site) const;
   Result<void> create_pool(Binding& binding, const FetchProgram& program);
 
   std::shared_ptr<SharedMemory> shared_;

@@ -27,7 +27,8 @@ bool tsc_is_usable() {
   const bool invariant = __get_cpuid(kPowerLeaf, &words[0], &words[1], &words[2], &words[3]) != 0 &&
                          (words[3] & kInvariantTsc) != 0;
   // The kernel withdraws the TSC from this list when it sees it drift between CPUs.
-  const auto sources = read_file("/sys/devices/system/clocksource/clocksource0/available_clocksource");
+  const auto sources =
+      read_file("/sys/devices/system/clocksource/clocksource0/available_clocksource");
   return invariant && (!sources || sources->find("tsc ") != std::string::npos);
 }
 
@@ -54,9 +55,8 @@ std::uint64_t StampClock::sample() {
   last_ = read();
   if (!uses_tsc_ || last_.stamp <= base_.stamp) return last_.stamp;
   const std::uint64_t elapsed = last_.nanoseconds - base_.nanoseconds;
-  const double scale =
-      std::ldexp(static_cast<double>(elapsed) / static_cast<double>(last_.stamp - base_.stamp),
-                 kScaleBits);
+  const double scale = std::ldexp(
+      static_cast<double>(elapsed) / static_cast<double>(last_.stamp - base_.stamp), kScaleBits);
   // After a suspend, one clock has jumped. The rate is the same, but needs a new base.
   constexpr std::uint64_t kSettled = 1'000'000'000;
   if (settled_ && std::abs(scale / static_cast<double>(scale_) - 1) > 0.001) {

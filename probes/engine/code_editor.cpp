@@ -20,7 +20,8 @@ bool CodeEditor::holds(RemoteAddress address, std::span<const std::uint8_t> byte
     const std::uint64_t offset = address.value % kPageSize;
     const std::size_t size = std::min(bytes.size(), kPageSize - offset);
     const auto page = page_at(address);
-    if (!page || !std::ranges::equal(bytes.first(size), std::span((*page)->bytes).subspan(offset, size))) {
+    if (!page ||
+        !std::ranges::equal(bytes.first(size), std::span((*page)->bytes).subspan(offset, size))) {
       return false;
     }
     address = address + size;

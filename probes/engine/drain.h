@@ -58,7 +58,7 @@ class Drain {
 
   std::mutex state_mutex_;
   std::condition_variable state_changed_;
-  bool alive_ = false;     ///< Under `state_mutex_`, as are the next two.
+  bool alive_ = false;  ///< Under `state_mutex_`, as are the next two.
   bool active_ = false;
   bool stopping_ = false;
   std::thread thread_;

@@ -70,8 +70,8 @@ class LocalEngine final : public Engine {
     if (!layout) return layout.error();
     auto place = find_place(spec.location, targets_, context_.symbols);
     if (!place) return place.error();
-    auto probe = std::make_shared<Registration>(
-        Registration{ProbeId{last_id_ + 1}, std::move(spec), *std::move(place), *std::move(layout)});
+    auto probe = std::make_shared<Registration>(Registration{
+        ProbeId{last_id_ + 1}, std::move(spec), *std::move(place), *std::move(layout)});
     UTRACEFS_TRY(check_probe(*probe, targets_));
     return probes_.emplace_hint(probes_.end(), ProbeId{++last_id_}, std::move(probe))->first;
   }
@@ -113,7 +113,8 @@ class LocalEngine final : public Engine {
 
   void set_stack_capture(ProbeId id, bool capture) override {
     const auto found = probes_.find(id);
-    if (found == probes_.end() || std::exchange(found->second->capture_stack, capture) == capture) return;
+    if (found == probes_.end() || std::exchange(found->second->capture_stack, capture) == capture)
+      return;
     for (const auto& [pid, target] : targets_.all()) target->placed().update(*found->second);
   }
 
@@ -173,7 +174,8 @@ class LocalEngine final : public Engine {
     std::vector<SiteStatus> lines;
     for (const auto& [id, probe] : probes_) {
       const std::size_t before = lines.size();
-      for (const auto& [pid, target] : targets_.all()) target->placed().describe(*probe, pid, lines);
+      for (const auto& [pid, target] : targets_.all())
+        target->placed().describe(*probe, pid, lines);
       if (lines.size() > before) continue;
       lines.push_back({id, probe->spec.cookie, 0, {}, describe(probe->place), "-", "pending", {}});
     }

@@ -186,7 +186,8 @@ void Feed::tidy(HitConsumer& consumer) {
       free_slot(stream, owner);
     } else if (std::exchange(stream.had_hits, false) && !stream.ring.begin()) {
       // Another thread may have renamed this one, which no hook sees.
-      if (std::string name = ids_.name_of(stream.task.tid); !name.empty() && name != stream.task.name) {
+      if (std::string name = ids_.name_of(stream.task.tid);
+          !name.empty() && name != stream.task.name) {
         stream.task.name = std::move(name);
         consumer.on_task(stream.task);
       }

@@ -18,7 +18,8 @@ class Feed {
  public:
   /// One thread's ring, and what its entries have said so far.
   struct Stream {
-    Stream(Feed& owner, std::uint32_t slot) : feed(owner), ring(*owner.shared_, slot), index(slot) {}
+    Stream(Feed& owner, std::uint32_t slot)
+        : feed(owner), ring(*owner.shared_, slot), index(slot) {}
 
     Feed& feed;
     RingReader ring;

@@ -68,9 +68,18 @@ class FetchCompiler {
   Result<FetchProgram> compile() {
     std::uint32_t at = 0;
     for (const FetchArg& arg : spec_.args) {
-      FetchOp op{FetchOp::Source::kImmediate, static_cast<FetchOp::Store>(arg.store), 0, arg.size,
-                 static_cast<std::uint8_t>(item_count(arg)), arg.bit_width, arg.bit_offset, 0, at,
-                 static_cast<std::uint32_t>(extras_.size()), arg.number, arg.offset};
+      FetchOp op{FetchOp::Source::kImmediate,
+                 static_cast<FetchOp::Store>(arg.store),
+                 0,
+                 arg.size,
+                 static_cast<std::uint8_t>(item_count(arg)),
+                 arg.bit_width,
+                 arg.bit_offset,
+                 0,
+                 at,
+                 static_cast<std::uint32_t>(extras_.size()),
+                 arg.number,
+                 arg.offset};
       const auto first_load = set_source(arg, op);
       if (!first_load) return first_load.error();
       if (op.source != FetchOp::Source::kComm && op.source != FetchOp::Source::kText) {
@@ -202,7 +211,8 @@ Result<DataLayout> lay_out(const ProbeSpec& spec) {
     layout.fixed_size += fixed_size(arg);
   }
   if (layout.fixed_size > kMaxFixedBytes) {
-    return Error{E2BIG, fmt::format("a probe's arguments may take at most {} bytes", kMaxFixedBytes)};
+    return Error{E2BIG,
+                 fmt::format("a probe's arguments may take at most {} bytes", kMaxFixedBytes)};
   }
   return layout;
 }

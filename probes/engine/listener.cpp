@@ -54,7 +54,8 @@ void Caller::keep_waiting() {
 bool Caller::is_waiting() const {
   char byte = 0;
   // An agent that gives up says so, or hangs up, before its program goes on.
-  return !may_have_left_ && std::chrono::steady_clock::now() - last_word_ < kAgentPatience * 3 / 5 &&
+  return !may_have_left_ &&
+         std::chrono::steady_clock::now() - last_word_ < kAgentPatience * 3 / 5 &&
          recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;
 }
 
@@ -108,7 +109,8 @@ void Listener::adopt(UniqueFd socket) {
 Caller& Listener::add(UniqueFd socket) {
   auto caller = std::make_shared<Caller>(loop_, std::move(socket));
   caller->watch_ = std::make_unique<ReadWatch>(
-      loop_, caller->socket_.get(), [this, key = caller.get()] { read(std::shared_ptr(callers_.at(key))); });
+      loop_, caller->socket_.get(),
+      [this, key = caller.get()] { read(std::shared_ptr(callers_.at(key))); });
   return *callers_.emplace(caller.get(), caller).first->second;
 }
 

@@ -151,7 +151,8 @@ void ModuleList::publish_readable(const std::vector<LoadedFile>& files,
     if (module == nullptr || !entry.readable || entry.shared || count == control.kMaxReadable) {
       continue;
     }
-    const auto file = std::ranges::find(files, module->dynamic_section, &LoadedFile::dynamic_section);
+    const auto file =
+        std::ranges::find(files, module->dynamic_section, &LoadedFile::dynamic_section);
     if (file == files.end() || !file->from_start) continue;
     const std::uint64_t end =
         std::min(entry.range.end.value, (module->range.end.value + kPage - 1) / kPage * kPage);

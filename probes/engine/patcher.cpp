@@ -57,6 +57,7 @@ void Patcher::remove_module(const Module& module) {
   std::erase_if(hooks_, [&](const Site* site) { return site->map == &found->second; });
   for (auto& [address, site] : found->second.sites) {
     site.users = 0;
+    site.held_by_hook = false;
     site.raised_counter = {};
     set_state(site, Site::State::kIdle);
   }
@@ -72,7 +73,8 @@ bool Patcher::was_reloaded(const Module& module) const {
   for (const auto& [address, site] : map->sites) {
     if (!site.is_patched()) continue;
     const Patch patch = site_patch(site.plan, module.bias, site.trampoline);
-    if (!editor.holds(patch.address, module.image().code(site.plan.patch().begin).first(patch.size))) {
+    if (!editor.holds(patch.address,
+                      module.image().code(site.plan.patch().begin).first(patch.size))) {
       return false;
     }
     any_patched = true;
@@ -154,26 +156,31 @@ void Patcher::set_counter(Site& site, RemoteAddress counter) {
 Result<void> Patcher::add_hook(Spot spot, agent::Hook hook) {
   const auto site = site_at(spot);
   if (!site) return site.error();
-  if (std::ranges::find(hooks_, *site) != hooks_.end()) return {};
+  if ((*site)->held_by_hook) return {};
   if ((*site)->trampoline.value != 0 && (*site)->hook != hook) {
     return Error{EBUSY, "a probe has been there"};
   }
   (*site)->hook = hook;
+  (*site)->held_by_hook = true;
   acquire(**site);
   hooks_.push_back(*site);
   return {};
 }
 
 void Patcher::drop_hook(Site& site) {
-  if (std::erase(hooks_, &site) != 0) release(site);
+  if (!std::exchange(site.held_by_hook, false)) return;
+  std::erase(hooks_, &site);
+  release(site);
 }
 
 void Patcher::release_hooks() {
-  for (Site* site : std::exchange(hooks_, {})) release(*site);
+  while (!hooks_.empty()) drop_hook(*hooks_.back());
 }
 
 std::uint64_t Patcher::armed_sites() const {
-  const auto is_only_a_hook = [](const Site* site) { return site->is_patched() && site->users == 1; };
+  const auto is_only_a_hook = [](const Site* site) {
+    return site->is_patched() && site->users == 1;
+  };
   return patched_count_ - static_cast<std::uint64_t>(std::ranges::count_if(hooks_, is_only_a_hook));
 }
 

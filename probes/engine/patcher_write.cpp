@@ -41,7 +41,8 @@ std::map<RemoteAddress, RemoteAddress> ways_out(std::span<Site* const> sites) {
   for (const Site* site : sites) {
     const RemoteAddress start = module_of(*site).remote(site->address);
     const RemoteAddress body = Trampoline::body(site->trampoline);
-    const auto code = relocate(file_bytes(*site, {site->address, site->plan.resume()}), start, body);
+    const auto code =
+        relocate(file_bytes(*site, {site->address, site->plan.resume()}), start, body);
     if (!code) continue;
     for (const RelocatedCode::Origin origin : code->origins) {
       if (origin.original > site->plan.skipped && origin.original < site->plan.length) {
@@ -58,12 +59,16 @@ Result<void> Patcher::plan(Site& site, CodeEditor& editor) {
   const Module& module = module_of(site);
   const bool reuse = site.map->can_reuse_plan(site);
   if (!reuse) {
-    const auto plan = plan_patch(*module.binary->code, site.address, site.map->neighbours(site.address));
+    const auto plan =
+        plan_patch(*module.binary->code, site.address, site.map->neighbours(site.address));
     if (!plan) return plan.error();
-    const TrampolineHeader header{
-        module.binary->fingerprint, 0, *plan,
-        site.index | static_cast<std::uint32_t>(site.hook) << agent::kHookShift, 0,
-        module.remote(site.address)};
+    const TrampolineHeader header{module.binary->fingerprint,
+                                  0,
+                                  *plan,
+                                  site.index | static_cast<std::uint32_t>(site.hook)
+                                                   << agent::kHookShift,
+                                  0,
+                                  module.remote(site.address)};
     const auto trampoline = arenas_.add(header, file_bytes(site, {site.address, plan->resume()}));
     if (!trampoline) return trampoline.error();
     site.plan = *plan;
@@ -81,8 +86,9 @@ Result<void> Patcher::plan(Site& site, CodeEditor& editor) {
   const Patch relay = relay_patch(site.plan, module.bias, site.trampoline);
   if (!is_original(site.window()) ||
       (!is_original(site.plan.relay()) && !editor.holds(relay.address, relay.code()))) {
-    return Error{EBUSY, "the code there is not the file's; a debugger or another tracer may have changed it",
-                 Cause::kUnsafeSite};
+    return Error{
+        EBUSY, "the code there is not the file's; a debugger or another tracer may have changed it",
+        Cause::kUnsafeSite};
   }
   return {};
 }
@@ -139,7 +145,8 @@ Result<void> Patcher::arm(const IsUnentered& is_unentered, const Refuse& refuse)
   const Module* module = nullptr;
   bool unentered = false;
   for (Site* site : planned) {
-    if (std::exchange(module, site->map->module) != site->map->module) unentered = is_unentered(*module);
+    if (std::exchange(module, site->map->module) != site->map->module)
+      unentered = is_unentered(*module);
     (unentered ? stopped : site->plan.needs_pause() ? paused : running).push_back(site);
   }
   const auto finish = [&](std::span<Site* const> sites, const Result<void>& result) {

@@ -177,8 +177,8 @@ std::uint64_t PlacedProbes::misses(ProbeId probe) const {
 
 void PlacedProbes::describe(const Registration& probe, pid_t pid,
                             std::vector<SiteStatus>& lines) const {
-  SiteStatus line{probe.id, probe.spec.cookie, pid, {}, probes::describe(probe.place), "-",
-                  "disabled", {}};
+  SiteStatus line{probe.id, probe.spec.cookie, pid, {}, probes::describe(probe.place),
+                  "-",      "disabled",        {}};
   if (const Error* error = refusal(probe.id)) {
     line.state = "refused";
     line.reason = error->message;

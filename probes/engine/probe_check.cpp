@@ -8,7 +8,8 @@ namespace utracefs::probes {
 namespace {
 
 Error no_targets() {
-  return {ENOENT, "no process is being traced: start one with `utracefs run`, or `utracefs attach` to one",
+  return {ENOENT,
+          "no process is being traced: start one with `utracefs run`, or `utracefs attach` to one",
           Cause::kNoTargets};
 }
 
@@ -22,7 +23,8 @@ Result<Place> place_of_address(std::uint64_t address, const TargetSet& targets,
       }
     }
   }
-  if (placement != nullptr) return Place(ImageLocation{placement->image, {address - placement->bias}});
+  if (placement != nullptr)
+    return Place(ImageLocation{placement->image, {address - placement->bias}});
   if (targets.all().empty()) return no_targets();
   return Error{EINVAL, fmt::format("{:#x} is in no target's modules", address), Cause::kUnsafeSite};
 }
@@ -89,7 +91,8 @@ Result<void> check_probe(const Registration& probe, const TargetSet& targets) {
       if (std::ranges::find(checked, key) != checked.end()) continue;
       checked.push_back(key);
       if (!binary.code) binary.code = CodeMap::analyse(binary.image);  // the caller did not prepare
-      if (const auto fit = check_spot(probe.spec, spot, *target); !fit) return at_site(fit.error(), spot);
+      if (const auto fit = check_spot(probe.spec, spot, *target); !fit)
+        return at_site(fit.error(), spot);
     }
   }
   if (!checked.empty()) return {};

@@ -50,7 +50,7 @@ std::string live_directory(pid_t pid) {
 }
 
 bool is_memory_file(int fd) {
-  struct statfs filesystem {};
+  struct statfs filesystem{};
   char path[256];
   const ssize_t size = readlink(fmt::format("/proc/self/fd/{}", fd).c_str(), path, sizeof path);
   return size > 0 && std::string_view(path, size).ends_with("/mem") &&

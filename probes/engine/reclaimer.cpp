@@ -50,7 +50,8 @@ void Reclaimer::run_batch(Loop::Task done) {
     bindings.forget_retired();
     restoring = restoring || target->patcher().has_lingering();
     const std::uint64_t needed = bindings.grace_periods_needed();
-    if (needed > bindings.grace_periods_ended()) waiters_.push_back({target, needed, countdown.add()});
+    if (needed > bindings.grace_periods_ended())
+      waiters_.push_back({target, needed, countdown.add()});
   }
   release_cookies(countdown.add());
   poll_period_ = kFirstPoll;

@@ -25,8 +25,8 @@ class RingReader {
       const std::uint32_t room = agent::kChunkSize - tail_ % agent::kChunkSize;
       std::memcpy(&header_, chunks_ + tail_, sizeof header_);
       if (header_.binding != agent::RecordHeader::kLink) [[likely]] {
-        const bool fits = header_.size >= sizeof header_ &&
-                          agent::padded(header_.size) + sizeof header_ <= room;
+        const bool fits =
+            header_.size >= sizeof header_ && agent::padded(header_.size) + sizeof header_ <= room;
         return fits ? Next::kEntry : Next::kCorrupt;
       }
       if (!follow_link(links_left)) return Next::kCorrupt;

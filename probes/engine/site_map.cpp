@@ -58,8 +58,9 @@ Neighbours SiteMap::neighbours(ImageAddress address) const {
 
 Site* SiteMap::take_back_relay(ImageAddress address,
                                const std::function<bool(const Site&)>& is_unwritten) {
-  constexpr std::uint64_t kRelayReach = 120;
-  const Range<ImageAddress> reach{at_most_before(address, kRelayReach), address + kRelayReach};
+  constexpr std::uint64_t kRelayReach = 128;
+  const ImageAddress origin = address + PatchPlan::kShortJumpSize;
+  const Range<ImageAddress> reach{at_most_before(origin, kRelayReach), origin + kRelayReach};
   Site* donor = nullptr;
   any_site_near(sites, {at_most_before(reach.begin, kRelayReach), reach.end}, [&](Site& other) {
     if (other.state != Site::State::kPlanned || other.plan.relay_offset == 0 ||

@@ -29,6 +29,7 @@ struct Site {
   std::uint32_t users = 0;  ///< Enabled bindings, and a hook.
   State state = State::kIdle;
   agent::Hook hook = agent::Hook::kNone;
+  bool held_by_hook = false;  ///< Whether the hook is one of its users.
   PatchPlan plan;
   RemoteAddress trampoline;  ///< 0 until it has a plan.
   RemoteAddress raised_counter;
@@ -36,7 +37,9 @@ struct Site {
 
   bool is_patched() const { return state == State::kArmed || state == State::kLingering; }
   /// The bytes that its plan depends on or replaces.
-  Range<ImageAddress> window() const { return {address, std::max(plan.resume(), plan.patch().end)}; }
+  Range<ImageAddress> window() const {
+    return {address, std::max(plan.resume(), plan.patch().end)};
+  }
 };
 
 /// The sites of one file at one address, and what they rule out for each other. It outlives the

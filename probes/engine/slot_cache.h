@@ -26,7 +26,8 @@ class SlotCache {
 
   std::optional<Slot> allocate(std::size_t wanted) {
     if (wanted > end_) return std::nullopt;
-    const std::uint32_t size = std::bit_ceil(std::max(static_cast<std::uint32_t>(wanted), kMinSize));
+    const std::uint32_t size =
+        std::bit_ceil(std::max(static_cast<std::uint32_t>(wanted), kMinSize));
     std::vector<std::uint32_t>& free = free_[std::countr_zero(size)];
     if (!free.empty()) {
       const Slot slot{free.back(), size};

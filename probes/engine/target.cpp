@@ -36,7 +36,8 @@ Target::Target(Context& context, Owner owner, Process process, std::shared_ptr<S
       placed_(modules_, patcher_, bindings_),
       retry_(context.loop),
       heartbeat_(context.loop),
-      exit_watch_(std::in_place, context.loop, process_.pidfd(), [this] { owner_.on_gone(*this); }) {}
+      exit_watch_(std::in_place, context.loop, process_.pidfd(),
+                  [this] { owner_.on_gone(*this); }) {}
 
 TargetStatus Target::status() const {
   const std::string_view state = state_ == State::kTraced      ? "traced"
@@ -197,7 +198,8 @@ Target::Step Target::update_modules() {
       return Step::kDone;
     }
     if (process_.is_running()) {
-      context_.notice(fmt::format("process {} is no longer traced: {}", pid(), change.error().message));
+      context_.notice(
+          fmt::format("process {} is no longer traced: {}", pid(), change.error().message));
       ++context_.totals.dropped_targets;
     }
     owner_.on_gone(*this);
@@ -346,7 +348,8 @@ void Target::report_refusals() {
     if (count++ == 0) first = error;
   }
   if (first == nullptr) return;
-  const std::string rest = count > 1 ? fmt::format(" (and {} more; see utracefs/list)", count - 1) : "";
+  const std::string rest =
+      count > 1 ? fmt::format(" (and {} more; see utracefs/list)", count - 1) : "";
   context_.notice(fmt::format("process {}: {}{}", pid(), first->message, rest));
 }
 

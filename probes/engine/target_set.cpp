@@ -21,7 +21,8 @@ void add_counters(const Target& target, Stats& stats) {
 TargetSet::TargetSet(Context& context, const Registrations& probes, Drain& drain,
                      Loop::Task on_garbage)
     : context_(context), probes_(probes), drain_(drain), on_garbage_(std::move(on_garbage)) {
-  if (const auto status = read_file("/proc/self/status")) context_.own_filters = seccomp_filters(*status);
+  if (const auto status = read_file("/proc/self/status"))
+    context_.own_filters = seccomp_filters(*status);
 }
 
 TargetSet::~TargetSet() {
@@ -32,8 +33,10 @@ TargetSet::~TargetSet() {
 }
 
 Result<void> TargetSet::listen() {
-  auto listener = Listener::open(context_.loop, [this](const auto& caller, const auto& hello,
-                                                       UniqueFd fd) { answer(caller, hello, std::move(fd)); });
+  auto listener =
+      Listener::open(context_.loop, [this](const auto& caller, const auto& hello, UniqueFd fd) {
+        answer(caller, hello, std::move(fd));
+      });
   if (!listener) return listener.error();
   listener_ = *std::move(listener);
   apply_settings();
@@ -66,7 +69,8 @@ void TargetSet::set_tracing(bool tracing) {
 void TargetSet::apply_settings() {
   const bool trust = context_.settings.trust_seccomp;
   address_ = fmt::format("{}:{}", listener_->address(), trust ? ~0U : context_.own_filters);
-  for (const auto& [pid, target] : targets_) target->shared()->control().trust_seccomp = trust ? 1 : 0;
+  for (const auto& [pid, target] : targets_)
+    target->shared()->control().trust_seccomp = trust ? 1 : 0;
 }
 
 void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello& hello,
@@ -86,12 +90,14 @@ void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello
         caller->reply(admitted);
         if (admitted.error().code == ESRCH) break;
         context_.totals.untraced_children += hello.kind == HelloKind::kStart ? 1 : 0;
-        context_.notice(fmt::format("process {} is not traced: {}", caller->pid(), admitted.error().message));
+        context_.notice(
+            fmt::format("process {} is not traced: {}", caller->pid(), admitted.error().message));
       }
       break;
     case HelloKind::kFailed:
       if (!target) break;
-      context_.notice(fmt::format("process {} is not traced: its agent could not finish starting", target->pid()));
+      context_.notice(fmt::format("process {} is not traced: its agent could not finish starting",
+                                  target->pid()));
       detach(target, [](const Result<void>&) {});
       break;
     case HelloKind::kCheck:
@@ -183,7 +189,8 @@ void TargetSet::attend(pid_t pid) {
     return;
   }
   ++context_.totals.dropped_targets;
-  context_.notice(fmt::format("process {} is no longer traced: it has overwritten its shared memory", pid));
+  context_.notice(
+      fmt::format("process {} is no longer traced: it has overwritten its shared memory", pid));
   detach(target, [](const Result<void>&) {});
 }
 
@@ -197,8 +204,9 @@ void TargetSet::detach(const std::shared_ptr<Target>& target,
       done({});
       return;
     }
-    done(Error{restored.error().code, "it is no longer traced, but harmless jumps stay in its code: " +
-                                          restored.error().message});
+    done(Error{restored.error().code,
+               "it is no longer traced, but harmless jumps stay in its code: " +
+                   restored.error().message});
   });
 }
 

@@ -12,7 +12,7 @@ struct HitFrame {
   static constexpr std::uint32_t kRegisterArguments = 6;
   static constexpr probes::Register kResult = probes::Register::kAx;
 
-  std::uint64_t marker;          ///< Free for the handler's use.
+  std::uint64_t marker;         ///< Free for the handler's use.
   std::uint64_t registers[18];  ///< By probes::Register, up to the flags. A handler sets the ip.
 
   std::uint64_t& operator[](probes::Register which) { return registers[static_cast<int>(which)]; }

@@ -66,7 +66,9 @@ inline void increment(std::atomic<std::uint64_t>& counter) {
   asm volatile("incq %0" : "+m"(counter) : : "cc", "memory");
 }
 
-inline void prefetch_to_write(const std::uint8_t* address) { asm("prefetchw %0" : : "m"(*address)); }
+inline void prefetch_to_write(const std::uint8_t* address) {
+  asm("prefetchw %0" : : "m"(*address));
+}
 
 inline void copy_bytes(void* to, const void* from, std::size_t size) {
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");

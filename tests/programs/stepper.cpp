@@ -100,7 +100,7 @@ PROBED void* work(void* /*unused*/) {
 
 int main() {
   slot = find_first_slot();
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_sigaction = on_step;
   action.sa_flags = SA_SIGINFO;
   sigaction(SIGTRAP, &action, nullptr);
