@@ -71,7 +71,13 @@ Site* SiteMap::take_back_relay(ImageAddress address,
     no_relays.taken = [&other, taken = no_relays.taken](Range<ImageAddress> range) {
       return range.begin != other.address || taken(range);
     };
-    if (plan_patch(*module->binary->code, other.address, no_relays)) donor = &other;
+    // No thread has been in its trampoline, so none will resume from there.
+    auto resume = resumes_.extract(resumes_.find(other.plan.resume()));
+    if (plan_patch(*module->binary->code, other.address, no_relays)) {
+      donor = &other;
+    } else {
+      resumes_.insert(std::move(resume));
+    }
     return donor != nullptr;
   });
   if (donor != nullptr) {

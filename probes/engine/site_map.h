@@ -70,7 +70,7 @@ class SiteMap {
   bool has_relay_in(Range<ImageAddress> range) const;
 
   std::set<ImageAddress> relays_;
-  std::set<ImageAddress> resumes_;
+  std::multiset<ImageAddress> resumes_;
 };
 
 }  // namespace utracefs::probes
