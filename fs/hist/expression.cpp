@@ -5,7 +5,7 @@
 
 namespace utracefs::fs {
 
-std::uint64_t Expression::number(const Evaluation& on) const {
+std::uint64_t Expression::compute(const Evaluation& on) const {
   std::uint64_t result = 0;
   switch (operation) {
     case Operation::kField:

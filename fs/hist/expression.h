@@ -51,7 +51,10 @@ struct Expression {
   };
 
   /// For Type::kNumber. Arithmetic wraps, and a division by zero gives all ones.
-  std::uint64_t number(const Evaluation& on) const;
+  std::uint64_t number(const Evaluation& on) const {
+    const bool is_plain_field = operation == Operation::kField && modifier == Modifier::kNone;
+    return is_plain_field ? on.record.number(field) : compute(on);
+  }
   /// For any type.
   FieldValue value(const Evaluation& on) const;
   /// Whether it or one of its operands is `wanted`.
@@ -68,6 +71,9 @@ struct Expression {
   std::vector<Expression> operands;
   std::string label;  ///< As `hist` and `sort=` name it.
   std::string text;   ///< As `trigger` lists it.
+
+ private:
+  std::uint64_t compute(const Evaluation& on) const;
 };
 
 }  // namespace utracefs::fs

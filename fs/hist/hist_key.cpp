@@ -13,24 +13,15 @@ std::size_t key_room(const Expression& part) {
   return words_for(part.field.size) * sizeof(std::uint64_t);
 }
 
-HistTable::Key encode_key(std::span<const Expression> parts, const Evaluation& on,
-                          KeyWords& words) {
-  std::uint64_t* next = words.data();
-  for (const Expression& part : parts) {
-    if (part.type == Expression::Type::kNumber) {
-      *next++ = part.number(on);
-      continue;
-    }
-    const std::size_t longest = part.type == Expression::Type::kString
-                                    ? std::min(key_room(part), kStringRoom) - 1
-                                    : kKeptFrames * sizeof(std::uint64_t);
-    const std::string_view bytes = part.value(on).bytes.substr(0, longest);
-    next[words_for(bytes.size())] = 0;
-    *next++ = bytes.size();
-    bytes.copy(reinterpret_cast<char*>(next), bytes.size());
-    next += words_for(bytes.size());
-  }
-  return {words.data(), next};
+std::uint64_t* encode_bytes(const Expression& part, const Evaluation& on, std::uint64_t* to) {
+  const std::size_t longest = part.type == Expression::Type::kString
+                                  ? std::min(key_room(part), kStringRoom) - 1
+                                  : kKeptFrames * sizeof(std::uint64_t);
+  const std::string_view bytes = part.value(on).bytes.substr(0, longest);
+  to[words_for(bytes.size())] = 0;
+  *to++ = bytes.size();
+  bytes.copy(reinterpret_cast<char*>(to), bytes.size());
+  return to + words_for(bytes.size());
 }
 
 KeyParts decode_key(std::span<const Expression> parts, HistTable::Key key) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -48,9 +50,14 @@ class HistTable {
 
   HistTable(std::size_t capacity, Shape shape);
 
-  Entry find(Key key) const;
+  Entry find(Key key) const { return buckets_[bucket_of(key)]; }
   /// Finds or adds the entry, unless the table is full, and counts that in `totals`.
-  Entry hit(Key key);
+  Entry hit(Key key) {
+    const Entry entry = find(key);
+    if (entry == kNoEntry) return add(key);
+    ++totals.hits;
+    return entry;
+  }
   void clear();
 
   /// Valid until the next hit().
@@ -82,8 +89,23 @@ class HistTable {
 
   static std::size_t start(Entry entry) { return static_cast<std::size_t>(entry); }
   std::size_t first_text(Entry entry) const { return (words_[start(entry)] >> 32) * shape_.texts; }
+  static std::uint64_t mix(std::uint64_t word) {
+    const __uint128_t product = __uint128_t{word} * 0x9e3779b97f4a7c15;
+    return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+  }
   /// The bucket that holds `wanted`, or else the vacant one where it belongs.
-  std::size_t bucket_of(Key wanted) const;
+  [[gnu::always_inline]] std::size_t bucket_of(Key wanted) const {
+    std::uint64_t hash = seed_;
+    for (const std::uint64_t word : wanted) hash = mix(hash ^ word);
+    const std::size_t mask = buckets_.size() - 1;
+    std::size_t bucket = mix(hash) & mask;
+    // With a comparator, the few words of a key are compared in line, not by memcmp.
+    while (buckets_[bucket] != kNoEntry &&
+           !std::ranges::equal(key(buckets_[bucket]), wanted, std::equal_to())) {
+      bucket = (bucket + 1) & mask;
+    }
+    return bucket;
+  }
   Entry add(Key added);
 
   std::size_t capacity_;

@@ -81,7 +81,7 @@ std::uint64_t Histogram::timestamp(const Record& record) const {
   return plan_.timestamps_in_usecs && instance.clock_in_nanoseconds() ? (time + 500) / 1000 : time;
 }
 
-HistTable::Entry Histogram::count(HistTable::Key key, const Evaluation& on) {
+inline HistTable::Entry Histogram::count(HistTable::Key key, const Evaluation& on) {
   const auto entry = table_->hit(key);
   if (entry == HistTable::kNoEntry) return entry;
   const std::span<std::uint64_t> sums = table_->numbers(entry);

@@ -52,7 +52,7 @@ class Histogram {
 
  private:
   std::uint64_t timestamp(const Record& record) const;
-  HistTable::Entry count(HistTable::Key key, const Evaluation& on);
+  [[gnu::always_inline]] inline HistTable::Entry count(HistTable::Key key, const Evaluation& on);
   void count_and_act(HistTable::Key key, Evaluation on);
   bool read_references(HistTable::Key key, std::span<FieldValue> values) const;
   void store(HistTable::Entry entry, const HistVariable& variable, const FieldValue& value);
