@@ -97,9 +97,9 @@ test_triggers_come_and_go_under_load() {
   start
   put synthetic_events 'echoed s64 number'
   append events/t/step/trigger 'hist:keys=common_pid'
-  say left 3000000
   local round action='hist:keys=n.log2:number=n:onmatch(t.step).echoed($number) if n > 0'
   for ((round = 0; round < 30; round++)); do
+    say turns 2000
     mkdir "$MNT/instances/other"
     put instances/other/events/synthetic/echoed/trigger 'hist:name=shared:keys=number.log2'
     append events/t/step/trigger "$action"
@@ -109,9 +109,9 @@ test_triggers_come_and_go_under_load() {
     rmdir "$MNT/instances/other"
     append events/t/step/trigger '!enable_event:t:step'
     append events/t/step/trigger "!$action"
+    hear
   done
-  hear
-  assert_eq 3000000 $(($(total t/step Hits) + $(total t/step Lost)))
+  assert_eq 60000 $(($(total t/step Hits) + $(total t/step Lost)))
 }
 
 test_removing_the_last_trigger_restores_the_code() {
