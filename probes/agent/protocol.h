@@ -71,7 +71,7 @@ struct Hello {
   std::uint32_t version = kProtocolVersion;
   Kind kind = Kind::kCheck;
   char token[EngineAddress::kPartSize] = {};
-  std::int32_t pid = 0;  ///< Whom a client means; for kFork, the parent's thread.
+  std::int32_t pid = 0;  ///< Whom a client means.
   std::uint32_t shrink = 0;
   std::uint64_t info = 0;  ///< The address of the AgentInfo. /proc/self/mem comes along.
 };

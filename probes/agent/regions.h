@@ -1,0 +1,29 @@
+#pragma once
+
+#include "probes/agent/handshake.h"
+
+#pragma GCC visibility push(hidden)
+
+/// The process's mappings of shared memory. They change only while the gate is shut.
+namespace utracefs::agent {
+
+/// The sizes that take a small part of an address space of `limit` bytes.
+Geometry geometry_within(std::uint64_t limit);
+
+/// Waits a little for the handlers of the last session to end, and says whether they have.
+bool handlers_have_left();
+
+/// With a `placement` of MAP_FIXED they replace the last session's, so that mappings do not pile
+/// up. With 0 those stay, for a thread that may still be using them.
+bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement);
+
+/// Unmaps what lies beyond the smaller sizes. The headers stay, since trampolines and hooks read
+/// them whatever the gate says.
+void shrink_regions(Geometry smaller);
+
+/// Puts private memory in place of the data region, for a child that will not be traced.
+void hide_parents_records();
+
+}  // namespace utracefs::agent
+
+#pragma GCC visibility pop
