@@ -35,8 +35,8 @@ class CpuBuffer {
 
   CpuBuffer(std::size_t page_size, std::size_t page_limit)
       : page_size_(page_size), page_limit_(page_limit) {}
-  CpuBuffer(CpuBuffer&&) = default;
-  CpuBuffer& operator=(CpuBuffer&&) = default;
+  CpuBuffer(CpuBuffer&&) noexcept = default;
+  CpuBuffer& operator=(CpuBuffer&&) noexcept = default;
 
   std::size_t page_size() const { return page_size_; }
   std::size_t page_limit() const { return page_limit_; }

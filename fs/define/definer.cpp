@@ -157,11 +157,12 @@ Result<void> Definer::share_counter(const ProbeRequest& request, ProbeDefinition
   const FilePlace key = {request.file, place.offset};
   std::weak_ptr<const std::uint64_t>& shared = (*counters_)[key];
   if (shared.expired()) {
-    definition.counter_offset.reset(new std::uint64_t(place.counter_offset),
-                                    [counters = counters_, key](const std::uint64_t* offset) {
-                                      counters->erase(key);
-                                      delete offset;
-                                    });
+    definition.counter_offset = std::shared_ptr<const std::uint64_t>(
+        new std::uint64_t(place.counter_offset),
+        [counters = counters_, key](const std::uint64_t* offset) {
+          counters->erase(key);
+          delete offset;
+        });
     shared = definition.counter_offset;
   }
   definition.counter_offset = shared.lock();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <memory>
 
 namespace utracefs::fs {
 
@@ -56,8 +57,8 @@ std::optional<std::uint64_t> parse_unsigned(std::string_view text, int base) {
   if ((base == 0 || base == 16) && (skip_prefix(text, "0x") || skip_prefix(text, "0X"))) base = 16;
   if (base == 0) base = text.starts_with('0') ? 8 : 10;
   std::uint64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
+  const char* end = std::to_address(text.end());
+  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, value, base);
   if (error != std::errc{} || stop != end) return std::nullopt;
   return value;
 }

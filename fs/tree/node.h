@@ -34,6 +34,8 @@ class ReadRequest {
   bool for_splice = false;
 };
 
+// NOLINTBEGIN(performance-unnecessary-value-param): overriders keep the callbacks.
+
 /// An open file.
 ///
 /// Once its node is no longer alive it gets no further call, and its destructor must not touch
@@ -105,5 +107,7 @@ class Directory : public Node {
   /// Not called while a file below the directory is open.
   virtual void remove_directory(std::string_view /*name*/, Done done) { done(Error{EPERM, {}}); }
 };
+
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace utracefs::fs

@@ -14,6 +14,8 @@ bool opens_to_truncate(int flags);
 /// Finishes a write by taking `size` bytes, or with its error.
 Done taking(std::size_t size, Written written);
 
+// NOLINTBEGIN(performance-unnecessary-value-param): overriders keep the callbacks.
+
 /// A file whose text is made whole by each read at offset 0, and that takes each write as a value.
 class TextFile : public File {
  public:
@@ -48,5 +50,7 @@ class TextHandle : public Handle {
   std::string text_;
   bool has_text_ = false;
 };
+
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace utracefs::fs
