@@ -21,6 +21,9 @@ namespace utracefs::probes {
 namespace {
 
 constexpr std::chrono::seconds kTimeToFindMoment{10};
+/// On an overloaded machine that time yields few samples, so the search goes on until it has these.
+constexpr int kEnoughSamples = 5000;
+constexpr std::chrono::seconds kTimeToTakeSamples{60};
 /// For which a thread that is blocked in a transfer is spared, in the hope of a better one.
 constexpr std::chrono::milliseconds kTimeToFindBetterThread{50};
 constexpr std::chrono::seconds kTimeForErrand{15};
@@ -74,6 +77,7 @@ class Injection {
   const std::function<Result<void>(UniqueFd)>& deliver_;
   SafeMoment moment_{memory_};
   std::optional<Glibc> glibc_;
+  int unsafe_samples_ = 0;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
@@ -93,7 +97,8 @@ Result<void> Injection::run() {
       if (result || (result.error().cause != Cause::kTryAgain && !has_exited(tid))) return result;
       obstacle = result.error();
     }
-    if (elapsed() > kTimeToFindMoment) return obstacle;
+    const bool lacks_samples = unsafe_samples_ > 0 && unsafe_samples_ < kEnoughSamples;
+    if (elapsed() > (lacks_samples ? kTimeToTakeSamples : kTimeToFindMoment)) return obstacle;
     // The threads need the processor to get anywhere else.
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
@@ -156,6 +161,7 @@ Result<void> Injection::use_stopped_thread(Tracee& tracee, const Glibc& glibc) {
                        !is_in_restartable_sequence(tid, memory_, *state) &&
                        moment_.allows_dlopen(tid, map, *state);
   if (!is_safe) {
+    ++unsafe_samples_;
     return not_now(
         "found no safe moment: every thread stays inside libc, the loader, an allocator or a "
         "signal handler");

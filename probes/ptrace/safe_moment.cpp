@@ -146,6 +146,8 @@ bool SafeMoment::allows_dlopen(pid_t tid, const std::vector<MapEntry>& map,
   // One letter a frame, innermost first: c for libc, p for the program.
   std::string owners;
   for (const RemoteAddress frame : call_stack(tid, map, state)) {
+    const MapEntry* entry = find_entry(map, frame);
+    if (entry != nullptr && is_agent(entry)) continue;  // A stub, which hides the real caller.
     const Owner owner = code_at(tid, map, frame).owner;
     if (owner == Owner::kLoaderOrAllocator || is_signal_return(frame)) return false;
     if (owner == Owner::kProgramWithAllocator && !was_waiting) return false;

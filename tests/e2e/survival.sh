@@ -71,6 +71,22 @@ test_a_target_outlives_sigkill_amid_patches_and_is_adopted() {
   hang_up
 }
 
+test_a_target_that_waits_under_return_probes_is_adopted() {
+  release_only
+  mount_tracefs
+  converse traced "$PROGRAMS/changeling"
+  probe 'r:t/refill libc:_IO_file_underflow'
+  tell call 1
+  wait_until prints S status_of "$PID" State
+  kill_daemon
+  mount_tracefs
+  attach
+  probe 'p:t/step step'
+  tell call 2
+  assert_eq 2 "$(count_records step)"
+  hang_up
+}
+
 test_forks_and_plugins_do_not_wait_for_a_dead_daemon() {
   release_only
   mount_tracefs
