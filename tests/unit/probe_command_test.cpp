@@ -21,7 +21,7 @@ Text one_of(Choice... choices) {
 }
 
 template <typename... Part>
-Text joined(Part... parts) {
+Text joined(const Part&... parts) {
   return apply([](const auto&... texts) { return (texts + ...); }, parts...);
 }
 
