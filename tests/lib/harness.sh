@@ -35,6 +35,11 @@ readonly SKIPPED=77
 
 # The folder is removed from outside the namespace, where nothing is mounted in it.
 if [[ ${HARNESS_SCRIPT-} != "$0" ]]; then
+  # ctest leaves its log open. Descriptor 255 is bash's, for this script.
+  for descriptor in "/proc/$$/fd"/*; do
+    descriptor=${descriptor##*/}
+    ((descriptor <= 2 || descriptor == 255)) || exec {descriptor}>&-
+  done
   isolate=(unshare --mount --propagation private)
   ((EUID == 0)) || isolate+=(--map-root-user)
   [[ -z ${OWN_NETWORK-} ]] || isolate+=(--net)
