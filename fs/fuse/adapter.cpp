@@ -31,6 +31,18 @@ void negotiate(void* /*adapter*/, fuse_conn_info* connection) {
   connection->max_background = UINT16_MAX;
 }
 
+/// The kernel finds nothing to splice in a file of size 0, and programs that copy with sendfile
+/// would take it for empty. A byte stored far out gives it a size until the next stat, so that the
+/// splice reaches us and can be refused. No read waits on that page, and the open drops it.
+void make_splice_ask(fuse_session* session, fuse_ino_t number) {
+  char byte = 0;
+  fuse_bufvec data = {};
+  data.count = 1;
+  data.buf[0].size = 1;
+  data.buf[0].mem = &byte;
+  fuse_lowlevel_notify_store(session, number, off_t{1} << 40, &data, FUSE_BUF_NO_SPLICE);
+}
+
 }  // namespace
 
 class Adapter::Read final : public ReadRequest {
@@ -216,6 +228,9 @@ void Adapter::open(fuse_req_t request, fuse_ino_t number, fuse_file_info* info) 
     fuse_reply_err(request, ENOENT);
     return;
   }
+  if ((info->flags & O_ACCMODE) == O_RDONLY && !inode->is_private()) {
+    make_splice_ask(connection_->get(), number);
+  }
   fuse_file_info reply = *info;
   reply.fh = next_handle_++;
   reply.direct_io = 1;
@@ -240,12 +255,17 @@ void Adapter::read(fuse_req_t request, fuse_ino_t /*number*/, std::size_t size, 
     fuse_reply_err(request, ENODEV);
     return;
   }
+  // A direct read names its caller's lock owner, and one for the page cache has none.
+  const bool for_splice = info->lock_owner == 0;
+  if (for_splice && !files_.at(info->fh)->inode->is_private()) {
+    fuse_reply_err(request, EINVAL);
+    return;
+  }
   auto read = std::make_unique<Read>(*this, *handle, request);
   read->offset = offset;
   read->size = size;
   read->may_block = (info->flags & O_NONBLOCK) == 0;
-  // A direct read names its caller's lock owner, and one for the page cache has none.
-  read->for_splice = info->lock_owner == 0 && files_.at(info->fh)->inode->is_private();
+  read->for_splice = for_splice;
   handle->read(std::move(read));
 }
 

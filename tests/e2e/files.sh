@@ -77,6 +77,13 @@ test_splice_drains_more_than_the_buffer_holds() {
   assert_eq "$(for round in {1..10}; do seq 0 999; done | sed -n 1,9800p)" "$(<out)"
 }
 
+test_a_reader_that_tries_sendfile_first_gets_the_text() {
+  require busybox
+  mount_tracefs
+  assert_eq 1 "$(busybox cat "$MNT/tracing_on")"
+  assert_eq 0 "$(stat -c %s "$MNT/tracing_on")"
+}
+
 test_a_blocked_splice_can_be_signalled() {
   mount_tracefs
   start_reader splice per_cpu/cpu0/trace_pipe_raw 1
