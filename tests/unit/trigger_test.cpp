@@ -14,7 +14,7 @@ namespace {
 using testing::HasSubstr;
 
 template <typename... Texts>
-std::string one_of(Texts... texts) {
+std::string one_of(const Texts&... texts) {
   return *rc::gen::elementOf(std::vector<std::string>{texts...});
 }
 
