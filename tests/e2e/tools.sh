@@ -91,11 +91,16 @@ test_trace_cmd_streams() {
   set_up_trace_cmd
   spawn_inside stdbuf -oL trace-cmd stream -e t:twice >output
   wait_until grep -q 'Hit Ctrl' output
-  tell call 5000
-  # A page that is not full may come early, or stay behind.
-  has_most() { (($(numbers output | wc -l) > 4000)); }
-  wait_until has_most
-  assert_eq '' "$(numbers output | sed -n 1,4000p | awk 'seen[$1]++ || $1 >= 5000')" "wrong records"
+  # The newest pages may come early, or stay behind until more follow.
+  local calls=0
+  has_streamed() {
+    tell call 1000
+    calls=$((calls + 1000))
+    (($(numbers output | wc -l) > 10000))
+  }
+  wait_until has_streamed
+  assert_eq "$(seq 0 999)" "$(numbers output | sed -n 1,10000p | sort -nu)"
+  assert_that "$(numbers output | wc -l) <= $calls"
 }
 
 test_libtracefs() {
