@@ -70,10 +70,10 @@ class LocalEngine final : public Engine {
     if (!layout) return layout.error();
     auto place = find_place(spec.location, targets_, context_.symbols);
     if (!place) return place.error();
-    auto probe = std::make_shared<Registration>(Registration{
-        ProbeId{last_id_ + 1}, std::move(spec), *std::move(place), *std::move(layout)});
+    auto probe = std::make_shared<Registration>(
+        Registration{ProbeId{}, std::move(spec), *std::move(place), *std::move(layout)});
     UTRACEFS_TRY(check_probe(*probe, targets_));
-    return probes_.emplace_hint(probes_.end(), ProbeId{++last_id_}, std::move(probe))->first;
+    return probes_.add(std::move(probe));
   }
 
   bool is_mid_function(const Location& location) override {
@@ -84,10 +84,10 @@ class LocalEngine final : public Engine {
   void enable(std::span<const ProbeId> ids, Enabled done) override {
     std::vector<std::shared_ptr<Registration>> probes;
     for (const ProbeId id : ids) {
-      const auto found = probes_.find(id);
-      probes.push_back(found != probes_.end() ? found->second : nullptr);
-      if (found == probes_.end()) continue;
-      Registration& probe = *found->second;
+      const auto& found = probes_.find(id);
+      probes.push_back(found);
+      if (!found) continue;
+      Registration& probe = *found;
       ++probe.enablers;
       if (std::exchange(probe.enabled, true)) continue;
       ++enabled_count_;
@@ -105,27 +105,26 @@ class LocalEngine final : public Engine {
   }
 
   void disable(ProbeId id) override {
-    const auto found = probes_.find(id);
-    if (found == probes_.end() || !switch_off(*found->second)) return;
-    for (const auto& [pid, target] : targets_.all()) target->placed().disable(*found->second);
+    const auto& found = probes_.find(id);
+    if (!found || !switch_off(*found)) return;
+    for (const auto& [pid, target] : targets_.all()) target->placed().disable(*found);
     reclaimer_.schedule();
   }
 
   void set_stack_capture(ProbeId id, bool capture) override {
-    const auto found = probes_.find(id);
-    if (found == probes_.end() || std::exchange(found->second->capture_stack, capture) == capture)
-      return;
-    for (const auto& [pid, target] : targets_.all()) target->placed().update(*found->second);
+    const auto& found = probes_.find(id);
+    if (!found || std::exchange(found->capture_stack, capture) == capture) return;
+    for (const auto& [pid, target] : targets_.all()) target->placed().update(*found);
   }
 
   void unregister_batch(std::span<const ProbeId> ids, Done reclaimed) override {
     std::size_t count = 0;
     for (const ProbeId id : ids) {
-      const auto entry = probes_.extract(id);
-      if (entry.empty()) continue;
+      const auto probe = probes_.take(id);
+      if (!probe) continue;
       ++count;
-      switch_off(*entry.mapped());
-      for (const auto& [pid, target] : targets_.all()) target->placed().remove(*entry.mapped());
+      switch_off(*probe);
+      for (const auto& [pid, target] : targets_.all()) target->placed().remove(*probe);
     }
     reclaimer_.add(count, std::move(reclaimed));
   }
@@ -141,9 +140,9 @@ class LocalEngine final : public Engine {
   void flush() override { drain_.flush(); }
 
   std::uint64_t misses(ProbeId id) override {
-    const auto found = probes_.find(id);
-    if (found == probes_.end()) return 0;
-    std::uint64_t count = found->second->former_misses;
+    const auto& found = probes_.find(id);
+    if (!found) return 0;
+    std::uint64_t count = found->former_misses;
     for (const auto& [pid, target] : targets_.all()) count += target->placed().misses(id);
     return count;
   }
@@ -172,13 +171,13 @@ class LocalEngine final : public Engine {
     targets_.remove_departed();
     update_modules();
     std::vector<SiteStatus> lines;
-    for (const auto& [id, probe] : probes_) {
+    probes_.for_each([&](const Registration& probe) {
       const std::size_t before = lines.size();
-      for (const auto& [pid, target] : targets_.all())
-        target->placed().describe(*probe, pid, lines);
-      if (lines.size() > before) continue;
-      lines.push_back({id, probe->spec.cookie, 0, {}, describe(probe->place), "-", "pending", {}});
-    }
+      for (const auto& [pid, target] : targets_.all()) target->placed().describe(probe, pid, lines);
+      if (lines.size() > before) return;
+      lines.push_back(
+          {probe.id, probe.spec.cookie, 0, {}, describe(probe.place), "-", "pending", {}});
+    });
     return lines;
   }
 
@@ -222,7 +221,6 @@ class LocalEngine final : public Engine {
   std::shared_ptr<LocalEngine*> self_ = std::make_shared<LocalEngine*>(this);
   Context context_;
   Registrations probes_;
-  std::uint64_t last_id_ = 0;
   std::size_t enabled_count_ = 0;
   Drain drain_;
   TargetSet targets_;

@@ -115,7 +115,10 @@ void PlacedProbes::retire(std::unique_ptr<Binding> binding) {
 void PlacedProbes::remove(const Registration& probe) {
   const auto entry = entries_.extract(probe.id);
   if (entry.empty()) return;
-  for (auto& binding : entry.mapped().bindings) retire(std::move(binding));
+  for (auto& binding : entry.mapped().bindings) {
+    set_enabled(*binding, false);
+    bindings_.retire(std::move(binding));
+  }
 }
 
 void PlacedProbes::remove_from(const Module& module) {

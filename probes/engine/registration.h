@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 
 #include "probes/elf/image.h"
@@ -36,7 +35,5 @@ struct Registration {
   bool refusal_reported = false;
   std::uint64_t former_misses = 0;  ///< Counted at sites that it no longer has.
 };
-
-using Registrations = std::map<ProbeId, std::shared_ptr<Registration>>;
 
 }  // namespace utracefs::probes

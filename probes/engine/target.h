@@ -2,6 +2,7 @@
 
 #include "probes/engine/listener.h"
 #include "probes/engine/placed_probes.h"
+#include "probes/engine/registrations.h"
 
 namespace utracefs::probes {
 

@@ -79,9 +79,9 @@ Result<void> Target::apply(const ModuleList::Change& change) {
   std::ranges::sort(entries, {}, [](const auto& entry) { return entry.range.begin; });
   feed_->modules.set(std::move(entries));
 
-  for (const auto& [id, probe] : owner_.probes) {
-    if (probe->enabled && placed_.is_affected_by(*probe, change.added)) want(id);
-  }
+  owner_.probes.for_each([&](const Registration& probe) {
+    if (probe.enabled && placed_.is_affected_by(probe, change.added)) want(probe.id);
+  });
   return updated;
 }
 
@@ -106,9 +106,9 @@ Target::Step Target::place_wanted() {
     if (const auto status = read_file(process_.directory() + "/status")) note_filters(*status);
   }
   for (const ProbeId id : std::exchange(wanted_, {})) {
-    const auto found = owner_.probes.find(id);
-    if (found == owner_.probes.end() || !found->second->enabled) continue;
-    if (auto binary = placed_.enable(found->second)) {
+    const auto& found = owner_.probes.find(id);
+    if (!found || !found->enabled) continue;
+    if (auto binary = placed_.enable(found)) {
       unanalysed.insert(std::move(binary));
       wanted_.push_back(id);
     }
@@ -159,10 +159,10 @@ void Target::report_refusals() {
   const Error* first = nullptr;
   std::size_t count = 0;
   for (const ProbeId id : refused) {
-    const auto found = owner_.probes.find(id);
+    const auto& found = owner_.probes.find(id);
     const Error* error = placed_.refusal(id);
-    if (found == owner_.probes.end() || error == nullptr || found->second->enablers > 0 ||
-        std::exchange(found->second->refusal_reported, true)) {
+    if (!found || error == nullptr || found->enablers > 0 ||
+        std::exchange(found->refusal_reported, true)) {
       continue;
     }
     if (count++ == 0) first = error;

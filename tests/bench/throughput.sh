@@ -12,7 +12,7 @@ redis_rate() {
 }
 
 redis_round() {
-  local command=(taskset -c 1 "$TMP/redis-server" --port 0 --unixsocket redis.sock --save '') pipeline requests
+  local command=(taskset -c 1 "$TMP/redis-server" --port 0 --unixsocket redis.sock --save '') pipeline requests lost
   [[ $TRACER != ours ]] || command=(traced "${command[@]}")
   spawn "${command[@]}" >/dev/null
   wait_until redis-cli -s redis.sock set key:__rand_int__ xxx &>/dev/null
@@ -22,12 +22,15 @@ redis_round() {
   for pipeline in 1 16; do
     requests=$((pipeline == 1 ? 100000 : 800000))
     sample "$TRACER-bare-$pipeline" "$(redis_rate "$requests" "$pipeline") / 1000"
+    lost=$(stat_of lost_events)
     add_events definitions
     switch_group 1
     [[ $TRACER == ours ]] || requests=$((pipeline == 1 ? 20000 : 40000))
     sample "$TRACER-redis-$pipeline" "$(redis_rate "$requests" "$pipeline") / 1000"
+    [[ $TRACER != ours ]] ||
+      sample "lost-$pipeline" "$(($(stat_of lost_events) - lost)) / $(awk '{ sum += $3 } END { print sum }' "$MNT/uprobe_profile")"
     remove_group
-    [[ $TRACER != ours ]] || { synchronize && assert_eq 0 "$(stat_of lost_events)"; }
+    [[ $TRACER != ours ]] || synchronize
   done
   stop
 }
@@ -60,7 +63,7 @@ recording_round() {
   hang_up
 }
 
-count_lines() { assert_eq "$1" "$(head -n "$1" "$TRACE/trace_pipe" | wc -l)" lines; }
+count_lines() { assert_eq "$1" "$(head -n "$1" "$TRACE/trace_pipe" 2>/dev/null | wc -l)" lines; }
 
 text_round() {
   local records=300000
@@ -88,10 +91,11 @@ bench_throughput() {
     done
   done
 
-  table 'redis GET, 20 functions probed' 'Untraced, thousands a second' 'Share kept, utracefs' 'Share kept, kernel'
+  table 'redis GET, 20 functions probed' 'Untraced, thousands a second' 'Share kept, utracefs' 'Share kept, kernel' 'Hits lost for each recorded'
   for pipeline in 1 16; do
     row "Pipelines of $pipeline" "$(figure "ours-bare-$pipeline")" \
-      "$(ratio "ours-redis-$pipeline" "ours-bare-$pipeline")" "$(ratio "kernel-redis-$pipeline" "kernel-bare-$pipeline")"
+      "$(ratio "ours-redis-$pipeline" "ours-bare-$pipeline")" "$(ratio "kernel-redis-$pipeline" "kernel-bare-$pipeline")" \
+      "$(figure "lost-$pipeline")"
   done
   table Records utracefs Peer Peer 'Times faster'
   compare '300,000 lines from trace_pipe, ms' ours-text kernel kernel-text

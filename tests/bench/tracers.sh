@@ -61,8 +61,8 @@ places_of() {
       $2 ~ /[tT]/ && $3 ~ wanted { printf "%s %s:0x%x\n", $3, path, $1 - shift }'
 }
 
-# add_events FILE: defines what is in it.
-add_events() { cat "$1" >>"$EVENTS"; }
+# add_events FILE: defines what is in it, in one write, since the kernel takes a write's end for a line's.
+add_events() { dd if="$1" bs=8M status=none >>"$EVENTS"; }
 switch_group() { echo "$1" >"$TRACE/events/$GROUP/enable"; }
 
 remove_group() {
