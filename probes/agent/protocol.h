@@ -52,7 +52,8 @@ struct EngineAddress {
     for (number = 0; *text >= '0' && *text <= '9'; ++text) {
       number = number * 10 + static_cast<std::uint32_t>(*text - '0');
     }
-    return text != start && *text++ == end;
+    if (text == start) return false;
+    return *text++ == end;
   }
 };
 

@@ -1,4 +1,4 @@
 #!/bin/bash
 # The short form of scripts/sweep.
 # labels: release-only
-exec "$(dirname "$0")/../../scripts/sweep" --short redis_run nginx_attached make
+exec "$(dirname "$0")/../../scripts/sweep" --short redis_run nginx_attached

@@ -32,6 +32,10 @@ foreach(source IN LISTS unit_sources)
   endif()
 endforeach()
 
+# Instrumenting them all would take CI past its time. The fuzzers put the parsers under sanitizers.
+if(UTRACEFS_SANITIZE)
+  list(FILTER unit_sources INCLUDE REGEX "/(engine|pool)_test.cpp$")
+endif()
 if(unit_sources)
   add_executable(unit_tests ${unit_sources})
   target_link_libraries(unit_tests PRIVATE
