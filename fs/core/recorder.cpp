@@ -10,10 +10,12 @@ namespace utracefs::fs {
 void Recorder::on_hits(std::span<const probes::Hit> hits) {
   const std::lock_guard lock(mutex_);
   const probes::SymbolMap& symbols = tracer_.symbols();
+  const ProbeEvent* known_active = nullptr;
   for (const probes::Hit& hit : hits) {
     auto& definition = *static_cast<ProbeDefinition*>(hit.cookie);
     const ProbeEvent& event = definition.probe_event();
-    if (!event.active()) continue;
+    if (&event != known_active && !event.active()) continue;
+    known_active = &event;
     ++definition.hits;
     tracer_.tasks().keep(hit.task->tid, hit.task->pid, hit.task->name);
 

@@ -42,20 +42,7 @@ bool Feed::needs_attention() {
   return std::exchange(loader_serial_, serial) != serial;
 }
 
-void Feed::begin(const Pass& pass, std::vector<Stream*>& ready) {
-  if (!std::exchange(introduced_, true)) pass.batch.consumer().on_task(process_);
-  if (shared_->data().canary != agent::Data::kCanary) corrupt_ = true;
-  if (corrupt_) return;
-  links_left_ = shared_->geometry.chunks();
-  for (const std::uint32_t used = shared_->slots_used(); streams_.size() < used;) {
-    streams_.emplace_back(*this, static_cast<std::uint32_t>(streams_.size())).task = process_;
-  }
-  for (Stream& stream : streams_) {
-    if (stream.ring.begin() && seek_hit(pass, stream)) ready.push_back(&stream);
-  }
-}
-
-inline bool Feed::seek_hit(const Pass& pass, Stream& stream) {
+[[gnu::always_inline]] inline bool Feed::seek_hit(const Pass& pass, Stream& stream) {
   while (!corrupt_) {
     const RingReader::Next next = stream.ring.peek(links_left_);
     if (next != RingReader::Next::kEntry) return next == RingReader::Next::kCorrupt && reject();
@@ -73,6 +60,19 @@ inline bool Feed::seek_hit(const Pass& pass, Stream& stream) {
     stream.ring.consume();
   }
   return false;
+}
+
+void Feed::begin(const Pass& pass, std::vector<Stream*>& ready) {
+  if (!std::exchange(introduced_, true)) pass.batch.consumer().on_task(process_);
+  if (shared_->data().canary != agent::Data::kCanary) corrupt_ = true;
+  if (corrupt_) return;
+  links_left_ = shared_->geometry.chunks();
+  for (const std::uint32_t used = shared_->slots_used(); streams_.size() < used;) {
+    streams_.emplace_back(*this, static_cast<std::uint32_t>(streams_.size())).task = process_;
+  }
+  for (Stream& stream : streams_) {
+    if (stream.ring.begin() && seek_hit(pass, stream)) ready.push_back(&stream);
+  }
 }
 
 bool Feed::read_identity(const Pass& pass, Stream& stream) {
@@ -128,6 +128,7 @@ bool Feed::take_hit(const Pass& pass, Stream& stream, std::uint64_t time) {
   if (const HitSource* source = sources.find(header.binding)) [[likely]] {
     const Registration& probe = *source->probe;
     std::span<const std::uint8_t> payload = stream.ring.payload();
+    __builtin_prefetch(payload.data() + 512);
     Hit& hit = pass.batch.next_hit();
     const std::size_t lead = probe.spec.on_return ? sizeof hit.return_address : 0;
     if (payload.size() < lead + probe.layout.fixed_size || payload.size() > lead + kMaxDataBytes) {

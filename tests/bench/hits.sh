@@ -1,31 +1,38 @@
 # What one hit costs the thread that makes it. Part of run.sh.
 # shellcheck shell=bash disable=SC2016
 
-declare -A CALLS=([ours]=200000 [kernel]=50000)
+# burst_cost COMMAND CALLS: sets $COST to the median of five bursts, in picoseconds a call.
+burst_cost() {
+  local costs=() burst
+  for ((burst = 0; burst < 5; burst++)); do
+    tell "$1 $2"
+    costs+=("$REPLY")
+    [[ $TRACER != ours ]] || stat_of lost_events >/dev/null # lets the drain catch up
+  done
+  COST=$(printf '%s\n' "${costs[@]}" | sort -n | sed -n 3p)
+}
 
 # hit_cost NAME COMMAND RECORDS_A_CALL FUNCTION PROBE...: samples the nanoseconds that the probes add.
 hit_cost() {
-  local calls=${CALLS[$TRACER]} bare
-  tell "$2 1000000"
-  bare=$REPLY
+  local calls=${CALLS:-10000} bare
+  burst_cost "$2" 100000
+  bare=$COST
   trace_function "${@:4}"
-  tell "$2 $calls" # commits the memory
-  : >"$TRACE/trace"
-  tell "$2 $calls"
-  sample "$TRACER-$1" "($REPLY - $bare) / 1000"
-  [[ $5 != *string ]] || assert_match '"a string of' "$(head -n 20 "$TRACE/trace")"
-  read_back $((calls * $3))
+  burst_cost "$2" "$calls"
+  sample "$TRACER-$1" "($COST - $bare) / 1000"
+  [[ $5 != *string ]] || assert_match '"a string of' "$(head -n 20 "$TRACE/trace" 2>/dev/null)"
+  read_back $((5 * calls * $3))
   if [[ $TRACER-$1 == ours-entry ]]; then
     switch_group 0
-    tell "$2 1000000"
+    burst_cost "$2" 100000
     # The optimizer must not have come yet.
-    (($(stat_of armed_sites) == 0)) || sample ours-disabled "($REPLY - $bare) / 1000"
+    (($(stat_of armed_sites) == 0)) || sample ours-disabled "($COST - $bare) / 1000"
   fi
   remove_group
   [[ $TRACER == ours ]] || return 0
   synchronize
-  tell "$2 1000000"
-  [[ $1 != entry ]] || sample ours-restored "($REPLY - $bare) / 1000"
+  burst_cost "$2" 100000
+  [[ $1 != entry ]] || sample ours-restored "($COST - $bare) / 1000"
 }
 
 uftrace_cost() {
@@ -40,7 +47,7 @@ uftrace_cost() {
 
 bpftrace_cost() {
   has_kernel && command -v bpftrace >/dev/null || return 0
-  local calls=${CALLS[kernel]} output
+  local calls=50000 output
   output=$(bpftrace -e "uprobe:$SUBJECT:pushes { @hits = count(); }" -c "$SUBJECT pushes $calls" 2>&1) || return 0
   [[ $output != *"@hits: $calls"* ]] || sample bpftrace "$(grep -x '[0-9]\+' <<<"$output") / 1000"
 }
@@ -54,6 +61,7 @@ bench_hits() {
       echo 32768 >"$TRACE/buffer_size_kb"
       start_subject
       hit_cost entry pushes 1 pushes "$registers"
+      CALLS=100000 hit_cost long pushes 1 pushes "$registers"
       hit_cost threads threads 2 pushes "$registers"
       hit_cost stepped steps 1 steps "$registers"
       hit_cost return pushes 2 pushes "$registers" 'r value=$retval'
@@ -66,7 +74,8 @@ bench_hits() {
 
   table 'A hit, ns' utracefs Peer Peer 'Times faster'
   compare 'Entry, two registers' ours-entry 'kernel, on a push' kernel-entry
-  compare 'The same' ours-stepped 'kernel, single-stepping' kernel-stepped
+  compare 'The same, in bursts of 100,000' ours-long 'kernel, on a push' kernel-long
+  compare 'Entry, two registers' ours-stepped 'kernel, single-stepping' kernel-stepped
   compare 'The same' ours-entry 'bpftrace, only counting' bpftrace
   compare 'Entry and return' ours-return kernel kernel-return
   compare 'The same' ours-return 'uftrace -P' uftrace

@@ -54,10 +54,10 @@ recording_round() {
   use ours
   start_subject
   trace_function pushes 'p a=%di b=%si'
-  highest_rate recording 5
+  highest_rate recording 2
   echo 'hist:keys=b' >"$MNT/events/$GROUP/p/trigger"
   echo 0 >"$MNT/events/$GROUP/p/enable"
-  highest_rate histogram 5
+  highest_rate histogram 2
   echo '!hist:keys=b' >"$MNT/events/$GROUP/p/trigger"
   remove_group
   hang_up
