@@ -1,5 +1,5 @@
 # What one hit costs the thread that makes it. Part of run.sh.
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2153
 
 # burst_cost COMMAND CALLS: sets $COST to the median of five bursts, in picoseconds a call.
 burst_cost() {

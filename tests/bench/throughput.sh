@@ -1,5 +1,5 @@
 # How much gets through: a server's requests, records, and text. Part of run.sh.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153
 
 # Twenty functions that each GET goes through.
 REDIS_FUNCTIONS='readQueryFromClient|processInputBuffer|processMultibulkBuffer|processCommand|call|getCommand'
@@ -87,7 +87,7 @@ bench_throughput() {
     for tracer in "${TRACERS[@]}"; do
       use "$tracer"
       text_round
-      [[ $tracer == kernel ]] && ((round >= 3)) || redis_round
+      if [[ $tracer == ours ]] || ((round < 3)); then redis_round; fi
     done
   done
 

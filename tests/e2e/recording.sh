@@ -15,7 +15,7 @@ test_bad_pointers_give_faults_and_long_strings_are_cut() {
   start_pointers
   tell 'pass'
   local which
-  for which in 0 1 2 6; do assert_eq '(fault)' "$(text_of $which)" "pointer $which"; done
+  for which in 0 1 2 6; do assert_eq '(fault)' "$(text_of "$which")" "pointer $which"; done
   assert_eq '"on the stack"' "$(text_of 3)"
   assert_eq '"in the module"' "$(text_of 4)"
   assert_match '^"x{3900,4000}"$' "$(text_of 5)"

@@ -17,8 +17,9 @@
     static volatile long bonus = number;               \
     return first + second + bonus;                     \
   }
-PAIR(0)
-PAIR(1) PAIR(2) PAIR(3)
+// clang-format off
+PAIR(0) PAIR(1) PAIR(2) PAIR(3)
+    // clang-format on
 
     namespace {
   using Pair = long (*)(long, long);
