@@ -118,8 +118,8 @@ expect_same_results() {
   assert_that "$fired > 50"
   [[ $INSIDE ]] || assert_that "$returned > 50"
   # A new process waits only so long for its probes, and a large file's take longest to arm.
-  if grep -q p_named "$MNT/kprobe_profile"; then
-    assert_that "$(grep -cE 'p_named +[1-9]' "$MNT/kprobe_profile") > 50" "the large file's probes that fired"
+  if grep -qw p_named "$MNT/kprobe_profile"; then
+    assert_that "$(grep -cE '^ *p_named +[1-9]' "$MNT/kprobe_profile") > 50" "the large file's probes that fired"
   fi
   assert_eq 0 "$(stat_of dropped_targets)" dropped_targets
   assert_eq 0 "$(stat_of stale_reads)" stale_reads
