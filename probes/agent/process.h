@@ -3,6 +3,9 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include <csignal>
+#include <initializer_list>
+
 #include "probes/agent/call.h"
 #include "probes/agent/layout.h"
 #include "probes/agent/protocol.h"
@@ -60,6 +63,26 @@ struct Process {
 extern constinit Gate gate;
 extern constinit Process process;
 extern constinit AgentInfo info;
+
+/// Holds back the thread's signals, but for those that a fault or a filter raises, which the kernel
+/// would turn into a kill. It does nothing where it may not call the kernel.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() : active_(process.may_call_kernel()) {
+    std::uint64_t blocked = ~std::uint64_t{0};
+    for (const int fault : {SIGSEGV, SIGBUS, SIGTRAP, SIGSYS}) blocked ^= 1UL << (fault - 1);
+    if (active_) system_call(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &before_, sizeof before_);
+  }
+  ~SignalsBlocked() {
+    if (active_) system_call(SYS_rt_sigprocmask, SIG_SETMASK, &before_, nullptr, sizeof before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+ private:
+  bool active_;
+  std::uint64_t before_ = 0;
+};
 
 inline bool failed(long result) { return result < 0 && result > -4096; }
 

@@ -19,12 +19,8 @@ long session_pid;
 
 /// A signal handler must not find our descriptors open, or leave them so.
 int start_session_unsignalled() {
-  const std::uint64_t all = ~std::uint64_t{0};
-  std::uint64_t mask = 0;
-  system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
-  const int error = start_session(engine_address, Hello::Kind::kFork, -1);
-  system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
-  return error;
+  const SignalsBlocked blocked;
+  return start_session(engine_address, Hello::Kind::kFork, -1);
 }
 
 bool can_rejoin() {

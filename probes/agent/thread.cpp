@@ -137,6 +137,7 @@ Section::State Section::enter_slowly(Thread& thread, HitFrame& frame) {
   if (is_new) {
     bool joined = false;
     if (!thread.joining) {
+      const SignalsBlocked blocked;  // a hit in a signal handler would find no slot
       thread.joining = true;
       std::atomic_signal_fence(std::memory_order_seq_cst);
       joined = thread.session == session || join(thread, session);

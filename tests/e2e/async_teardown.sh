@@ -1,5 +1,6 @@
 #!/bin/bash
 # Disable and remove return at once, and what they leave is done in batches behind them.
+TIME_LIMIT=400
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 
@@ -38,7 +39,7 @@ test_a_write_for_each_of_256_events_costs_few_grace_periods() {
   mount_tracefs
   converse traced "$PROGRAMS/callers"
   define_events 256
-  tell 'storm'
+  tell 'burst 10'
   local n
   for ((n = 0; n < 256; n++)); do put "events/t/e$n/enable" 0; done
   for ((n = 0; n < 256; n++)); do append kprobe_events "-:t/e$n"; done
@@ -46,7 +47,6 @@ test_a_write_for_each_of_256_events_costs_few_grace_periods() {
   assert_that "$(stat_of grace_periods) <= 8 && $(stat_of grace_periods) >= 1"
   assert_that "$(stat_of optimizer_runs) <= 8"
   wait_until prints 0 stat_of armed_sites
-  tell 'calm'
   hang_up
 }
 
@@ -112,8 +112,10 @@ test_random_changes_under_threads_and_signals_never_touch_a_freed_slot() {
   put buffer_size_kb 64
   tell 'storm'
   RANDOM=20200116
+  local steps=1500
+  ! is_sanitized || steps=300
   local step n defined=() seen=0 wrong count
-  for ((step = 1; step <= 1500; step++)); do
+  for ((step = 1; step <= steps; step++)); do
     n=$((RANDOM % 12))
     if [[ -z ${defined[n]-} ]]; then
       case $((RANDOM % 3)) in

@@ -149,6 +149,7 @@ test_run_refuses_a_setuid_program() {
 }
 
 test_run_takes_a_program_built_with_asan() {
+  ! is_sanitized || skip "it would run a sanitized utracefs under the agent"
   require gcc
   mount_tracefs
   compile gcc -fsanitize=address -o sanitized

@@ -27,7 +27,7 @@ test_children_are_traced_while_threads_hit_probes_and_removals_are_pending() {
       append kprobe_events '-:n/'
     done
     hear
-    assert_eq $((expected += 10)) "$(count_children_recorded)" "records after $how"
+    assert_eq $((expected += 10)) "$(count_children_recorded)" "records after $how; $(cat "$MNT/error_log")"
   done
   wait_until prints 1 stat_of targets
   assert_eq 0 "$(stat_of untraced_children)"
