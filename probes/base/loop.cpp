@@ -85,6 +85,8 @@ void Timer::cancel() {
 
 bool Timer::pending() const { return state_->task != nullptr; }
 
+// Asio recycles its record of a descriptor, and an event that was queued for the last one then
+// completes a wait on the next. So a callback must not take readiness for granted.
 struct ReadWatch::State : std::enable_shared_from_this<State> {
   State(Loop::State& loop, int fd, Loop::Task on_readable)
       : strand(loop.strand), descriptor(loop.context, fd), on_readable(std::move(on_readable)) {}

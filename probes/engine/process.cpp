@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
@@ -93,6 +94,11 @@ Result<Process> Process::open(pid_t pid, RemoteAddress agent_info, UniqueFd memo
 bool Process::is_running() const {
   const auto byte = memory_.load<char>(agent_info_);
   return byte || byte.error().code != ESRCH;
+}
+
+bool Process::has_exited() const {
+  pollfd request{pidfd_.get(), POLLIN, 0};
+  return poll(&request, 1, 0) > 0;
 }
 
 pid_t Process::parent() const { return last_id_in(status_field(status_, "PPid")); }

@@ -21,6 +21,7 @@ class Process {
   int pidfd() const { return pidfd_.get(); }
   const RemoteMemory& memory() const { return memory_; }
   bool is_running() const;
+  bool has_exited() const;
 
   /// Its /proc/PID/status when it was opened.
   const std::string& status() const { return status_; }

@@ -32,8 +32,9 @@ Target::Target(Context& context, Owner owner, Process process, std::shared_ptr<S
       placed_(modules_, patcher_, bindings_),
       retry_(context.loop),
       heartbeat_(context.loop),
-      exit_watch_(std::in_place, context.loop, process_.pidfd(),
-                  [this] { owner_.on_gone(*this); }) {}
+      exit_watch_(std::in_place, context.loop, process_.pidfd(), [this] {
+        if (process_.has_exited()) owner_.on_gone(*this);
+      }) {}
 
 TargetStatus Target::status() const {
   const std::string_view state = state_ == State::kTraced      ? "traced"
