@@ -43,5 +43,6 @@ if(unit_sources)
   add_dependencies(unit_tests programs)
   include(GoogleTest)
   gtest_discover_tests(unit_tests TEST_PREFIX unit/ DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 120 LABELS unit ENVIRONMENT "RC_PARAMS=seed=1")
+    PROPERTIES TIMEOUT 120 LABELS unit ENVIRONMENT "RC_PARAMS=seed=1"
+    ENVIRONMENT_MODIFICATION "TSAN_OPTIONS=set:suppressions=${CMAKE_CURRENT_LIST_DIR}/tsan.supp")
 endif()
