@@ -1,6 +1,5 @@
 #!/bin/bash
 # Probes on all the functions of real programs at once.
-# labels: release-only
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 

@@ -1,5 +1,4 @@
 #!/bin/bash
-# labels: release-only
 # What is installed works without the checkout. scripts/check-install is the long form.
 TIME_LIMIT=300
 # shellcheck source=tests/lib/harness.sh

@@ -1,5 +1,4 @@
 #!/bin/bash
-# labels: release-only
 # selftests.sh [NAME...]: Linux's ftrace selftests, unchanged, from Debian's source package.
 #
 # A test passes if every run of it does, in an instance too. $SELFTESTS may name a copy of

@@ -1,4 +1,3 @@
 #!/bin/bash
 # The short form of scripts/sweep.
-# labels: release-only
 exec "$(dirname "$0")/../../scripts/sweep" --short redis_run nginx_attached

@@ -1,5 +1,4 @@
 #!/bin/bash
-# labels: release-only
 # The timing scripts: ours, and the one from the letter that proposed asynchronous removal.
 TIME_LIMIT=600
 # shellcheck source=tests/lib/harness.sh

@@ -2,7 +2,7 @@
 // plus 1000.
 //
 //   burst N  four threads call pair_0 with 0 to N - 1 and their own number
-//   storm    threads call every pair_N until "calm", under signals that call them too, and nap
+//   storm N  threads call every pair until "calm", under signals that do too, and nap for N ms
 //   intact   says whether the functions' code is as it was
 #include <pthread.h>
 
@@ -26,7 +26,7 @@ constexpr int kThreads = 4;
 constexpr int kCodeSize = 8;
 constexpr Pair kPairs[] = {pair_0, pair_1, pair_2, pair_3};
 
-std::atomic<long> burst_size;
+std::atomic<long> amount;
 std::atomic<bool> storming;
 pthread_t threads[kThreads];
 
@@ -36,7 +36,7 @@ void call_all(long number) {
 
 void* burst(void* thread) {
   const long own = reinterpret_cast<long>(thread);
-  for (long i = 0; i < burst_size; ++i) CHECK(pair_0(i, own) == i + own);
+  for (long i = 0; i < amount; ++i) CHECK(pair_0(i, own) == i + own);
   return nullptr;
 }
 
@@ -44,7 +44,7 @@ void* burst(void* thread) {
 void on_alarm(int /*signal*/) {
   const int saved = errno;
   call_all(5);
-  const timespec nap{0, 3'000'000};
+  const timespec nap{0, amount * 1'000'000};
   nanosleep(&nap, nullptr);
   errno = saved;
 }
@@ -92,7 +92,7 @@ int main() {
       return same;
     }
     storming = word == "storm";
-    burst_size = count;
+    if (word != "calm") amount = count;
     if (word != "calm") start_threads(storming ? storm : burst);
     if (!storming) {
       for (const pthread_t thread : threads) pthread_join(thread, nullptr);
