@@ -53,7 +53,7 @@ int mount_for_helper(const std::string& source, const std::string& directory,
   constexpr std::array kHarmless = {"rw",       "dev",     "nodev",    "suid",  "nosuid",
                                     "exec",     "noexec",  "atime",    "async", "noatime",
                                     "relatime", "_netdev", "defaults", "nofail"};
-  for (const std::string& option : CLI::detail::split(options, ',')) {
+  for (const std::string& option : split(options, ",")) {
     if (std::ranges::find(kHarmless, option) == kHarmless.end()) {
       return fail({EINVAL, "the mount option '" + option + "' is not supported"}, kBadUsage);
     }

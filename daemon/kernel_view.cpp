@@ -9,7 +9,7 @@
 
 #include "daemon/system/files.h"
 #include "daemon/system/mounts.h"
-#include "daemon/system/process.h"
+#include "daemon/words.h"
 #include "probes/base/text.h"
 
 namespace utracefs::cli {

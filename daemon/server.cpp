@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <array>
+#include <csignal>
 #include <tuple>
 
 #include "daemon/mount_point.h"

@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 #include <wordexp.h>
@@ -11,6 +10,7 @@
 #include "daemon/progress.h"
 #include "daemon/report.h"
 #include "daemon/server.h"
+#include "daemon/system/held_signals.h"
 #include "probes/base/text.h"
 
 namespace utracefs::cli {

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <memory>
 
 #include "daemon/system/files.h"
 
@@ -48,11 +49,12 @@ Result<void> cover_with_likeness(const std::string& directory) {
 
 std::vector<MountEntry> mount_table() {
   std::vector<MountEntry> table;
-  FILE* file = ::setmntent("/proc/self/mounts", "re");
-  if (file == nullptr) return table;
-  while (const mntent* entry = ::getmntent(file))
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(::setmntent("/proc/self/mounts", "re"),
+                                                   ::endmntent);
+  if (!file) return table;
+  while (const mntent* entry = ::getmntent(file.get())) {
     table.push_back({entry->mnt_dir, entry->mnt_type});
-  ::endmntent(file);
+  }
   return table;
 }
 

@@ -5,23 +5,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <csignal>
 #include <cstdlib>
 
 #include "daemon/report.h"
 #include "probes/base/text.h"
 
 namespace utracefs::cli {
-
-Words split(std::string_view text, std::string_view separators) {
-  Words pieces;
-  while (!text.empty()) {
-    const std::string_view piece = text.substr(0, text.find_first_of(separators));
-    if (!piece.empty()) pieces.emplace_back(piece);
-    text.remove_prefix(std::min(text.size(), piece.size() + 1));
-  }
-  return pieces;
-}
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
@@ -77,26 +67,6 @@ int Child::wait() {
     status_ = WIFSIGNALED(raw) ? status_for_signal(WTERMSIG(raw)) : WEXITSTATUS(raw);
   }
   return *status_;
-}
-
-HeldSignals::HeldSignals() {
-  ::sigemptyset(&held_);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::sigaddset(&held_, signal);
-  ::pthread_sigmask(SIG_BLOCK, &held_, &before_);
-}
-
-void HeldSignals::release() const { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-int HeldSignals::next(std::chrono::milliseconds limit) const {
-  const timespec time{limit.count() / 1000, limit.count() % 1000 * 1'000'000};
-  return std::max(0, ::sigtimedwait(&held_, nullptr, &time));
-}
-
-int HeldSignals::next_from_process() const {
-  siginfo_t info{};
-  const int signal = ::sigwaitinfo(&held_, &info);
-  const bool key_press = info.si_code == SI_KERNEL && signal != SIGHUP;
-  return signal < 0 || signal == SIGCHLD || key_press ? 0 : signal;
 }
 
 }  // namespace utracefs::cli

@@ -2,23 +2,15 @@
 
 #include <sys/types.h>
 
-#include <chrono>
-#include <csignal>
 #include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <vector>
 
+#include "daemon/words.h"
 #include "probes/base/result.h"
 
 namespace utracefs::cli {
-
-using Words = std::vector<std::string>;
-
-/// The pieces of `text` between any of the `separators`, without the empty ones.
-Words split(std::string_view text, std::string_view separators);
 
 /// The value of an environment variable, or "".
 std::string environment(const char* name);
@@ -53,23 +45,6 @@ class Child {
 
   pid_t pid_;
   std::optional<int> status_;
-};
-
-/// Blocks SIGCHLD and the signals that ask a process to end, so that it can tidy up first.
-class HeldSignals {
- public:
-  HeldSignals();
-
-  /// For a child, before it executes another program.
-  void release() const;
-  /// The next signal, or 0 if none comes in time.
-  int next(std::chrono::milliseconds limit) const;
-  /// Waits for a signal. Returns 0 for SIGCHLD, and for a key press, which children get too.
-  int next_from_process() const;
-
- private:
-  sigset_t held_{};
-  sigset_t before_{};
 };
 
 }  // namespace utracefs::cli
