@@ -10,6 +10,7 @@
 
 #include "daemon/report.h"
 #include "probes/base/text.h"
+#include "probes/base/unique_fd.h"
 
 namespace utracefs::cli {
 
@@ -29,10 +30,17 @@ int execute(const Words& program) {
               code == ENOENT ? kNoSuchProgram : kCannotExecute);
 }
 
+void reserve_standard_descriptors() {
+  for (;;) {
+    UniqueFd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
+    if (!null || null.get() > STDERR_FILENO) return;
+    null.release();
+  }
+}
+
 void redirect_to_null(std::initializer_list<int> descriptors) {
-  const int null = ::open("/dev/null", O_RDWR);
-  for (const int descriptor : descriptors) ::dup2(null, descriptor);
-  if (null > STDERR_FILENO) ::close(null);
+  const UniqueFd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  for (const int descriptor : descriptors) ::dup2(null.get(), descriptor);
 }
 
 void end_with_parent() { ::prctl(PR_SET_PDEATHSIG, SIGTERM); }

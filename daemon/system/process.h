@@ -21,6 +21,9 @@ int execute(const Words& program);
 /// The status that a shell gives a process which the signal has killed.
 constexpr int status_for_signal(int signal) { return 128 + signal; }
 
+/// Fills any closed standard descriptor with /dev/null until the next exec, so that no file that is
+/// opened later is taken for one.
+void reserve_standard_descriptors();
 void redirect_to_null(std::initializer_list<int> descriptors);
 
 /// Asks for SIGTERM when the parent dies. That lasts across exec.
