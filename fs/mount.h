@@ -18,8 +18,6 @@ struct MountOptions {
   std::string directory;
   /// The first column of /proc/mounts.
   std::string source = "utracefs";
-  /// Further options for libfuse, separated by commas, as `mount -o` passes them.
-  std::string fuse_options;
 };
 
 /// A mounted tracefs, with the probe engine behind it. Requests are served while the loop runs.

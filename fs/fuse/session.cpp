@@ -8,25 +8,16 @@
 #include <utility>
 
 #include "fs/fuse/adapter.h"
-#include "fs/text/scan.h"
 
 namespace utracefs::fs {
 namespace {
 
 /// Without `allow_other`, the kernel lets no other user's process make a request.
-Result<std::string> libfuse_options(const MountOptions& options) {
+std::string libfuse_options(const MountOptions& options) {
   std::string text = "default_permissions,subtype=utracefs,fsname=";
   for (const char c : options.source) {
     if (c == ',' || c == '\\') text += '\\';
     text += c;
-  }
-  for (const std::string_view option : split(options.fuse_options, ',')) {
-    if (option.find("allow_") != std::string_view::npos ||
-        option.find('\\') != std::string_view::npos) {
-      return Error{EINVAL, "the option " + std::string(option) +
-                               " is refused: only the owner may use the mount"};
-    }
-    if (!option.empty()) text.append(",").append(option);
   }
   return text;
 }
@@ -91,15 +82,13 @@ class FuseSession final : public Mount {
 Result<std::unique_ptr<Mount>> serve_tree(Loop& loop, std::unique_ptr<Directory> root,
                                           const MountOptions& options,
                                           std::function<void()> on_unmounted) {
-  const Result<std::string> option_text = libfuse_options(options);
-  UTRACEFS_TRY(option_text);
   // libfuse unmounts by name, perhaps after the working directory has changed.
   std::error_code error;
   const std::string directory = std::filesystem::canonical(options.directory, error);
   if (error) return os_error(options.directory, error.value());
 
   auto session = std::make_unique<FuseSession>(std::move(root), std::move(on_unmounted));
-  UTRACEFS_TRY(session->mount(loop, directory, *option_text));
+  UTRACEFS_TRY(session->mount(loop, directory, libfuse_options(options)));
   return std::unique_ptr<Mount>(std::move(session));
 }
 
