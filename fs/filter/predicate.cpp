@@ -19,7 +19,7 @@ bool Predicate::holds(const Record& record) const {
     case Test::kAnyBit:
       return (number() & low) != 0;
     case Test::kInCpus:
-      return number() < cpus.size() && cpus[number()];
+      return number() < cpus.size() && cpus[number()] != 0;
     case Test::kEqualsText:
       return (string() == text) != negated;
     case Test::kMatchesGlob:

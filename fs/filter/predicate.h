@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "fs/event/format.h"
+#include "fs/text/cpu_mask.h"
 
 namespace utracefs::fs {
 
@@ -29,7 +29,7 @@ struct Predicate {
   std::uint64_t low = 0;
   std::uint64_t span = 0;
   std::string text;
-  std::vector<bool> cpus;
+  CpuMask cpus;
 };
 
 }  // namespace utracefs::fs

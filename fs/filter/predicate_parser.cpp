@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "fs/filter/cpu_list.h"
+#include "fs/text/cpu_list.h"
 #include "fs/text/scan.h"
 
 namespace utracefs::fs {
@@ -159,10 +159,9 @@ class PredicateParser {
     if (comparison_ == Comparison::kAnyBit) {
       predicate_.test = Predicate::Test::kInCpus;
       predicate_.cpus = std::move(*cpus);
-    } else if (std::ranges::count(*cpus, true) == 1) {
+    } else if (std::ranges::count(*cpus, 1) == 1) {
       // One CPU never equals a set of any other size.
-      compare_with(
-          static_cast<std::uint64_t>(std::find(cpus->begin(), cpus->end(), true) - cpus->begin()));
+      compare_with(static_cast<std::uint64_t>(std::ranges::find(*cpus, 1) - cpus->begin()));
     }
     return {};
   }

@@ -1,4 +1,4 @@
-#include "fs/filter/cpu_list.h"
+#include "fs/text/cpu_list.h"
 
 #include "fs/text/scan.h"
 
@@ -6,7 +6,7 @@ namespace utracefs::fs {
 namespace {
 
 /// Adds `FIRST[-LAST[:USED/GROUP]]`: the first USED of every GROUP in the range.
-bool add_cpu_range(std::string_view text, std::vector<bool>& cpus) {
+bool add_cpu_range(std::string_view text, CpuMask& cpus) {
   const auto number = [&](std::string_view word) -> std::optional<std::uint64_t> {
     return word == "N" ? cpus.size() - 1 : parse_unsigned(word, 10);
   };
@@ -20,15 +20,15 @@ bool add_cpu_range(std::string_view text, std::vector<bool>& cpus) {
   if (!first || !last || !used || !group || (stride && !to)) return false;
   if (*first > *last || *last >= cpus.size() || *group == 0 || *used > *group) return false;
   for (std::uint64_t cpu = *first; cpu <= *last; ++cpu) {
-    if ((cpu - *first) % *group < *used) cpus[cpu] = true;
+    if ((cpu - *first) % *group < *used) cpus[cpu] = 1;
   }
   return true;
 }
 
 }  // namespace
 
-std::optional<std::vector<bool>> parse_cpu_list(std::string_view text, std::uint32_t cpu_count) {
-  std::vector<bool> cpus(cpu_count);
+std::optional<CpuMask> parse_cpu_list(std::string_view text, std::uint32_t cpu_count) {
+  CpuMask cpus(cpu_count);
   for (const std::string_view piece : split(text, ',')) {
     for (const std::string_view range : split_words(piece)) {
       if (!add_cpu_range(range, cpus)) return std::nullopt;
