@@ -90,21 +90,29 @@ class TraceReader {
   std::uint64_t start_ = 0;
 };
 
+/// Keeps an instance from recording, for `pause-on-trace`.
+class RecordingPause {
+ public:
+  explicit RecordingPause(Instance& instance) : instance_(instance) {
+    const Tracer::Lock lock(instance_.tracer());
+    ++instance_.pauses;
+  }
+  ~RecordingPause() {
+    const Tracer::Lock lock(instance_.tracer());
+    --instance_.pauses;
+  }
+  RecordingPause(const RecordingPause&) = delete;
+  RecordingPause& operator=(const RecordingPause&) = delete;
+
+ private:
+  Instance& instance_;
+};
+
 class TraceHandle : public Handle {
  public:
   explicit TraceHandle(const TraceSource& source) : source_(source) {}
 
-  ~TraceHandle() override {
-    if (!is_pausing_) return;
-    const Tracer::Lock lock(source_.instance.tracer());
-    --source_.instance.pauses;
-  }
-
-  void pause_recording() {
-    const Tracer::Lock lock(source_.instance.tracer());
-    ++source_.instance.pauses;
-    is_pausing_ = true;
-  }
+  void pause_recording() { pause_.emplace(source_.instance); }
 
   void read(std::unique_ptr<ReadRequest> request) override {
     std::string_view text;
@@ -129,12 +137,13 @@ class TraceHandle : public Handle {
  private:
   TraceSource source_;
   std::optional<TraceReader> reader_;
-  bool is_pausing_ = false;
+  std::optional<RecordingPause> pause_;
 };
 
 class TraceFile final : public File {
  public:
-  explicit TraceFile(Instance& instance, CpuChoice cpu = {}) : source_{instance, cpu, false} {}
+  explicit TraceFile(Instance& instance, CpuChoice cpu = {})
+      : source_{.instance = instance, .cpu = cpu, .is_snapshot = false} {}
 
   void open(int flags, Opened opened) override {
     Instance& instance = source_.instance;
@@ -181,7 +190,8 @@ class SnapshotHandle final : public TraceHandle {
 
 class SnapshotFile final : public File {
  public:
-  explicit SnapshotFile(Instance& instance, CpuChoice cpu = {}) : source_{instance, cpu, true} {}
+  explicit SnapshotFile(Instance& instance, CpuChoice cpu = {})
+      : source_{.instance = instance, .cpu = cpu, .is_snapshot = true} {}
 
   void open(int /*flags*/, Opened opened) override {
     opened(std::unique_ptr<Handle>(std::make_unique<SnapshotHandle>(source_)));

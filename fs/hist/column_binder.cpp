@@ -39,7 +39,7 @@ Result<void> add_value(HistDraft& draft, std::string_view text) {
   Result<Expression> value = parse_expression(draft, text, ExpressionRole::kValue);
   UTRACEFS_TRY(value);
   if (groups_values(*value) || names_values(*value) || value->type == Expression::Type::kStack) {
-    return draft.errors.at(text, "Invalid field modifier");
+    return draft.errors.at(text, kBadModifier);
   }
   if (value->type == Expression::Type::kString) {
     return draft.errors.at(text, "A string can not be summed");
@@ -77,7 +77,7 @@ Result<void> bind_variables(HistDraft& draft, HistIntent intent) {
     }
     Result<Expression> expression = parse_expression(draft, text, ExpressionRole::kVariable);
     UTRACEFS_TRY(expression);
-    if (groups_values(*expression)) return draft.errors.at(text, "Invalid field modifier");
+    if (groups_values(*expression)) return draft.errors.at(text, kBadModifier);
     if (expression->modifier == Expression::Modifier::kExecname) {
       expression->operation = Expression::Operation::kComm;
       expression->type = Expression::Type::kString;

@@ -13,8 +13,6 @@ namespace {
 using Modifier = Expression::Modifier;
 using Operation = Expression::Operation;
 
-constexpr const char* kBadModifier = "Invalid field modifier";
-
 constexpr std::array<std::pair<std::string_view, Modifier>, 10> kModifiers{{
     {"hex", Modifier::kHex},
     {"sym", Modifier::kSym},

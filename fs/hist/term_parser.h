@@ -7,6 +7,8 @@
 
 namespace utracefs::fs {
 
+inline constexpr const char* kBadModifier = "Invalid field modifier";
+
 /// Where an expression stands, which decides the modifiers that it may have.
 enum class ExpressionRole : std::uint8_t { kKey, kValue, kVariable, kOperand };
 

@@ -25,8 +25,7 @@ class SyntheticRecordWriter {
     size_ = last.offset + (last.kind == Field::Kind::kFixedString ? kStringRoom : kSlotSize);
     std::memset(bytes_.data(), 0, size_);
     std::memcpy(bytes_.data(), cause.bytes.data(), EventFormat::kCommonSize);
-    const std::uint16_t type = event.id();
-    std::memcpy(bytes_.data(), &type, sizeof type);
+    store_unaligned(bytes_.data(), event.id());
   }
 
   void put(const Field& field, const FieldValue& value) {
@@ -43,15 +42,13 @@ class SyntheticRecordWriter {
     const std::size_t start = size_;
     const bool is_stack = field.kind == Field::Kind::kArray;
     if (is_stack) {
-      const std::uint64_t frames = bytes.size() / kSlotSize;
-      std::memcpy(bytes_.data() + size_, &frames, kSlotSize);
+      store_unaligned<std::uint64_t>(bytes_.data() + size_, bytes.size() / kSlotSize);
       size_ += kSlotSize;
     }
     std::ranges::copy(bytes, bytes_.data() + size_);
     size_ += bytes.size();
     if (!is_stack) bytes_.at(size_++) = 0;
-    const auto location = static_cast<std::uint32_t>(((size_ - start) << 16) | start);
-    std::memcpy(slot, &location, sizeof location);
+    store_unaligned(slot, static_cast<std::uint32_t>(((size_ - start) << 16) | start));
   }
 
   std::span<const std::uint8_t> bytes() const { return {bytes_.data(), size_}; }
