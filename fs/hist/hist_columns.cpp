@@ -78,7 +78,7 @@ void print_key(std::span<const Expression> parts, HistTable::Key key, std::strin
     out.append(i == 0 ? "{ " : ", ").append(part.label);
     if (part.type == Expression::Type::kStack) {
       out += part.operation == Expression::Operation::kField ? ".stacktrace" : ":\n";
-      print_frames(values.at(i).bytes, "         ", symbols, out);
+      print_frames(values.at(i).bytes, kFrameIndent, symbols, out);
       has_stack = true;
     } else if (part.type == Expression::Type::kString) {
       print_padded(values.at(i).bytes, 50, out.append(": "));

@@ -12,6 +12,8 @@
 /// The columns of a line of `hist`, each as its modifier asks.
 namespace utracefs::fs {
 
+inline constexpr std::string_view kFrameIndent = "         ";
+
 /// What `.percent` and `.graph` measure against.
 struct ColumnScale {
   void include(std::uint64_t sum) {

@@ -65,7 +65,7 @@ void HistReport::print(SymbolPrinter& symbols, std::string& out) const {
       if (i != 0) out += ' ';
       print_sum(plan_.values[i], table_.number(entry, i), scales[i], out);
     }
-    print_tracked(entry, out);
+    print_tracked(entry, symbols, out);
     out += '\n';
   }
   print_snapshot(symbols, out);
@@ -74,7 +74,8 @@ void HistReport::print(SymbolPrinter& symbols, std::string& out) const {
   if (table_.totals.lost != 0) out += fmt::format("    Lost: {}\n", table_.totals.lost);
 }
 
-void HistReport::print_tracked(HistTable::Entry entry, std::string& out) const {
+void HistReport::print_tracked(HistTable::Entry entry, SymbolPrinter& symbols,
+                               std::string& out) const {
   for (const HistAction& action : plan_.actions) {
     const ActionCommand::Handler handler = action.command.handler;
     if (handler == ActionCommand::Handler::kOnMatch ||
@@ -88,6 +89,9 @@ void HistReport::print_tracked(HistTable::Entry entry, std::string& out) const {
       out += "  " + field.name + ": ";
       if (field.expression.type == Expression::Type::kNumber) {
         out += fmt::format("{:10}", table_.number(entry, field.slot));
+      } else if (field.expression.type == Expression::Type::kStack) {
+        print_frames(table_.text(entry, field.slot).view(), kFrameIndent, symbols,
+                     out.append("\n"));
       } else {
         print_padded(table_.text(entry, field.slot).view(), 32, out);
       }

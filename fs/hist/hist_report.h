@@ -19,7 +19,7 @@ class HistReport {
 
  private:
   std::vector<HistTable::Entry> sorted_entries() const;
-  void print_tracked(HistTable::Entry entry, std::string& out) const;
+  void print_tracked(HistTable::Entry entry, SymbolPrinter& symbols, std::string& out) const;
   void print_snapshot(SymbolPrinter& symbols, std::string& out) const;
 
   const HistPlan& plan_;

@@ -143,6 +143,15 @@ TEST(Hist, DividesExactly) {
   EXPECT_THAT(text, HasSubstr("{ size/3:          0, size/id: 18446744073709551615 }"));
 }
 
+TEST(Hist, PrintsASavedStackAsFrames) {
+  sample::Queries queries;
+  TriggerList& list = queries.triggers("begin");
+  ASSERT_TRUE(list.run("hist:keys=id:most=size:onmax($most).save(common_stacktrace)"));
+  queries.hit("begin", {1, ""});
+  EXPECT_THAT(list.histograms_text(),
+              HasSubstr("common_stacktrace: \n         0x1010\n         0x2020\n"));
+}
+
 TEST(Hist, ACycleOfSyntheticEventsEnds) {
   sample::Queries queries;
   for (const char* event : {"begin", "made"}) {
