@@ -46,7 +46,7 @@ constexpr std::string_view kOwnSyscalls =
     "setns getcpu process_vm_readv process_vm_writev kcmp finit_module sched_setattr "
     "sched_getattr renameat2 seccomp getrandom memfd_create kexec_file_load bpf execveat "
     "userfaultfd membarrier mlock2 copy_file_range preadv2 pwritev2 pkey_mprotect pkey_alloc "
-    "pkey_free statx io_pgetevents rseq";
+    "pkey_free statx io_pgetevents rseq uretprobe";
 
 /// Those that have one number on every architecture, in order from kFirstCommonSyscall.
 constexpr std::uint64_t kFirstCommonSyscall = 424;
@@ -55,7 +55,8 @@ constexpr std::string_view kCommonSyscalls =
     "fsopen fsconfig fsmount fspick pidfd_open clone3 close_range openat2 pidfd_getfd faccessat2 "
     "process_madvise epoll_pwait2 mount_setattr quotactl_fd landlock_create_ruleset "
     "landlock_add_rule landlock_restrict_self memfd_secret process_mrelease futex_waitv "
-    "set_mempolicy_home_node";
+    "set_mempolicy_home_node cachestat fchmodat2 map_shadow_stack futex_wake futex_wait "
+    "futex_requeue statmount listmount lsm_get_self_attr lsm_set_self_attr lsm_list_modules mseal";
 
 }  // namespace
 

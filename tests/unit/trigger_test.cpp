@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "fs/hist/syscall_names.h"
 #include "fs/synthetic/synthetic_command.h"
 #include "fs/text/scan.h"
 #include "tests/unit/sample_tracer.h"
@@ -150,6 +151,15 @@ TEST(Hist, PrintsASavedStackAsFrames) {
   queries.hit("begin", {1, ""});
   EXPECT_THAT(list.histograms_text(),
               HasSubstr("common_stacktrace: \n         0x1010\n         0x2020\n"));
+}
+
+TEST(Hist, NamesTheSystemCallsAtBothEndsOfEachRange) {
+  EXPECT_EQ(syscall_name(0), "sys_read");
+  EXPECT_EQ(syscall_name(335), "sys_uretprobe");
+  EXPECT_EQ(syscall_name(336), "unknown_syscall");
+  EXPECT_EQ(syscall_name(424), "sys_pidfd_send_signal");
+  EXPECT_EQ(syscall_name(462), "sys_mseal");
+  EXPECT_EQ(syscall_name(463), "unknown_syscall");
 }
 
 TEST(Hist, ACycleOfSyntheticEventsEnds) {
