@@ -8,7 +8,9 @@
 #include <cstring>
 
 #include "probes/base/text.h"
+#include "probes/ptrace/runtime.h"
 #include "probes/ptrace/seccomp.h"
+#include "probes/ptrace/stack_room.h"
 #include "probes/ptrace/task.h"
 #include "probes/ptrace/transfer.h"
 
@@ -48,7 +50,7 @@ Result<RemoteAddress> find_in_libc(const std::vector<MapEntry>& map, const Remot
                                    std::span<const std::uint8_t> wanted) {
   constexpr std::uint64_t kLargestLibc = 16 << 20;
   for (const MapEntry& entry : map) {
-    if (!entry.executable || !is_libc(&entry)) continue;
+    if (!entry.executable || !is_libc(entry)) continue;
     std::vector<std::uint8_t> text(std::min(entry.range.size(), kLargestLibc));
     UTRACEFS_TRY(memory.read(entry.range.begin, text));
     if (const void* found = ::memmem(text.data(), text.size(), wanted.data(), wanted.size())) {
@@ -59,27 +61,6 @@ Result<RemoteAddress> find_in_libc(const std::vector<MapEntry>& map, const Remot
 }
 
 }  // namespace
-
-std::uint64_t stack_room(pid_t tid, const std::vector<MapEntry>& map, const ThreadState& state) {
-  const MapEntry* stack = find_entry(map, state.sp());
-  if (stack == nullptr || !stack->writable) return 0;
-  const std::uint64_t mapped = state.sp() - stack->range.begin;
-  constexpr std::uint64_t kAssumedGrowth = 128 << 10;
-  if (stack->path == "[stack]") return mapped + kAssumedGrowth;
-  // Without a guard page, this may be a coroutine's stack in the middle of other data.
-  const MapEntry* below = find_entry(map, stack->range.begin - 1);
-  const bool guarded = below != nullptr && !below->readable;
-  // malloc's arenas are aligned, and may follow the unused part of another.
-  constexpr std::uint64_t kArenaAlignment = 64 << 20;
-  if (guarded && stack->range.begin.value % kArenaAlignment != 0) return mapped;
-  // glibc keeps the descriptor of each thread but the first just above its stack.
-  constexpr std::uint64_t kLargestThreadStack = 8 << 20;
-  const bool is_threads_own =
-      stack->range.contains(state.thread_pointer()) &&
-      state.thread_pointer() - state.sp() < kLargestThreadStack &&
-      static_cast<pid_t>(numeric_field(read_task_file(tid, "status"), "Tgid")) != tid;
-  return is_threads_own ? mapped : 0;
-}
 
 BorrowedThread::~BorrowedThread() {
   // After a failure the thread has gone, or is on its own way back.

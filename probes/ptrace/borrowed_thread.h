@@ -13,9 +13,6 @@
 
 namespace utracefs::probes {
 
-/// The bytes that the thread may still push; 0 on a stack whose end cannot be told.
-std::uint64_t stack_room(pid_t tid, const std::vector<MapEntry>& map, const ThreadState& state);
-
 /// A stopped thread that runs errands for its tracer, and then goes on as if it had not.
 ///
 /// At every step its stack holds a DetourFrame and its registers lead there, so it restores itself

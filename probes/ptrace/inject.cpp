@@ -14,6 +14,7 @@
 #include "probes/ptrace/runtime.h"
 #include "probes/ptrace/safe_moment.h"
 #include "probes/ptrace/seccomp.h"
+#include "probes/ptrace/stack_room.h"
 #include "probes/ptrace/task.h"
 #include "probes/ptrace/transfer.h"
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "probes/ptrace/runtime.h"
+#include "probes/ptrace/task.h"
 #include "probes/ptrace/transfer.h"
 
 namespace utracefs::probes {
@@ -44,6 +46,12 @@ std::optional<TimeoutArgument> timeout_argument(const SystemCall& call) {
     default:
       return std::nullopt;
   }
+}
+
+bool is_in_libc(pid_t tid, RemoteAddress address) {
+  const std::vector<MapEntry> map = read_memory_map(tid);
+  const MapEntry* entry = find_entry(map, address);
+  return entry != nullptr && is_libc(*entry);
 }
 
 /// Changes a register and the far end of the red zone. libc's wrappers use neither afterwards.
@@ -111,8 +119,7 @@ void hide_interruption(const Tracee& tracee, const RemoteMemory& memory, const S
   state->set_result(SystemCall::kRestartUnlessHandled);
   if (!state->write(tracee.tid()) || slept.length.count() == 0) return;
 
-  if (slept.ended_in_this_stop(tracee.tid()) &&
-      is_libc(find_entry(read_memory_map(tracee.tid()), state->ip()))) {
+  if (slept.ended_in_this_stop(tracee.tid()) && is_in_libc(tracee.tid(), state->ip())) {
     shorten_timeout(*state, memory, slept.length);
     static_cast<void>(state->write(tracee.tid()));  // Fails only if the thread has been killed.
   }

@@ -3,7 +3,7 @@
 #include <sys/types.h>
 
 #include "probes/base/remote_memory.h"
-#include "probes/ptrace/task.h"
+#include "probes/ptrace/sleep.h"
 #include "probes/ptrace/tracee.h"
 
 /// A ptrace stop wakes a sleeping thread as a signal does. Most system calls then start again by

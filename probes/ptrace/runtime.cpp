@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 
+#include "probes/base/text.h"
 #include "probes/ptrace/loaded_module.h"
 #include "probes/ptrace/task.h"
 
@@ -19,7 +20,7 @@ std::optional<RemoteAddress> find_export(const std::vector<MapEntry>& map,
                                          const RemoteMemory& memory, Predicate is_wanted,
                                          std::string_view name) {
   for (auto entry = map.rbegin(); entry != map.rend(); ++entry) {
-    if (!entry->executable || !is_wanted(&*entry)) continue;
+    if (!entry->executable || !is_wanted(*entry)) continue;
     const std::optional<LoadedModule> module = LoadedModule::of(*entry, map, memory);
     if (const auto address = module ? module->find(name) : std::nullopt) return address;
   }
@@ -46,6 +47,20 @@ std::optional<bool> has_interpreter(pid_t tid) {
 
 }  // namespace
 
+bool is_libc(const MapEntry& entry) {
+  const std::string_view name = base_name(entry.path);
+  return name.starts_with("libc.so.6") || name.starts_with("libc-2.");
+}
+
+bool is_loader(const MapEntry& entry) {
+  const std::string_view name = base_name(entry.path);
+  return name.starts_with("ld-linux") || name.starts_with("ld-2.");
+}
+
+bool is_agent(const MapEntry& entry) {
+  return base_name(entry.path).find("utracefs-agent") != std::string_view::npos;
+}
+
 Result<Glibc> find_glibc(pid_t tid, const std::vector<MapEntry>& map, const RemoteMemory& memory) {
   const Error starting{EAGAIN, "the program has not loaded glibc", Cause::kTryAgain};
   if (is_32_bit_program(tid)) {
@@ -55,11 +70,11 @@ Result<Glibc> find_glibc(pid_t tid, const std::vector<MapEntry>& map, const Remo
   if (!is_dynamic) return starting;
   // A loader that was itself run as the program has no interpreter.
   if (!*is_dynamic && std::ranges::none_of(map, [&](const MapEntry& entry) {
-        return is_loader(&entry) && is_executable_of(tid, entry);
+        return is_loader(entry) && is_executable_of(tid, entry);
       })) {
     return Error{ENOEXEC, "the process is statically linked, so it cannot load the agent"};
   }
-  if (std::ranges::none_of(map, [](const MapEntry& entry) { return is_loader(&entry); })) {
+  if (std::ranges::none_of(map, is_loader)) {
     const bool is_musl = std::ranges::any_of(
         map, [](const MapEntry& entry) { return entry.path.find("musl") != std::string::npos; });
     return Error{ENOEXEC, std::string("the process uses ") + (is_musl ? "musl" : "another libc") +

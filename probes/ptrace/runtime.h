@@ -11,6 +11,12 @@
 /// What a process is linked with, as far as injecting the agent goes.
 namespace utracefs::probes {
 
+/// Each goes by the name of the mapped file.
+bool is_libc(const MapEntry& entry);
+/// Whether it is glibc's dynamic loader.
+bool is_loader(const MapEntry& entry);
+bool is_agent(const MapEntry& entry);
+
 struct Glibc {
   RemoteAddress dlopen;
   RemoteAddress dlerror;

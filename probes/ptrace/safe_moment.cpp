@@ -13,6 +13,7 @@
 
 #include "probes/ptrace/interruption.h"
 #include "probes/ptrace/loaded_module.h"
+#include "probes/ptrace/runtime.h"
 #include "probes/ptrace/task.h"
 #include "probes/ptrace/transfer.h"
 #include "probes/x86_64/detour.h"
@@ -39,9 +40,9 @@ std::shared_ptr<const Image> open_mapped_image(pid_t tid, const MapEntry& entry)
 /// A probe's code hides the function that it interrupted, which may be the loader's.
 bool may_be_in_a_probe(const std::vector<MapEntry>& map, RemoteAddress ip) {
   const MapEntry* entry = find_entry(map, ip);
-  if (entry == nullptr || is_agent(entry)) return true;
+  if (entry == nullptr || is_agent(*entry)) return true;
   const bool may_be_arena = entry->path.empty() && !entry->writable && entry->range.size() > 4096;
-  return may_be_arena && std::ranges::any_of(map, [](const MapEntry& m) { return is_agent(&m); });
+  return may_be_arena && std::ranges::any_of(map, is_agent);
 }
 
 }  // namespace
@@ -86,9 +87,9 @@ const SafeMoment::Code& SafeMoment::code_at(pid_t tid, const std::vector<MapEntr
   if (!is_new) return code;
 
   const std::optional<LoadedModule> loaded = LoadedModule::of(*entry, map, memory_);
-  if (is_libc(entry) || entry->path == "[vdso]") {
+  if (is_libc(*entry) || entry->path == "[vdso]") {
     code.owner = Owner::kLibc;
-  } else if (is_loader(entry)) {
+  } else if (is_loader(*entry)) {
     code.owner = Owner::kLoaderOrAllocator;
   } else if (loaded && loaded->find("malloc")) {
     code.owner =
@@ -125,7 +126,7 @@ bool SafeMoment::is_signal_return(RemoteAddress address) const {
 
 void SafeMoment::prepare(pid_t tid, const std::vector<MapEntry>& map) {
   for (const MapEntry& entry : map) {
-    if (entry.executable && (is_libc(&entry) || is_executable_of(tid, entry))) {
+    if (entry.executable && (is_libc(entry) || is_executable_of(tid, entry))) {
       code_at(tid, map, entry.range.begin);
     }
   }
@@ -147,7 +148,7 @@ bool SafeMoment::allows_dlopen(pid_t tid, const std::vector<MapEntry>& map,
   std::string owners;
   for (const RemoteAddress frame : call_stack(tid, map, state)) {
     const MapEntry* entry = find_entry(map, frame);
-    if (entry != nullptr && is_agent(entry)) continue;  // A stub, which hides the real caller.
+    if (entry != nullptr && is_agent(*entry)) continue;  // A stub, which hides the real caller.
     const Owner owner = code_at(tid, map, frame).owner;
     if (owner == Owner::kLoaderOrAllocator || is_signal_return(frame)) return false;
     if (owner == Owner::kProgramWithAllocator && !was_waiting) return false;
