@@ -11,6 +11,7 @@
 #include "probes/ptrace/agent_loader.h"
 #include "probes/ptrace/borrowed_thread.h"
 #include "probes/ptrace/interruption.h"
+#include "probes/ptrace/refusal.h"
 #include "probes/ptrace/runtime.h"
 #include "probes/ptrace/safe_moment.h"
 #include "probes/ptrace/seccomp.h"

@@ -1,9 +1,7 @@
 #include "probes/ptrace/tracee.h"
 
-#include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,9 +9,10 @@
 #include <condition_variable>
 #include <csignal>
 #include <mutex>
+#include <optional>
 #include <thread>
 
-#include "probes/base/text.h"
+#include "probes/ptrace/refusal.h"
 #include "probes/ptrace/task.h"
 
 namespace utracefs::probes {
@@ -82,38 +81,6 @@ bool Patience::wait() {
   std::this_thread::sleep_for(
       std::clamp<std::chrono::nanoseconds>(waited / 32, microseconds(1), microseconds(1000)));
   return true;
-}
-
-Error explain_ptrace_refusal(pid_t tid) {
-  const std::string status = read_task_file(tid, "status");
-  if (has_exited(tid)) return {ESRCH, "the process has exited"};
-  if (const auto tracer = static_cast<pid_t>(numeric_field(status, "TracerPid")); tracer != 0) {
-    const std::string tracer_status = read_task_file(tracer, "status");
-    return {EBUSY,
-            fmt::format("a debugger is attached to the process: {} (pid {}); detach that first",
-                        printable(status_field(tracer_status, "Name")),
-                        numeric_field(tracer_status, "Tgid")),
-            Cause::kTryAgain};
-  }
-  const uid_t self = ::geteuid();
-  if (self != 0 && numeric_field(status, "Uid") != self) {
-    return {EPERM, fmt::format("the process belongs to another user (uid {})",
-                               numeric_field(status, "Uid"))};
-  }
-  if (struct stat memory{};
-      self != 0 && ::stat(task_path(tid, "mem").c_str(), &memory) == 0 && memory.st_uid != self) {
-    return {EPERM,
-            "the process is not dumpable (it is setuid, or has changed its credentials), so only "
-            "root may ptrace it"};
-  }
-  if (const auto scope = read_file("/proc/sys/kernel/yama/ptrace_scope");
-      scope && !scope->starts_with('0')) {
-    return {EPERM, fmt::format("Yama forbids ptrace (kernel.yama.ptrace_scope is {}); start the "
-                               "program with `utracefs run`, or set that to 0",
-                               scope->substr(0, 1))};
-  }
-  return {EPERM,
-          "ptrace is not permitted: it needs CAP_SYS_PTRACE here, or a security policy forbids it"};
 }
 
 Result<Tracee> Tracee::seize(pid_t tid) {

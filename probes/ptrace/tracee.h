@@ -75,7 +75,4 @@ class Tracee {
   int signal_ = 0;
 };
 
-/// Why `tid` may not be traced, given that the kernel said so.
-Error explain_ptrace_refusal(pid_t tid);
-
 }  // namespace utracefs::probes

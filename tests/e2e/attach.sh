@@ -196,6 +196,31 @@ test_a_static_program_is_named() { refused_program 'statically linked' gcc -w -s
 test_a_32_bit_program_is_named() { refused_program '32-bit' gcc -w -m32; }
 test_another_libc_is_named() { refused_program musl musl-gcc -w; }
 
+# Stands in for such a glibc with a library of its name that, like it, has errno but no dlopen.
+test_a_libc_that_lacks_dlopen_is_named_as_a_glibc_before_2_34() {
+  mount_tracefs
+  gcc -shared -nostdlib -xc -o libc-2.31.so - <<<'void __errno_location(void) {}'
+  gcc -nostdlib -fno-stack-protector -o program -xc - -xnone -Wl,--no-as-needed ./libc-2.31.so <<<'
+    static void call(long number, long first, const char* bytes, long size) {
+      __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(bytes), "d"(size) : "rcx", "r11");
+    }
+    void _start(void) { static char c; call(1, 1, "ready\n", 6); call(0, 0, &c, 1); call(60, 0, 0, 0); }'
+  converse ./program
+  refused 'glibc is older than 2\.34'
+  hang_up
+}
+
+# Stands in for a shadow stack with the line that the kernel would show for one.
+test_a_status_that_shows_a_shadow_stack_is_named() {
+  mount_tracefs
+  converse "$PROGRAMS/changeling"
+  { grep -v ^x86_Thread_features "/proc/$PID/status" && printf 'x86_Thread_features:\tshstk \n'; } >status
+  mount --bind status "/proc/$PID/status"
+  refused 'uses a shadow stack'
+  umount "/proc/$PID/status"
+  hang_up
+}
+
 test_a_stopped_process_is_named_and_stays_stopped() {
   mount_tracefs
   converse "$PROGRAMS/changeling"

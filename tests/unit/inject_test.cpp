@@ -10,6 +10,7 @@
 
 #include <filesystem>
 
+#include "probes/ptrace/refusal.h"
 #include "probes/ptrace/seccomp.h"
 #include "tests/unit/ptrace_subject.h"
 
@@ -141,6 +142,20 @@ TEST(Inject, ReportsWhyTheAgentDidNotLoad) {
   ASSERT_FALSE(result);
   EXPECT_THAT(result.error().message, testing::HasSubstr("invalid ELF header"));
   EXPECT_EQ(subject.end(SIGTERM), 0);
+}
+
+// The text stands in for Yama's setting, which is global and which many kernels lack.
+TEST(PtraceRefusal, NamesYamaOnlyIfItIsOnAndNothingElseIsInTheWay) {
+  const auto reason = [](uid_t owner, uid_t memory_owner, const char* yama_scope) {
+    return explain_missing_right({1000, owner, memory_owner, yama_scope}).message;
+  };
+  EXPECT_EQ(reason(1000, 1000, "1\n"),
+            "Yama forbids ptrace (kernel.yama.ptrace_scope is 1); start the program with "
+            "`utracefs run`, or set that to 0");
+  EXPECT_THAT(reason(1000, 1000, "0\n"), testing::HasSubstr("CAP_SYS_PTRACE"));
+  EXPECT_THAT(reason(1000, 1000, ""), testing::HasSubstr("CAP_SYS_PTRACE"));
+  EXPECT_THAT(reason(1001, 1001, "1\n"), testing::HasSubstr("another user (uid 1001)"));
+  EXPECT_THAT(reason(1000, 0, "1\n"), testing::HasSubstr("not dumpable"));
 }
 
 TEST(SeccompFilter, IsJudgedForEveryArgument) {
