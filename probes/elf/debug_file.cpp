@@ -1,24 +1,15 @@
 #include "probes/elf/debug_file.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <boost/crc.hpp>
+
+#include "probes/elf/regular_file.h"
 
 namespace utracefs::probes {
 namespace {
 
 constexpr std::string_view kDebugDirectory = "/usr/lib/debug";
-
-/// The target chooses the name, and merely opening a device or a FIFO has effects.
-UniqueFd open_if_regular(const std::string& path) {
-  const UniqueFd handle(::open(path.c_str(), O_PATH | O_CLOEXEC));
-  struct stat status{};
-  if (!handle || ::fstat(handle.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  return UniqueFd(::open(fmt::format("/proc/self/fd/{}", handle.get()).c_str(),
-                         O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-}
 
 std::uint32_t debug_link_checksum(const ElfFile& file) {
   constexpr std::uint64_t kChunk = 1 << 20;

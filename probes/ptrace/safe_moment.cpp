@@ -1,6 +1,5 @@
 #include "probes/ptrace/safe_moment.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/futex.h>
 #include <linux/rseq.h>
@@ -11,6 +10,7 @@
 #include <algorithm>
 #include <array>
 
+#include "probes/elf/regular_file.h"
 #include "probes/ptrace/interruption.h"
 #include "probes/ptrace/loaded_module.h"
 #include "probes/ptrace/runtime.h"
@@ -28,7 +28,7 @@ std::shared_ptr<const Image> open_mapped_image(pid_t tid, const MapEntry& entry)
       tid, fmt::format("map_files/{:x}-{:x}", entry.range.begin.value, entry.range.end.value))};
   if (!entry.deleted) paths.insert(paths.end(), {root + entry.path, entry.path});
   for (const std::string& path : paths) {
-    UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    UniqueFd file = open_if_regular(path);
     struct stat status{};
     if (!file || ::fstat(file.get(), &status) != 0) continue;
     if (&path != paths.data() && status.st_ino != entry.file.inode) continue;

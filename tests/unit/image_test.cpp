@@ -9,6 +9,7 @@
 
 #include "probes/elf/demangle.h"
 #include "probes/elf/elf_file.h"
+#include "probes/elf/regular_file.h"
 #include "tests/unit/exercise_image.h"
 #include "tests/unit/images.h"
 
@@ -139,6 +140,13 @@ TEST_F(ImageTest, FindsADebugFileByLinkIfItsChecksumMatches) {
   EXPECT_EQ(address_of(*open_copy(), "hidden"), at("hidden"));
   shell("echo >>.debug/debug");
   EXPECT_FALSE(open_copy()->find("hidden"));
+}
+
+TEST_F(ImageTest, OpensOnlyARegularFileByATargetsName) {
+  shell("mkfifo fifo");
+  EXPECT_TRUE(open_if_regular(folder_ + "/lib.so"));
+  EXPECT_FALSE(open_if_regular(folder_ + "/fifo"));
+  EXPECT_FALSE(open_if_regular("/dev/null"));
 }
 
 TEST_F(ImageTest, SurvivesTruncationWhileInUse) {
