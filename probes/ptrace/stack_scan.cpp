@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "probes/x86_64/signal_frame.h"
-
 namespace utracefs::probes {
 
 Result<void> SignalFrameScan::scan_from(RemoteAddress sp) {
@@ -35,6 +33,16 @@ Range<RemoteAddress> SignalFrameScan::claim_stack(RemoteAddress sp) {
   return stack;
 }
 
+/// Ordinary data can look like the start of a context at every step, so this reads from the process
+/// only where `known`, the bytes from `address` on, are too few.
+Result<SignalContext> SignalFrameScan::context_at(RemoteAddress address,
+                                                  std::span<const std::uint8_t> known) const {
+  if (known.size() < sizeof(SignalContext)) return memory_.load<SignalContext>(address);
+  SignalContext context{};
+  std::memcpy(&context, known.data(), sizeof context);
+  return context;
+}
+
 Result<void> SignalFrameScan::scan(Range<RemoteAddress> stack,
                                    std::vector<RemoteAddress>& stack_pointers) {
   constexpr std::uint64_t kPage = 4096;
@@ -52,7 +60,7 @@ Result<void> SignalFrameScan::scan(Range<RemoteAddress> stack,
       std::uint64_t flags = 0;
       std::memcpy(&flags, &bytes[offset], sizeof flags);
       if (!SignalContext::may_start_with(flags)) continue;
-      const auto context = memory_.load<SignalContext>(at + offset);
+      const auto context = context_at(at + offset, std::span(bytes).subspan(offset));
       if (!context || !context->is_plausible_at(at + offset)) continue;
       frames_.push_back({SignalContext::ip_slot(at + offset), context->ip()});
       stack_pointers.push_back(context->sp());

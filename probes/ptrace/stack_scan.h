@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
 #include "probes/base/memory_map.h"
 #include "probes/base/remote_memory.h"
+#include "probes/x86_64/signal_frame.h"
 
 namespace utracefs::probes {
 
@@ -31,6 +33,8 @@ class SignalFrameScan {
 
  private:
   Range<RemoteAddress> claim_stack(RemoteAddress sp);
+  Result<SignalContext> context_at(RemoteAddress address,
+                                   std::span<const std::uint8_t> known) const;
   Result<void> scan(Range<RemoteAddress> stack, std::vector<RemoteAddress>& stack_pointers);
 
   const RemoteMemory& memory_;

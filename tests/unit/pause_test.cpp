@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include "probes/ptrace/stack_scan.h"
 #include "tests/unit/ptrace_subject.h"
 
 namespace utracefs::probes {
@@ -53,6 +54,23 @@ TEST(Pause, MovesThreadsAndSignalFrames) {
     if (moved == 1) subject.send_line();
     EXPECT_EQ(subject.end(), 0);
   }
+}
+
+TEST(SignalFrameScan, ReadsAStackOfLookalikesInBlocks) {
+  const auto reads = [] { return numeric_field(read_task_file(::getpid(), "io"), "syscr"); };
+  if (reads() == 0) GTEST_SKIP() << "no /proc/PID/io";
+  const std::vector<std::uint64_t> stack(1 << 17, SignalContext::kUsualFlags);
+  MapEntry mapping;
+  mapping.range.begin = {reinterpret_cast<std::uint64_t>(stack.data())};
+  mapping.range.end = mapping.range.begin + stack.size() * sizeof stack[0];
+  mapping.writable = true;
+  const RemoteMemory memory = *RemoteMemory::open(::getpid());
+  SignalFrameScan scan(memory, {mapping});
+
+  const std::uint64_t before = reads();
+  ASSERT_TRUE(succeeds(scan.scan_from(mapping.range.begin)));
+  EXPECT_LT(reads() - before, 500U);
+  EXPECT_TRUE(scan.frames().empty());
 }
 
 TEST(Pause, HoldsThreadsThatComeAndGo) {
