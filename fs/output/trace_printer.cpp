@@ -62,8 +62,9 @@ void TracePrinter::print_next(std::string& out) {
 
 void TracePrinter::print_context(const Record& record, std::string& out) {
   Prefix& prefix = prefixes_[record.cpu];
-  if (prefix.text.empty() || prefix.tid != record.tid())
+  if (prefix.text.empty() || prefix.tid != record.tid()) {
     prefix = {record.tid(), make_prefix(record)};
+  }
   TextWriter writer(out);
   writer.put(prefix.text);
   if (instance_.clock_in_nanoseconds()) {

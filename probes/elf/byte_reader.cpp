@@ -4,23 +4,25 @@
 
 namespace utracefs::probes {
 
-std::uint64_t ByteReader::leb(bool is_signed) {
+ByteReader::Leb ByteReader::leb() {
   std::uint64_t value = 0;
   for (unsigned shift = 0; shift < 64;) {
     const std::uint64_t next = byte();
     value |= (next & 0x7f) << shift;
     shift += 7;
     if ((next & 0x80) != 0) continue;
-    if (is_signed && shift < 64 && (next & 0x40) != 0) value |= ~std::uint64_t{0} << shift;
-    return value;
+    return {value, shift < 64 && (next & 0x40) != 0 ? ~std::uint64_t{0} << shift : 0};
   }
   fail();
-  return 0;
+  return {};
 }
 
-std::uint64_t ByteReader::uleb() { return leb(/*is_signed=*/false); }
+std::uint64_t ByteReader::uleb() { return leb().value; }
 
-std::int64_t ByteReader::sleb() { return static_cast<std::int64_t>(leb(/*is_signed=*/true)); }
+std::int64_t ByteReader::sleb() {
+  const auto [value, sign_extension] = leb();
+  return static_cast<std::int64_t>(value | sign_extension);
+}
 
 std::uint64_t ByteReader::encoded(std::uint8_t encoding) {
   if (encoding == DW_EH_PE_omit) return 0;

@@ -50,7 +50,11 @@ class ByteReader {
     failed_ = true;
     bytes_ = {};
   }
-  std::uint64_t leb(bool is_signed);
+  struct Leb {
+    std::uint64_t value = 0;
+    std::uint64_t sign_extension = 0;  ///< The bits above it, if it is taken as signed.
+  };
+  Leb leb();
 
   std::span<const std::uint8_t> bytes_;
   ImageAddress address_;

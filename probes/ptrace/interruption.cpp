@@ -23,19 +23,23 @@ bool can_be_repeated(const SystemCall& call) {
 }
 
 struct TimeoutArgument {
+  enum class Form : std::uint8_t { kMilliseconds, kTimespecPointer };
+
   std::size_t index;
-  bool in_milliseconds;  ///< Otherwise it points to a timespec.
+  Form form;
 };
 
 std::optional<TimeoutArgument> timeout_argument(const SystemCall& call) {
+  using enum TimeoutArgument::Form;
   const auto timespec_at = [&](std::size_t index) {
-    return call.arguments[index] == 0 ? std::nullopt : std::optional(TimeoutArgument{index, false});
+    return call.arguments[index] == 0 ? std::nullopt
+                                      : std::optional(TimeoutArgument{index, kTimespecPointer});
   };
   switch (call.number) {
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
       if (static_cast<int>(call.arguments[3]) <= 0) return std::nullopt;
-      return TimeoutArgument{3, true};
+      return TimeoutArgument{3, kMilliseconds};
     case SYS_rt_sigtimedwait:
       return timespec_at(2);
     case SYS_epoll_pwait2:
@@ -62,7 +66,7 @@ void shorten_timeout(ThreadState& state, const RemoteMemory& memory,
   const std::optional<TimeoutArgument> timeout = timeout_argument(call);
   if (!timeout) return;
   std::uint64_t& argument = call.arguments[timeout->index];
-  if (timeout->in_milliseconds) {
+  if (timeout->form == TimeoutArgument::Form::kMilliseconds) {
     const milliseconds left = milliseconds(static_cast<int>(argument)) - floor<milliseconds>(slept);
     argument = std::max<std::int64_t>(left.count(), 0);
   } else {

@@ -96,8 +96,9 @@ const SafeMoment::Code& SafeMoment::code_at(pid_t tid, const std::vector<MapEntr
         is_executable_of(tid, *entry) ? Owner::kProgramWithAllocator : Owner::kLoaderOrAllocator;
   }
   if (loaded && code.owner != Owner::kLoaderOrAllocator && entry->path.starts_with('/')) {
-    if (auto image = open_mapped_image(tid, *entry))
+    if (auto image = open_mapped_image(tid, *entry)) {
       code.module = {std::move(image), loaded->bias()};
+    }
   }
   return code;
 }

@@ -20,27 +20,29 @@ namespace {
 /// How a system call describes its bytes. The arguments come in this order, from `first`.
 struct TransferForm {
   enum class Shape : std::uint8_t { kBuffer, kVector, kMessage, kCountOnly };
+  enum class Direction : std::uint8_t { kIn, kOut };
 
   std::int64_t number;
   Shape shape;
-  bool writes;
+  Direction direction;
   std::size_t first;
   std::size_t flags;  ///< The index of the MSG_ flags, or 0.
 };
 
 const TransferForm* transfer_form(const SystemCall& call) {
   using enum TransferForm::Shape;
+  using enum TransferForm::Direction;
   static constexpr std::array<TransferForm, 10> kForms{{
-      {SYS_write, kBuffer, true, 1, 0},
-      {SYS_writev, kVector, true, 1, 0},
-      {SYS_sendto, kBuffer, true, 1, 3},
-      {SYS_sendmsg, kMessage, true, 1, 2},
-      {SYS_sendfile, kCountOnly, true, 2, 0},
-      {SYS_read, kBuffer, false, 1, 0},
-      {SYS_readv, kVector, false, 1, 0},
-      {SYS_recvfrom, kBuffer, false, 1, 3},
-      {SYS_recvmsg, kMessage, false, 1, 2},
-      {SYS_getrandom, kBuffer, false, 0, 0},
+      {SYS_write, kBuffer, kOut, 1, 0},
+      {SYS_writev, kVector, kOut, 1, 0},
+      {SYS_sendto, kBuffer, kOut, 1, 3},
+      {SYS_sendmsg, kMessage, kOut, 1, 2},
+      {SYS_sendfile, kCountOnly, kOut, 2, 0},
+      {SYS_read, kBuffer, kIn, 1, 0},
+      {SYS_readv, kVector, kIn, 1, 0},
+      {SYS_recvfrom, kBuffer, kIn, 1, 3},
+      {SYS_recvmsg, kMessage, kIn, 1, 2},
+      {SYS_getrandom, kBuffer, kIn, 0, 0},
   }};
   const auto* form = std::ranges::find(kForms, call.number, &TransferForm::number);
   return form == kForms.end() ? nullptr : form;
@@ -69,17 +71,19 @@ bool moves_all_in_parts(pid_t tid, const SystemCall& call, const TransferForm& f
     const std::string info = read_task_file(tid, fmt::format("fdinfo/{}", fd));
     return (numeric_field(info, "flags", 8) & O_NONBLOCK) == 0;
   };
-  if (S_ISFIFO(file.stx_mode))
-    return form.writes && call.number != SYS_sendfile && size > PIPE_BUF && blocks();
+  const bool writes = form.direction == TransferForm::Direction::kOut;
+  if (S_ISFIFO(file.stx_mode)) {
+    return writes && call.number != SYS_sendfile && size > PIPE_BUF && blocks();
+  }
   if (S_ISSOCK(file.stx_mode)) {
-    return (form.writes || (flags & MSG_WAITALL) != 0) && is_stream_socket(path) && blocks();
+    return (writes || (flags & MSG_WAITALL) != 0) && is_stream_socket(path) && blocks();
   }
   if (!S_ISCHR(file.stx_mode)) return false;
   const unsigned major = file.stx_rdev_major;
   const unsigned minor = file.stx_rdev_minor;
   const bool is_terminal = major == 4 || major == 5 || (major >= 136 && major <= 143);
   const bool is_zero_or_random = major == 1 && (minor == 5 || minor == 8 || minor == 9);
-  return form.writes ? is_terminal && blocks() : is_zero_or_random;
+  return writes ? is_terminal && blocks() : is_zero_or_random;
 }
 
 std::vector<Transfer::Piece> read_pieces(const RemoteMemory& memory, const SystemCall& call,
@@ -143,8 +147,9 @@ Result<SystemCall> Transfer::rest(std::uint64_t done, const Place& place) const 
 
   const TransferForm& form = *transfer_form(call_);
   SystemCall call = call_;
-  if (form.shape == TransferForm::Shape::kBuffer)
+  if (form.shape == TransferForm::Shape::kBuffer) {
     call.arguments[form.first] = left[0].address.value;
+  }
   if (form.shape == TransferForm::Shape::kBuffer || form.shape == TransferForm::Shape::kCountOnly) {
     call.arguments[form.first + 1] = left[0].size;
     return call;

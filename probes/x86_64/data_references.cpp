@@ -18,8 +18,9 @@ class CodePointers {
       analysis_.mark_reached(target);
       analysis_.address_taken.insert(target);
     }
-    if (place.value % kRseqAlignment == kRseqStartField)
+    if (place.value % kRseqAlignment == kRseqStartField) {
       possible_starts_.emplace_back(place, target);
+    }
     if (place.value % kRseqAlignment == kRseqAbortField && follows_rseq_signature(target)) {
       aborts_.emplace(place, target);
     }

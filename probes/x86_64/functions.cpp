@@ -25,8 +25,9 @@ std::vector<Range<ImageAddress>> collect_code_claims(Analysis& analysis) {
   }
   // The loader calls these, and they have no unwind entries.
   for (const std::int64_t tag : {DT_INIT, DT_FINI}) {
-    if (const ImageAddress start{analysis.image.file().dynamic(tag)}; start.value != 0)
+    if (const ImageAddress start{analysis.image.file().dynamic(tag)}; start.value != 0) {
       claims.push_back({start, start});
+    }
   }
   std::ranges::sort(claims, {}, &Range<ImageAddress>::begin);
   return claims;

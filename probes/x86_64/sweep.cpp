@@ -145,8 +145,9 @@ class Sweeper {
     const bool moves_stack = kind == Kind::kPush || kind == Kind::kPushRegister ||
                              kind == Kind::kPop || kind == Kind::kSetStack ||
                              kind == Kind::kAdjustStack;
-    if (kind == Kind::kSaveStack)
+    if (kind == Kind::kSaveStack) {
       stack_copies_.set(static_cast<std::size_t>(*instruction.stack_copy));
+    }
     if (!moves_stack && !instruction.base) return;
     const FrameRule rule = rule_at(at);
     if (moves_stack) guessed_rule_.base.reset();

@@ -116,9 +116,6 @@ void block(std::string_view kind) {
     wait_for_signal(kind == "sigtimedwait" ? nullptr : &timeout);
   } else if (kind == "nanosleep") {
     sleep_until_signal();
-  } else if (kind == "nanosleep_timeout") {
-    announce();
-    CHECK(nanosleep(&timeout, nullptr) == 0);
   } else {
     CHECK(kind.starts_with("pipe_write") || kind.starts_with("socket_send"));
     write_all(kind);

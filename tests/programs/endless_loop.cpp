@@ -64,8 +64,9 @@ int main(int argc, char** argv) {
 
   pthread_t threads[8];
   const int count = kind == "threads" ? 8 : 1;
-  for (int i = 0; i < count; ++i)
+  for (int i = 0; i < count; ++i) {
     CHECK(pthread_create(&threads[i], nullptr, run_loop, nullptr) == 0);
+  }
   while (entered != count) usleep(1000);
   kind == "threads" ? void(dprintf(STDOUT_FILENO, "ready\n"))
                     : void(pthread_kill(threads[0], SIGUSR1));

@@ -121,8 +121,9 @@ int main() {
   sigaction(SIGUSR1, &action, nullptr);
   action.sa_flags |= SA_ONSTACK;
   sigaction(SIGUSR2, &action, nullptr);
-  for (pthread_t& thread : threads)
+  for (pthread_t& thread : threads) {
     CHECK(pthread_create(&thread, nullptr, keep_calling, nullptr) == 0);
+  }
   pthread_t signaller{};
   CHECK(pthread_create(&signaller, nullptr, keep_signalling, nullptr) == 0);
 

@@ -33,8 +33,9 @@ inline std::shared_ptr<const Image> open_path(const std::string& path,
 
 inline Result<std::shared_ptr<const Image>> open_bytes(std::string_view bytes) {
   UniqueFd file(::memfd_create("image", MFD_CLOEXEC));
-  if (::write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes))
+  if (::write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes)) {
     return os_error("write");
+  }
   return Image::open(std::move(file), {});
 }
 

@@ -121,8 +121,9 @@ TEST_F(UnwinderTest, EndsOnAScribbledStack) {
   sample_from_depth(10);
   std::mt19937 random(1);
   for (int round = 0; round < 500; ++round) {
-    for (int i = 0; i < 8; ++i)
+    for (int i = 0; i < 8; ++i) {
       stack_sample.stack[random() % 4096] = static_cast<std::uint8_t>(random());
+    }
     EXPECT_LT(callers().size(), Unwinder::kMaxFrames);
   }
 }
