@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "probes/base/task.h"
 #include "probes/base/text.h"
 #include "probes/engine/message.h"
 #include "probes/ptrace/inject.h"

@@ -4,6 +4,7 @@
 
 #include "fs/files/catalog.h"
 #include "fs/text/scan.h"
+#include "probes/base/task.h"
 #include "probes/base/text.h"
 
 namespace utracefs::fs {
@@ -29,11 +30,7 @@ void look_at_writer(pid_t tid, MarkerWriter& writer) {
   const std::size_t open = stat->find('(');
   const std::size_t close = stat->rfind(')');
   writer.name = stat->substr(open + 1, close - open - 1);
-
-  constexpr std::size_t kProcessorField = 36;  // counted from the state, which follows the name
-  const auto fields = split_words(std::string_view(*stat).substr(close + 1));
-  if (fields.size() <= kProcessorField) return;
-  writer.cpu = parse_unsigned(fields[kProcessorField], 10).value_or(0) % probes::cpu_count();
+  writer.cpu = std::max(probes::last_processor(*stat), 0) % probes::cpu_count();
 }
 
 class MarkerHandle final : public Handle {

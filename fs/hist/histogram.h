@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "fs/event/file_claim.h"
 #include "fs/filter/condition.h"
-#include "fs/hist/file_claim.h"
 #include "fs/hist/hist_plan.h"
 
 namespace utracefs::fs {

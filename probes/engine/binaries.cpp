@@ -1,6 +1,5 @@
 #include "probes/engine/binaries.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -8,6 +7,7 @@
 #include <algorithm>
 
 #include "probes/base/text.h"
+#include "probes/elf/regular_file.h"
 
 namespace utracefs::probes {
 namespace {
@@ -42,8 +42,7 @@ Binaries::Opened open_binary(const Binaries::Source& source) {
                     mapping.range.end.value),
         root + mapping.path, mapping.path, source.process_directory + "/exe"}) {
     struct stat status{};
-    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    UniqueFd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    UniqueFd fd = open_if_regular(path);
     if (!fd || fstat(fd.get(), &status) != 0) continue;
     const FileId file{status.st_dev, status.st_ino};
     if (file != mapping.file && !is_mapped_as(fd.get(), mapping.file)) continue;

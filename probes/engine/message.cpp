@@ -1,9 +1,6 @@
 #include "probes/engine/message.h"
 
-#include <charconv>
 #include <cstring>
-
-#include "probes/base/text.h"
 
 namespace utracefs::probes {
 namespace {
@@ -48,15 +45,6 @@ Result<Received> receive_message(int socket, void* message, std::size_t size) {
     }
   }
   return received;
-}
-
-std::uint32_t seccomp_filters(std::string_view status) {
-  const std::string_view field = status_field(status, "Seccomp_filters");
-  // Kernels before 5.9 only say whether there are any.
-  if (field.empty()) return status_field(status, "Seccomp") == "2" ? 1 : 0;
-  std::uint32_t count = 0;
-  std::from_chars(field.data(), field.data() + field.size(), count);
-  return count;
 }
 
 }  // namespace utracefs::probes

@@ -19,7 +19,4 @@ struct Received {
 };
 Result<Received> receive_message(int socket, void* message, std::size_t size);
 
-/// How many seccomp filters a process has, given its /proc/PID/status.
-std::uint32_t seccomp_filters(std::string_view status);
-
 }  // namespace utracefs::probes

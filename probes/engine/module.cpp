@@ -48,9 +48,7 @@ Result<std::vector<LoadedFile>> list_loaded_files(const Process& process,
   for (int spaces = 0; next_space.value != 0 && spaces < kMaxNamespaces; ++spaces) {
     const auto space = memory.load<r_debug_extended>(next_space);
     if (!space) return space.error();
-    if (space->base.r_state == r_debug::RT_DELETE) {
-      return Error{EBUSY, "the process is unloading a library", Cause::kTryAgain};
-    }
+    if (space->base.r_state == r_debug::RT_DELETE) return loader_is_busy();
     next_space = space->base.r_version >= 2 ? as_remote(space->r_next) : RemoteAddress{};
 
     for (RemoteAddress next = as_remote(space->base.r_map);

@@ -38,6 +38,10 @@ struct LoadedFile {
   bool from_start = false;  ///< It comes before the loader itself, so it is never unloaded.
 };
 
+inline Error loader_is_busy() {
+  return {EBUSY, "the process is unloading a library", Cause::kTryAgain};
+}
+
 /// The files that the loader has loaded, in its order, without the agent. Fails with kTryAgain
 /// while some are being unloaded.
 Result<std::vector<LoadedFile>> list_loaded_files(const Process& process,

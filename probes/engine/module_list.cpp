@@ -13,8 +13,6 @@ namespace {
 /// The kernel maps nothing else this close below the first thread's stack.
 constexpr std::uint64_t kMainStackReach = std::uint64_t{64} << 20;
 
-Error loader_is_busy() { return {EBUSY, "the process is unloading a library", Cause::kTryAgain}; }
-
 void wake_waiters(const std::atomic<std::uint32_t>& word) {
   syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
 }

@@ -1,6 +1,5 @@
 #include "probes/engine/process.h"
 
-#include <dirent.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,8 +12,8 @@
 #include <charconv>
 #include <csignal>
 #include <cstring>
-#include <memory>
 
+#include "probes/base/task.h"
 #include "probes/base/text.h"
 
 namespace utracefs::probes {
@@ -27,16 +26,6 @@ pid_t last_id_in(std::string_view field) {
   return id;
 }
 
-std::vector<pid_t> thread_ids_of(pid_t pid) {
-  std::vector<pid_t> tids;
-  const std::unique_ptr<DIR, int (*)(DIR*)> tasks(
-      opendir(fmt::format("/proc/{}/task", pid).c_str()), closedir);
-  while (const dirent* entry = tasks ? readdir(tasks.get()) : nullptr) {
-    if (const pid_t tid = last_id_in(entry->d_name)) tids.push_back(tid);
-  }
-  return tids;
-}
-
 std::string live_directory(pid_t pid) {
   const auto has_memory = [](const std::string& directory) {
     char byte = 0;
@@ -44,7 +33,7 @@ std::string live_directory(pid_t pid) {
   };
   std::string own = fmt::format("/proc/{}", pid);
   if (has_memory(own)) return own;
-  for (const pid_t tid : thread_ids_of(pid)) {
+  for (const pid_t tid : list_threads(pid)) {
     if (std::string other = fmt::format("/proc/{}", tid); has_memory(other)) return other;
   }
   return own;
@@ -145,7 +134,7 @@ pid_t ThreadIds::ours(pid_t theirs) {
   std::unordered_map<pid_t, pid_t> by_our_id;
   for (const auto& [their_id, our_id] : known_) by_our_id[our_id] = their_id;
   const auto before = std::exchange(known_, {});
-  for (const pid_t tid : thread_ids_of(pid_)) {
+  for (const pid_t tid : list_threads(pid_)) {
     if (const auto found = by_our_id.find(tid); found != by_our_id.end()) {
       known_[found->second] = tid;
     } else if (const auto status = read_file(fmt::format("/proc/{}/task/{}/status", pid_, tid))) {

@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include "probes/base/task.h"
+
 namespace utracefs::probes {
 namespace {
 

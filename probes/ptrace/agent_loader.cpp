@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "probes/base/task.h"
 #include "probes/base/text.h"
 #include "probes/client.h"
 #include "probes/ptrace/seccomp.h"
-#include "probes/ptrace/task.h"
 
 namespace utracefs::probes {
 namespace {

@@ -7,11 +7,11 @@
 #include <csignal>
 #include <cstring>
 
+#include "probes/base/task.h"
 #include "probes/base/text.h"
 #include "probes/ptrace/runtime.h"
 #include "probes/ptrace/seccomp.h"
 #include "probes/ptrace/stack_room.h"
-#include "probes/ptrace/task.h"
 #include "probes/ptrace/transfer.h"
 
 namespace utracefs::probes {

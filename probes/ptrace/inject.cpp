@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "probes/agent/protocol.h"
+#include "probes/base/task.h"
 #include "probes/base/text.h"
 #include "probes/ptrace/agent_loader.h"
 #include "probes/ptrace/borrowed_thread.h"
@@ -16,7 +17,6 @@
 #include "probes/ptrace/safe_moment.h"
 #include "probes/ptrace/seccomp.h"
 #include "probes/ptrace/stack_room.h"
-#include "probes/ptrace/task.h"
 #include "probes/ptrace/transfer.h"
 
 namespace utracefs::probes {

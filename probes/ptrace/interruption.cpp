@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "probes/base/task.h"
 #include "probes/ptrace/runtime.h"
-#include "probes/ptrace/task.h"
 #include "probes/ptrace/transfer.h"
 
 namespace utracefs::probes {

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <map>
 
+#include "probes/base/task.h"
 #include "probes/ptrace/borrowed_thread.h"
 #include "probes/ptrace/interruption.h"
 #include "probes/ptrace/stack_scan.h"
-#include "probes/ptrace/task.h"
 #include "probes/ptrace/tracee.h"
 #include "probes/ptrace/transfer.h"
 

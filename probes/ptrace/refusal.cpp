@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "probes/base/task.h"
 #include "probes/base/text.h"
-#include "probes/ptrace/task.h"
 
 namespace utracefs::probes {
 

@@ -7,9 +7,9 @@
 #include <array>
 #include <cstring>
 
+#include "probes/base/task.h"
 #include "probes/base/text.h"
 #include "probes/ptrace/loaded_module.h"
-#include "probes/ptrace/task.h"
 
 namespace utracefs::probes {
 namespace {

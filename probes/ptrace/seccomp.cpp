@@ -10,7 +10,7 @@
 #include <set>
 #include <vector>
 
-#include "probes/ptrace/task.h"
+#include "probes/base/task.h"
 
 namespace utracefs::probes {
 namespace {
@@ -81,9 +81,7 @@ bool filter_may_kill(std::span<const sock_filter> filter, int number) {
   return false;
 }
 
-std::uint64_t count_filters_of(pid_t tid) {
-  return numeric_field(read_task_file(tid, "status"), "Seccomp_filters");
-}
+std::uint64_t count_filters_of(pid_t tid) { return seccomp_filters(read_task_file(tid, "status")); }
 
 Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> calls,
                            std::uint64_t trusted) {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "probes/ptrace/task.h"
+#include "probes/base/task.h"
 
 namespace utracefs::probes {
 namespace {
@@ -31,16 +31,6 @@ std::uint64_t voluntary_switches(std::string_view sched) {
   return static_cast<std::uint64_t>(scheduler_field(sched, "nr_voluntary_switches"));
 }
 
-/// Field 39 of /proc/TID/stat, or -1.
-int last_processor(pid_t tid) {
-  const std::string stat = read_task_file(tid, "stat");
-  std::size_t at = stat.rfind(')');
-  for (int field = 2; field < 39 && at != std::string::npos; ++field) at = stat.find(' ', at + 1);
-  int cpu = -1;
-  if (at != std::string::npos) std::from_chars(&stat[at + 1], stat.data() + stat.size(), cpu);
-  return cpu;
-}
-
 }  // namespace
 
 std::optional<Sleep> sleep_of(pid_t tid) {
@@ -60,12 +50,14 @@ bool SleepTime::ended_in_this_stop(pid_t tid) const {
 }
 
 SleepTime SleepClock::measure(pid_t tid) {
-  const int cpu = last_processor(tid);
+  const int cpu = last_processor(read_task_file(tid, "stat"));
   const std::chrono::nanoseconds now = now_on(cpu);
   const std::string sched = read_task_file(tid, "sched");
   const std::chrono::nanoseconds since = last_ran(sched);
   // A migration resets the record to 0.
-  if (since.count() == 0 || since > now || !sleep_of(tid) || last_processor(tid) != cpu) return {};
+  if (since.count() == 0 || since > now || !sleep_of(tid) ||
+      last_processor(read_task_file(tid, "stat")) != cpu)
+    return {};
   return {now - since, voluntary_switches(sched)};
 }
 

@@ -1,6 +1,6 @@
 #include "probes/ptrace/stack_room.h"
 
-#include "probes/ptrace/task.h"
+#include "probes/base/task.h"
 
 namespace utracefs::probes {
 

@@ -12,8 +12,8 @@
 #include <optional>
 #include <thread>
 
+#include "probes/base/task.h"
 #include "probes/ptrace/refusal.h"
-#include "probes/ptrace/task.h"
 
 namespace utracefs::probes {
 namespace {

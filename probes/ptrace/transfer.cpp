@@ -12,7 +12,7 @@
 #include <bit>
 #include <climits>
 
-#include "probes/ptrace/task.h"
+#include "probes/base/task.h"
 
 namespace utracefs::probes {
 namespace {

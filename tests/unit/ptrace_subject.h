@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "probes/base/remote_memory.h"
+#include "probes/base/task.h"
 #include "probes/base/text.h"
-#include "probes/ptrace/task.h"
 #include "probes/ptrace/tracee.h"
 
 namespace utracefs::probes {

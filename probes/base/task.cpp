@@ -1,7 +1,8 @@
-#include "probes/ptrace/task.h"
+#include "probes/base/task.h"
 
 #include <dirent.h>
 #include <fmt/core.h>
+#include <linux/seccomp.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -41,6 +42,24 @@ std::uint64_t numeric_field(std::string_view text, std::string_view name, int ba
   std::uint64_t value = 0;
   std::from_chars(field.begin(), field.end(), value, base);
   return value;
+}
+
+std::uint32_t seccomp_filters(std::string_view status) {
+  const auto count = static_cast<std::uint32_t>(numeric_field(status, "Seccomp_filters"));
+  // Kernels before 5.9 only say whether there are any.
+  return count == 0 && numeric_field(status, "Seccomp") == SECCOMP_MODE_FILTER ? 1 : count;
+}
+
+int last_processor(std::string_view stat) {
+  constexpr int kNameField = 2;
+  constexpr int kProcessorField = 39;
+  std::size_t at = stat.rfind(')');
+  for (int field = kNameField; field < kProcessorField && at != std::string_view::npos; ++field) {
+    at = stat.find(' ', at + 1);
+  }
+  int cpu = -1;
+  if (at != std::string_view::npos) std::from_chars(stat.begin() + at + 1, stat.end(), cpu);
+  return cpu;
 }
 
 bool has_exited(pid_t tid) {

@@ -21,6 +21,11 @@ std::string read_task_file(pid_t tid, std::string_view file);
 /// The number that a "name: value" line of `text` starts with, or 0.
 std::uint64_t numeric_field(std::string_view text, std::string_view name, int base = 10);
 
+/// How many seccomp filters a thread has, given its `status`.
+std::uint32_t seccomp_filters(std::string_view status);
+/// The processor that a thread last ran on, given its `stat`, or -1.
+int last_processor(std::string_view stat);
+
 /// Whether the thread has exited, reaped or not.
 bool has_exited(pid_t tid);
 std::vector<MapEntry> read_memory_map(pid_t tid);
