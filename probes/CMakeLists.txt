@@ -12,10 +12,6 @@ target_link_libraries(utracefs_probes
   PUBLIC fmt::fmt Threads::Threads $<BUILD_INTERFACE:utracefs_sanitizers>
   PRIVATE $<BUILD_INTERFACE:Boost::headers> Zydis::Zydis PkgConfig::URCU PkgConfig::ELFUTILS)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/agent/CMakeLists.txt)
-  add_subdirectory(agent)
-  set_target_properties(utracefs_agent PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${UTRACEFS_AGENT_BUILD_DIR})
-endif()
+add_subdirectory(agent)
 
 include(install.cmake)

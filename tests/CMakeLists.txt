@@ -25,6 +25,4 @@ endif()
 include(lib/unit.cmake)
 include(lib/e2e.cmake)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/bench/CMakeLists.txt)
-  add_subdirectory(bench EXCLUDE_FROM_ALL)
-endif()
+add_subdirectory(bench EXCLUDE_FROM_ALL)
