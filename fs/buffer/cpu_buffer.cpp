@@ -4,26 +4,12 @@
 #include <cstring>
 #include <utility>
 
-#include "fs/event/unaligned.h"
-
 namespace utracefs::fs {
 namespace {
 
-// An entry starts with one word: 5 bits of type, then 27 of time since the entry before. Types 1
-// to 28 are the record's length in words. Type 0 has its length in a second word, and a time
-// extension has the higher bits of its delta there.
-constexpr std::uint32_t kEntryWord = 4;
-constexpr unsigned kEntryTypeBits = 5;
-constexpr unsigned kEntryDeltaBits = 27;
-constexpr std::uint32_t kLongestShortRecord = 28 * kEntryWord;
 constexpr std::uint32_t kTimeExtensionType = 30;
 constexpr std::uint64_t kPageMissedEvents = 1U << 31;
 constexpr std::uint64_t kPageMissedCountStored = 1U << 30;
-
-std::uint8_t* put_entry_word(std::uint8_t* at, std::uint64_t word) {
-  store_unaligned(at, static_cast<std::uint32_t>(word));
-  return at + kEntryWord;
-}
 
 }  // namespace
 
@@ -38,16 +24,22 @@ void CpuBuffer::set_page_limit(std::size_t limit) {
 
 bool CpuBuffer::append(std::uint64_t time, std::span<const std::uint8_t> record,
                        WhenFull when_full) {
-  const std::size_t length = (record.size() + kEntryWord - 1) / kEntryWord * kEntryWord;
+  std::uint8_t* const room = reserve(time, record.size(), when_full);
+  if (room != nullptr) std::memcpy(room, record.data(), record.size());
+  return room != nullptr;
+}
+
+std::uint8_t* CpuBuffer::reserve_slowly(std::uint64_t time, std::size_t length,
+                                        WhenFull when_full) {
   const bool is_long = length > kLongestShortRecord;
   time = std::max(time, last_time_);
   std::uint64_t delta = time - last_time_;
   const std::size_t words = 1 + (is_long ? 1 : 0) + (delta >> kEntryDeltaBits != 0 ? 2 : 0);
 
-  if (pages_.empty() || closed_ || pages_.back().end + words * kEntryWord + length > capacity()) {
+  if (!has_room_for(words * kEntryWord + length)) {
     if (length > largest_record() || !start_page(time, when_full)) {
       ++counters_.dropped;
-      return false;
+      return nullptr;
     }
     delta = 0;
   }
@@ -59,14 +51,7 @@ bool CpuBuffer::append(std::uint64_t time, std::span<const std::uint8_t> record,
   }
   at = put_entry_word(at, delta << kEntryTypeBits | (is_long ? 0 : length / kEntryWord));
   if (is_long) at = put_entry_word(at, length + kEntryWord);
-  put_entry_word(at + length - kEntryWord, 0);
-  std::memcpy(at, record.data(), record.size());
-
-  page.end = static_cast<std::uint32_t>(at + length - page.data);
-  ++page.entries;
-  ++counters_.entries;
-  last_time_ = time;
-  return true;
+  return end_entry(page, at, length, time);
 }
 
 bool CpuBuffer::start_page(std::uint64_t time, WhenFull when_full) {

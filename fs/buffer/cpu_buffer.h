@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "fs/event/unaligned.h"
+
 namespace utracefs::fs {
 
 /// One CPU's records, oldest first, in pages of the layout that `events/header_page` and
@@ -46,6 +48,19 @@ class CpuBuffer {
 
   /// A time before the last record's is taken as the same. Returns false if it was dropped.
   bool append(std::uint64_t time, std::span<const std::uint8_t> record, WhenFull when_full);
+  /// The same for a record that the caller then writes in place. Null if it was dropped.
+  [[gnu::always_inline]] std::uint8_t* reserve(std::uint64_t time, std::size_t size,
+                                               WhenFull when_full) {
+    const std::size_t length = (size + kEntryWord - 1) / kEntryWord * kEntryWord;
+    const std::uint64_t delta = time - last_time_;
+    if (delta >> kEntryDeltaBits != 0 || length > kLongestShortRecord ||
+        !has_room_for(kEntryWord + length)) [[unlikely]] {
+      return reserve_slowly(time, length, when_full);
+    }
+    Page& page = pages_.back();
+    const std::uint64_t header = delta << kEntryTypeBits | length / kEntryWord;
+    return end_entry(page, put_entry_word(page.data + page.end, header), length, time);
+  }
   void count_dropped(std::uint64_t count) { counters_.dropped += count; }
   /// Forgets the records and the counts.
   void clear();
@@ -70,6 +85,14 @@ class CpuBuffer {
   std::size_t bytes() const;
 
  private:
+  // An entry starts with one word: 5 bits of type, then 27 of time since the entry before. Types 1
+  // to 28 are the record's length in words. Type 0 has its length in a second word, and a time
+  // extension has the higher bits of its delta there.
+  static constexpr std::uint32_t kEntryWord = 4;
+  static constexpr unsigned kEntryTypeBits = 5;
+  static constexpr unsigned kEntryDeltaBits = 27;
+  static constexpr std::uint32_t kLongestShortRecord = 28 * kEntryWord;
+
   using Storage = std::shared_ptr<std::vector<std::uint8_t>>;
 
   struct Page {
@@ -82,7 +105,25 @@ class CpuBuffer {
     bool shared = false;  ///< Another buffer may be reading it, so it is never used again.
   };
 
+  static std::uint8_t* put_entry_word(std::uint8_t* at, std::uint64_t word) {
+    store_unaligned(at, static_cast<std::uint32_t>(word));
+    return at + kEntryWord;
+  }
   std::size_t capacity() const { return page_size_ - kPageHeaderSize; }
+  bool has_room_for(std::size_t bytes) const {
+    return !pages_.empty() && !closed_ && pages_.back().end + bytes <= capacity();
+  }
+  /// Counts the entry whose record is to be at `record`, pads that, and returns it.
+  std::uint8_t* end_entry(Page& page, std::uint8_t* record, std::size_t length,
+                          std::uint64_t time) {
+    page.end = static_cast<std::uint32_t>(record + length - page.data);
+    ++page.entries;
+    ++counters_.entries;
+    last_time_ = time;
+    put_entry_word(record + length - kEntryWord, 0);
+    return record;
+  }
+  std::uint8_t* reserve_slowly(std::uint64_t time, std::size_t length, WhenFull when_full);
   bool start_page(std::uint64_t time, WhenFull when_full);
   void overwrite_oldest_page();
   void release_oldest_page();

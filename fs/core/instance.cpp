@@ -74,9 +74,7 @@ void Instance::write_stack(const Record& record) {
 }
 
 void Instance::store(const Record& record, std::span<const std::uint8_t> bytes) {
-  using enum CpuBuffer::WhenFull;
-  buffer_[record.cpu].append(clock_.stamp(record.time), bytes,
-                             options_.overwrite ? kOverwrite : kDrop);
+  buffer_[record.cpu].append(clock_.stamp(record.time), bytes, when_full());
 }
 
 void Instance::store_stack(const Record& record, Builtin kind) {

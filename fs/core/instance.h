@@ -60,6 +60,12 @@ class Instance : public std::enable_shared_from_this<Instance> {
 
   /// Stores the record, and its stack if an option asks for that, unless tracing is off.
   void write(const Record& record);
+  /// Room for a record that has no stack, to be written in place. Null if it is not to be stored.
+  [[gnu::always_inline]] std::uint8_t* reserve(std::uint32_t cpu, std::uint64_t time,
+                                               std::size_t size) {
+    return is_recording(cpu) ? buffer_[cpu].reserve(clock_.stamp(time), size, when_full())
+                             : nullptr;
+  }
   /// Stores Record::stack as a record of its own, unless tracing is off.
   void write_stack(const Record& record);
 
@@ -86,7 +92,6 @@ class Instance : public std::enable_shared_from_this<Instance> {
   /// As writing `name` to `trace_clock`, which empties the buffer.
   Result<void> set_clock(std::string_view name);
   const TraceClock& clock() const { return clock_; }
-  std::string_view clock_name() const { return clock_.name(); }
   bool clock_in_nanoseconds() const { return clock_.in_nanoseconds(); }
 
   /// What each group's `filter` file shows. An entry goes when its group does. On the strand.
@@ -101,6 +106,9 @@ class Instance : public std::enable_shared_from_this<Instance> {
  private:
   template <typename Visit>
   void for_each_file(Visit visit);
+  CpuBuffer::WhenFull when_full() const {
+    return options_.overwrite ? CpuBuffer::WhenFull::kOverwrite : CpuBuffer::WhenFull::kDrop;
+  }
   void store(const Record& record, std::span<const std::uint8_t> bytes);
   void store_stack(const Record& record, Builtin kind);
 

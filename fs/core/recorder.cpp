@@ -1,31 +1,52 @@
 #include "fs/core/recorder.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "fs/core/tracer.h"
 #include "fs/probe/probe_definition.h"
 
 namespace utracefs::fs {
+namespace {
+
+/// For a hit that no filter or trigger has to see first.
+[[gnu::always_inline]] inline void record_in_place(const probes::Hit& hit, const ProbeEvent& event,
+                                                   Instance& instance) {
+  if (!instance.pids().admits(hit.task->tid)) return;
+  std::uint8_t* const record = instance.reserve(hit.cpu, hit.time, event.copied_size(hit));
+  if (record != nullptr) event.copy_record(hit, record);
+}
+
+}  // namespace
 
 void Recorder::on_hits(std::span<const probes::Hit> hits) {
   const std::lock_guard lock(mutex_);
-  const probes::SymbolMap& symbols = tracer_.symbols();
-  const ProbeEvent* known_active = nullptr;
+  const probes::Task* known_task = nullptr;
   for (const probes::Hit& hit : hits) {
     auto& definition = *static_cast<ProbeDefinition*>(hit.cookie);
     const ProbeEvent& event = definition.probe_event();
-    if (&event != known_active && !event.active()) continue;
-    known_active = &event;
+    const auto& files = event.files();
+    const bool in_place =
+        files.size() == 1 && files[0]->is_plain() && hit.stack.empty() && event.copies_data();
+    if (!in_place && !event.active()) continue;
     ++definition.hits;
-    tracer_.tasks().keep(hit.task->tid, hit.task->pid, hit.task->name);
-
-    stack_.clear();
-    for (const probes::GlobalAddress frame : hit.stack) stack_.push_back(frame.value);
-    const Record record = {event.make_record(hit, symbols, bytes_), hit.time, hit.cpu,
-                           hit.task->name, stack_};
-    for (const auto& file : event.files()) file->submit(record);
+    if (std::exchange(known_task, hit.task) != hit.task) {
+      tracer_.tasks().keep(hit.task->tid, hit.task->pid, hit.task->name);
+    }
+    if (in_place) {
+      record_in_place(hit, event, files[0]->instance());
+    } else {
+      submit(hit, event);
+    }
   }
   tracer_.wake_readers();
+}
+
+void Recorder::submit(const probes::Hit& hit, const ProbeEvent& event) {
+  stack_.clear();
+  for (const probes::GlobalAddress frame : hit.stack) stack_.push_back(frame.value);
+  const Record record = {event.make_record(hit, tracer_.symbols(), bytes_), hit.time, hit.cpu,
+                         hit.task->name, stack_};
+  for (const auto& file : event.files()) file->submit(record);
 }
 
 void Recorder::on_task(const probes::Task& task) {

@@ -22,6 +22,8 @@ class Recorder final : public probes::HitConsumer {
   void on_dropped(void* cookie, std::uint32_t cpu, std::uint64_t count) override;
 
  private:
+  void submit(const probes::Hit& hit, const ProbeEvent& event);
+
   Tracer& tracer_;
   std::mutex& mutex_;
   RecordBytes bytes_{};

@@ -12,7 +12,10 @@ Event::Event(Kind kind, std::string group, std::string name, EventFormat format)
 Event::~Event() = default;
 
 bool Event::active() const {
-  return std::ranges::any_of(files_, [](const auto& file) { return file->active(); });
+  for (const auto& file : files_) {
+    if (file->active()) return true;
+  }
+  return false;
 }
 
 bool Event::busy() const {

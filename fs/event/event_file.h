@@ -63,6 +63,8 @@ class EventFile {
   bool accepts(const Record& record) const {
     return enabled_ && (!filter || filter->matches(record));
   }
+  /// Whether submit() would hand every record of a traced pid straight to the instance.
+  bool is_plain() const { return enabled_ && !filter && !hook; }
   /// Passes a record, whose common fields are filled in, through the pid filter, the hook and the
   /// filter to the buffer. Does nothing unless active(). May be called from a RecordHook.
   void submit(const Record& record);

@@ -8,12 +8,6 @@
 namespace utracefs::fs {
 namespace {
 
-template <typename Signed>
-std::uint64_t load_extended(const std::uint8_t* bytes, bool is_signed) {
-  const auto value = load_unaligned<std::make_unsigned_t<Signed>>(bytes);
-  return is_signed ? static_cast<std::uint64_t>(static_cast<Signed>(value)) : value;
-}
-
 std::string_view text_within(std::span<const std::uint8_t> bytes, std::size_t offset,
                              std::size_t size) {
   offset = std::min(offset, bytes.size());
@@ -64,25 +58,6 @@ std::string EventFormat::text(std::string_view name, std::uint16_t id) const {
     text += '\n';
   }
   return text + "print fmt: " + print_format + '\n';
-}
-
-std::uint64_t load_integer(const std::uint8_t* bytes, std::size_t size, bool is_signed) {
-  switch (size) {
-    case 1:
-      return load_extended<std::int8_t>(bytes, is_signed);
-    case 2:
-      return load_extended<std::int16_t>(bytes, is_signed);
-    case 4:
-      return load_extended<std::int32_t>(bytes, is_signed);
-    case 8:
-      return load_unaligned<std::uint64_t>(bytes);
-    default:
-      return 0;
-  }
-}
-
-std::uint64_t Record::number(const Field& field) const {
-  return load_integer(bytes.data() + field.offset, field.size, field.is_signed);
 }
 
 std::string_view Record::string(const Field& field) const {

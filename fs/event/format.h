@@ -52,9 +52,6 @@ inline void store_common_fields(std::uint8_t* record, std::uint16_t id, pid_t ti
   store_unaligned(record, std::uint64_t{static_cast<std::uint32_t>(tid)} << 32 | id);
 }
 
-/// An integer of 1, 2, 4 or 8 bytes. One of another size is 0.
-std::uint64_t load_integer(const std::uint8_t* bytes, std::size_t size, bool is_signed);
-
 /// A record in Linux's layout, with what is known of the hit that made it.
 struct Record {
   std::span<const std::uint8_t> bytes;
@@ -67,7 +64,9 @@ struct Record {
   std::uint16_t event_id() const { return load_unaligned<std::uint16_t>(bytes.data()); }
   pid_t tid() const { return load_unaligned<pid_t>(&bytes[4]); }
   /// The field's value, sign-extended if it is signed.
-  std::uint64_t number(const Field& field) const;
+  std::uint64_t number(const Field& field) const {
+    return load_integer(bytes.data() + field.offset, field.size, field.is_signed);
+  }
   /// The field's text, without its NUL.
   std::string_view string(const Field& field) const;
   /// The text that a `__data_loc` word points to.

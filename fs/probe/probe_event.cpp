@@ -12,9 +12,6 @@ namespace {
 
 using ColumnStyle = ArgumentType::Style;
 
-constexpr std::size_t kProbeAddressOffset = 8;
-constexpr std::size_t kReturnAddressOffset = 16;
-
 Field argument_field(const Argument& argument, std::uint32_t offset) {
   const ArgumentType& type = *argument.type;
   Field field = {std::string(type.field_type), argument.name, offset,
@@ -126,23 +123,12 @@ std::span<const std::uint8_t> ProbeEvent::make_record(const probes::Hit& hit,
                                                       const probes::SymbolMap& symbols,
                                                       RecordBytes& bytes) const {
   static_assert(sizeof bytes >= 24 + probes::kMaxDataBytes);
-  const bool is_uprobe = kind() == Kind::kUprobe;
-  store_common_fields(bytes.data(), id(), hit.task->tid);
-  store_unaligned(&bytes[kProbeAddressOffset],
-                  is_uprobe ? hit.address.value : hit.global_address.value);
-  if (on_return_) {
-    store_unaligned(
-        &bytes[kReturnAddressOffset],
-        is_uprobe ? hit.return_address.value : hit.space->to_global(hit.return_address).value);
+  if (!has_symbols_) {
+    copy_record(hit, bytes.data());
+    return {bytes.data(), copied_size(hit)};
   }
-  if (has_symbols_) return {bytes.data(), convert_arguments(hit, symbols, bytes)};
-
-  std::ranges::copy(hit.data, &bytes[header_size()]);
-  for (const std::uint16_t slot : string_slots_) {
-    const auto location = load_unaligned<std::uint32_t>(&bytes[slot]);
-    store_unaligned<std::uint32_t>(&bytes[slot], location + header_size());
-  }
-  return {bytes.data(), header_size() + hit.data.size()};
+  write_header(hit, bytes.data());
+  return {bytes.data(), convert_arguments(hit, symbols, bytes)};
 }
 
 std::size_t ProbeEvent::convert_arguments(const probes::Hit& hit, const probes::SymbolMap& symbols,

@@ -31,12 +31,26 @@ class ProbeEvent final : public Event {
   std::span<const std::uint8_t> make_record(const probes::Hit& hit,
                                             const probes::SymbolMap& symbols,
                                             RecordBytes& bytes) const;
+  /// Whether a record is just a header and the hit's data, so that the next two apply.
+  bool copies_data() const { return !has_symbols_; }
+  std::size_t copied_size(const probes::Hit& hit) const { return header_size() + hit.data.size(); }
+  [[gnu::always_inline]] void copy_record(const probes::Hit& hit, std::uint8_t* record) const {
+    write_header(hit, record);
+    copy_few_bytes(record + header_size(), hit.data);
+    for (const std::uint16_t slot : string_slots_) {
+      const auto location = load_unaligned<std::uint32_t>(record + slot);
+      store_unaligned<std::uint32_t>(record + slot, location + header_size());
+    }
+  }
   void print(const Record& record, SymbolPrinter& symbols, std::string& out) const override;
 
   /// Those of its definitions, once it has had more than one. See ProbeDefinition::identity.
   std::unordered_set<std::string_view> identities;
 
  private:
+  static constexpr std::size_t kProbeAddressOffset = 8;
+  static constexpr std::size_t kReturnAddressOffset = 16;
+
   struct Column {
     const ArgumentType* type;
     std::uint8_t array_size;
@@ -45,6 +59,16 @@ class ProbeEvent final : public Event {
   std::size_t header_size() const { return on_return_ ? 24 : 16; }
   const Field& field(std::size_t column) const {
     return format().fields[column + (on_return_ ? 2 : 1)];
+  }
+  [[gnu::always_inline]] void write_header(const probes::Hit& hit, std::uint8_t* record) const {
+    const bool is_uprobe = kind() == Kind::kUprobe;
+    store_common_fields(record, id(), hit.task->tid);
+    store_unaligned(record + kProbeAddressOffset,
+                    is_uprobe ? hit.address.value : hit.global_address.value);
+    if (!on_return_) return;
+    store_unaligned(
+        record + kReturnAddressOffset,
+        is_uprobe ? hit.return_address.value : hit.space->to_global(hit.return_address).value);
   }
   std::size_t convert_arguments(const probes::Hit& hit, const probes::SymbolMap& symbols,
                                 RecordBytes& bytes) const;

@@ -87,8 +87,8 @@ Result<std::unique_ptr<Binding>> Bindings::create(const std::shared_ptr<Registra
 
   const Module& module = *site.map->module;
   module.placement->used = true;
-  binding->source = std::make_unique<HitSource>(
-      HitSource{probe, module.remote(site.address), module.global(site.address)});
+  binding->source =
+      std::make_unique<HitSource>(probe, module.remote(site.address), module.global(site.address));
   feed_.sources.set(binding->number, binding->source.get());
 
   ProbeRecord& record = record_of(*binding);

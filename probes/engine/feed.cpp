@@ -53,10 +53,7 @@ bool Feed::needs_attention() {
       constexpr std::uint64_t kFarFuture = std::uint64_t{1} << 44;
       return stream.stamp < pass.now + kFarFuture || reject();
     }
-    const bool known = header.binding == RecordHeader::kIdentity ? read_identity(pass, stream)
-                       : header.binding == RecordHeader::kStack  ? read_stack(pass, stream)
-                                                                 : false;
-    if (!known) return reject();
+    if (!read_note(pass, stream)) return reject();
     stream.ring.consume();
   }
   return false;
@@ -73,6 +70,12 @@ void Feed::begin(const Pass& pass, std::vector<Stream*>& ready) {
   for (Stream& stream : streams_) {
     if (stream.ring.begin() && seek_hit(pass, stream)) ready.push_back(&stream);
   }
+}
+
+bool Feed::read_note(const Pass& pass, Stream& stream) {
+  const std::uint32_t kind = stream.ring.header().binding;
+  if (kind == RecordHeader::kIdentity) return read_identity(pass, stream);
+  return kind == RecordHeader::kStack && read_stack(pass, stream);
 }
 
 bool Feed::read_identity(const Pass& pass, Stream& stream) {
@@ -122,45 +125,51 @@ bool Feed::read_stack(const Pass& pass, Stream& stream) {
   return true;
 }
 
-bool Feed::take_hit(const Pass& pass, Stream& stream, std::uint64_t time) {
-  const RecordHeader& header = stream.ring.header();
-  // Without a source, the probe was removed while its handler ran.
-  if (const HitSource* source = sources.find(header.binding)) [[likely]] {
-    const Registration& probe = *source->probe;
-    std::span<const std::uint8_t> payload = stream.ring.payload();
-    __builtin_prefetch(payload.data() + 512);
-    Hit& hit = pass.batch.next_hit();
-    const std::size_t lead = probe.spec.on_return ? sizeof hit.return_address : 0;
-    if (payload.size() < lead + probe.layout.fixed_size || payload.size() > lead + kMaxDataBytes) {
-      return reject();
-    }
-    hit.return_address = {};
-    if (lead != 0) std::memcpy(&hit.return_address.value, payload.data(), sizeof(std::uint64_t));
-    payload = payload.subspan(lead);
-    copy_words(pass.batch.next_data(), payload);
-    hit.data = {pass.batch.next_data(), payload.size()};
-    if (!strings_are_sound(probe.layout, hit.data)) return reject();
+[[gnu::always_inline]] inline bool Feed::take_hit(const Pass& pass, Stream& stream) {
+  const RecordHeader header = stream.ring.header();
+  const HitSource* const source = sources.find(header.binding);
+  if (source == nullptr) [[unlikely]]
+    return true;  // the probe was removed while its handler ran
+  const std::span<const std::uint8_t> payload = stream.ring.payload();
+  const std::size_t size = payload.size() - source->lead;
+  if (size < source->fixed_size || size > kMaxDataBytes) [[unlikely]]
+    return false;
+  __builtin_prefetch(payload.data() + 1024);
 
-    hit.stack = {};
-    if (!stream.stack.empty()) [[unlikely]] {
-      if (stream.stack_stamp == header.time) {
-        std::ranges::copy(stream.stack, pass.batch.next_frames());
-        hit.stack = {pass.batch.next_frames(), stream.stack.size()};
-      }
-      stream.stack.clear();
-    }
-    hit.cookie = probe.spec.cookie;
-    hit.task = &stream.task;
-    hit.space = &modules;
-    hit.time = time;
-    hit.cpu = header.cpu < cpus_ ? header.cpu : 0;
-    hit.address = source->address;
-    hit.global_address = source->global_address;
-    stream.had_hits = true;
-    pass.batch.add();
+  std::uint8_t* const data = pass.batch.next_data();
+  Hit& hit = pass.batch.next_hit();
+  hit = {source->cookie,
+         &stream.task,
+         &modules,
+         pass.last_time,
+         header.cpu < cpus_ ? header.cpu : 0U,
+         source->address,
+         source->global_address,
+         {},
+         {data, size},
+         {}};
+  if (source->lead != 0) std::memcpy(&hit.return_address.value, payload.data(), sizeof(void*));
+  copy_words(data, payload.last(size));
+  if (source->has_strings && !strings_are_sound(source->probe->layout, hit.data)) return false;
+  if (!stream.stack.empty()) [[unlikely]] {
+    if (stream.stack_stamp == header.time) hit.stack = pass.batch.keep(stream.stack);
+    stream.stack.clear();
   }
-  stream.ring.consume();
-  return seek_hit(pass, stream);
+  pass.batch.add(size);
+  return true;
+}
+
+bool Feed::take_hits(Pass& pass, Stream& stream, std::uint64_t limit) {
+  stream.had_hits = true;
+  do {
+    // A handler that was preempted publishes late. Its hit moves to a time when it still ran.
+    pass.last_time = std::max(pass.last_time, pass.clock.to_nanoseconds(stream.stamp));
+    --pass.hits_left;
+    if (!take_hit(pass, stream)) return reject();
+    stream.ring.consume();
+    if (!seek_hit(pass, stream)) return false;
+  } while (stream.stamp <= limit && pass.hits_left != 0);
+  return true;
 }
 
 void Feed::report_drops(HitConsumer& consumer) {
@@ -173,7 +182,7 @@ void Feed::report_drops(HitConsumer& consumer) {
     const std::uint64_t before = std::exchange(dropped_by_binding_[binding], count);
     const HitSource* source = sources.find(binding);
     if (source != nullptr && count > before) {
-      consumer.on_dropped(source->probe->spec.cookie, data.last_drop_cpu % cpus_, count - before);
+      consumer.on_dropped(source->cookie, data.last_drop_cpu % cpus_, count - before);
     }
   }
 }

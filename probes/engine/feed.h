@@ -3,6 +3,7 @@
 #include <chrono>
 #include <deque>
 
+#include "probes/engine/clock.h"
 #include "probes/engine/feed_tables.h"
 #include "probes/engine/hit_batch.h"
 #include "probes/engine/process.h"
@@ -35,7 +36,10 @@ class Feed {
   struct Pass {
     HitBatch& batch;
     Unwinder& unwinder;
+    const StampClock& clock;
     std::uint64_t now;  ///< As a stamp.
+    std::size_t hits_left;
+    std::uint64_t last_time;  ///< Of the latest hit, in nanoseconds.
   };
 
   Feed(std::shared_ptr<const SharedMemory> shared, Task process, bool in_own_pid_namespace);
@@ -50,14 +54,17 @@ class Feed {
 
   /// Adds the streams that have a hit, which is then their next entry.
   void begin(const Pass& pass, std::vector<Stream*>& ready);
-  /// Puts the stream's next hit in the batch, with the given time. Returns whether another follows.
-  bool take_hit(const Pass& pass, Stream& stream, std::uint64_t time);
+  /// Puts the stream's hits up to the stamp `limit` in the batch, and at least one. Returns whether
+  /// another follows.
+  bool take_hits(Pass& pass, Stream& stream, std::uint64_t limit);
   void report_drops(HitConsumer& consumer);
   /// Frees what exited threads held, and notices new names.
   void tidy(HitConsumer& consumer);
 
  private:
   bool seek_hit(const Pass& pass, Stream& stream);
+  bool take_hit(const Pass& pass, Stream& stream);
+  bool read_note(const Pass& pass, Stream& stream);
   bool read_identity(const Pass& pass, Stream& stream);
   bool read_stack(const Pass& pass, Stream& stream);
   void free_slot(Stream& stream, std::uint64_t owner);

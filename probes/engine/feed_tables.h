@@ -12,11 +12,24 @@
 /// What the strand tells the drain about one target. The drain reads it under RCU, with no lock.
 namespace utracefs::probes {
 
-/// What a hit's binding number stands for.
+/// What a hit's binding number stands for, with all that most hits need in one place.
 struct HitSource {
+  HitSource(std::shared_ptr<const Registration> of, RemoteAddress at, GlobalAddress global)
+      : probe(std::move(of)),
+        address(at),
+        global_address(global),
+        cookie(probe->spec.cookie),
+        lead(probe->spec.on_return ? sizeof(RemoteAddress) : 0),
+        fixed_size(static_cast<std::uint16_t>(probe->layout.fixed_size)),
+        has_strings(!probe->layout.strings.empty()) {}
+
   std::shared_ptr<const Registration> probe;
   RemoteAddress address;
   GlobalAddress global_address;
+  void* cookie;
+  std::uint16_t lead;  ///< How many bytes precede a hit's data: a return address, or none.
+  std::uint16_t fixed_size;
+  bool has_strings;
 };
 
 class HitSources {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <algorithm>
 #include <vector>
 
 #include "probes/elf/unwinder.h"
@@ -17,16 +17,19 @@ class HitBatch {
 
   HitConsumer& consumer() const { return consumer_; }
 
-  /// The next hit, and room for its data and stack. It counts once it is added.
+  /// The next hit, and room for its data. It counts once it is added.
   Hit& next_hit() { return hits_[count_]; }
   std::uint8_t* next_data() { return &data_[data_used_]; }
-  GlobalAddress* next_frames() { return &frames_[frames_used_]; }
-  void add() {
-    const Hit& hit = hits_[count_++];
-    data_used_ += hit.data.size();
-    frames_used_ += hit.stack.size();
-    if (count_ == kHits || data_used_ + 2 * kMaxDataBytes > kDataBytes ||
-        frames_used_ + Unwinder::kMaxFrames > kFrames) {
+  /// A copy of the next hit's stack.
+  std::span<const GlobalAddress> keep(std::span<const GlobalAddress> stack) {
+    const auto start = frames_.begin() + static_cast<std::ptrdiff_t>(frames_used_);
+    frames_used_ += stack.size();
+    return {start, std::ranges::copy(stack, start).out};
+  }
+  void add(std::size_t data_size) {
+    data_used_ += data_size;
+    if (++count_ == kHits || data_used_ + 2 * kMaxDataBytes > kDataBytes ||
+        frames_used_ + Unwinder::kMaxFrames > kFrames) [[unlikely]] {
       deliver();
     }
   }
