@@ -12,7 +12,7 @@
 namespace utracefs::agent {
 
 /// Changes with this file, layout.h and the form of trampolines. It leads every message.
-inline constexpr std::uint32_t kProtocolVersion = 1;
+inline constexpr std::uint32_t kProtocolVersion = 2;
 /// How long an agent waits without a sign of life from the engine.
 inline constexpr int kPatienceSeconds = 5;
 
@@ -124,6 +124,7 @@ struct AgentInfo {
   std::uint64_t gate;
   std::uint64_t entry;
   std::uint64_t hook_entry;
+  std::uint64_t active_sites;  ///< The agent's pointer to Control::active.
   std::uint64_t loader_debug;  ///< The loader's `struct r_debug`.
   std::uint64_t ifuncs;        ///< An array of Ifunc.
   std::uint32_t ifunc_count;

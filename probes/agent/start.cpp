@@ -66,6 +66,7 @@ std::uint32_t count_seccomp_filters() {
   info.gate = reinterpret_cast<std::uint64_t>(&gate);
   info.entry = reinterpret_cast<std::uint64_t>(&utracefs_entry);
   info.hook_entry = reinterpret_cast<std::uint64_t>(&utracefs_hook_entry);
+  info.active_sites = reinterpret_cast<std::uint64_t>(&utracefs_active_sites);
   info.loader_debug = reinterpret_cast<std::uint64_t>(find_loader_debug());
   note_run_name();
   resolve_ifuncs();

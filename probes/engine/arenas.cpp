@@ -6,6 +6,7 @@
 namespace utracefs::probes {
 
 Result<void> Arenas::update(const agent::AgentInfo& info, const Found& found) {
+  active_sites_ = {info.active_sites};
   for (std::size_t i = arenas_.size(); i < info.arena_count; ++i) {
     Arena arena{{info.arenas[i].address}, std::min(info.arenas[i].size, info.kArenaSize), {}, {}};
     const auto header = memory_.load<Header>(arena.address);
@@ -43,10 +44,11 @@ Result<RemoteAddress> Arenas::add(const TrampolineHeader& header,
       error = {ENOSPC, "the process has no room for more trampolines", Cause::kUnsafeSite};
       continue;
     }
-    const bool is_hook = header.site >> agent::kHookShift != 0;
+    const bool is_hook = header.hook() != agent::Hook::kNone;
     const RemoteAddress entry =
         arena.address + (is_hook ? offsetof(Header, hook_entry) : offsetof(Header, entry));
-    const auto built = Trampoline::build(header, displaced, at, entry, arena.unwritten);
+    const auto built =
+        Trampoline::build(header, displaced, at, {entry, active_sites_}, arena.unwritten);
     if (built) return at;
     if (built.error().code != ERANGE) return built.error();
   }

@@ -44,6 +44,7 @@ class Arenas {
   Result<void> recover(const Arena& arena, const Found& found) const;
 
   const RemoteMemory& memory_;
+  RemoteAddress active_sites_;
   std::vector<Arena> arenas_;
 };
 

@@ -22,8 +22,8 @@ void Patcher::recover(RemoteAddress trampoline, const TrampolineHeader& header) 
   Site& site = map.sites[header.plan.site];
   site.map = &map;
   site.address = header.plan.site;
-  site.index = header.site % agent::kMaxSites;
-  site.hook = static_cast<agent::Hook>(header.site >> agent::kHookShift);
+  site.index = header.index();
+  site.hook = header.hook();
   site.plan = header.plan;
   site.trampoline = trampoline;
   site.raised_counter = {header.raised_counter};

@@ -11,6 +11,10 @@ namespace {
 constexpr std::uint8_t kPrologue[] = {
     0x48, 0x8d, 0x64, 0x24, 0,              // lea rsp, [rsp + 8 * pushes - 128]
     0x51,                                   // push rcx
+    0x48, 0xb9, 0, 0, 0, 0, 0, 0, 0, 0,     // mov rcx, &utracefs_active_sites
+    0x48, 0x8b, 0x09,                       // mov rcx, [rcx]
+    0x0f, 0xb6, 0x89, 0, 0, 0, 0,           // movzx ecx, byte [rcx + index]
+    0xe3, 26,                               // jrcxz plain; it leaves the flags alone
     0xb9, 0, 0, 0, 0,                       // mov ecx, site
     0xff, 0x15, 0, 0, 0, 0,                 // call [entry]
     0xe3, 13,                               // jrcxz plain
@@ -22,9 +26,12 @@ constexpr std::uint8_t kPrologue[] = {
 };
 // clang-format on
 constexpr std::size_t kStackOperand = 4;
-constexpr std::size_t kSiteOperand = 7;
-constexpr std::size_t kEntryOperand = 13;
-constexpr std::size_t kAfterCall = 17;
+constexpr std::size_t kTableOperand = 8;
+constexpr std::size_t kIndexOperand = 22;
+constexpr std::size_t kSkipOperand = 27;
+constexpr std::size_t kSiteOperand = 29;
+constexpr std::size_t kEntryOperand = 35;
+constexpr std::size_t kAfterCall = 39;
 constexpr int kRedZoneBytes = 128;
 constexpr std::uint8_t kFiller = 0xcc;
 static_assert(sizeof kPrologue - kAfterCall == agent::kTrampolineBodyOffset);
@@ -46,8 +53,7 @@ Patch long_jump(RemoteAddress from, RemoteAddress to) {
 RemoteAddress Trampoline::body(RemoteAddress header) { return code(header) + sizeof kPrologue; }
 
 Result<void> Trampoline::build(TrampolineHeader header, std::span<const std::uint8_t> displaced,
-                               RemoteAddress at, RemoteAddress entry_slot,
-                               std::vector<std::uint8_t>& out) {
+                               RemoteAddress at, AgentLinks links, std::vector<std::uint8_t>& out) {
   const auto relocated = relocate(displaced, header.address, body(at));
   if (!relocated) return relocated.error();
   const std::size_t size = sizeof header + sizeof kPrologue + relocated->bytes.size();
@@ -59,8 +65,11 @@ Result<void> Trampoline::build(TrampolineHeader header, std::span<const std::uin
   std::uint8_t* const prologue = &out[start + sizeof header];
   std::memcpy(prologue, kPrologue, sizeof kPrologue);
   prologue[kStackOperand] = static_cast<std::uint8_t>(8 * header.plan.pushes - kRedZoneBytes);
+  std::memcpy(prologue + kTableOperand, &links.active_sites, sizeof links.active_sites);
+  put_word32(prologue + kIndexOperand, header.index());
+  if (header.hook() != agent::Hook::kNone) prologue[kSkipOperand] = 0;
   put_word32(prologue + kSiteOperand, header.site);
-  put_word32(prologue + kEntryOperand, entry_slot - (code(at) + kAfterCall));
+  put_word32(prologue + kEntryOperand, links.entry_slot - (code(at) + kAfterCall));
   std::memcpy(prologue + sizeof kPrologue, relocated->bytes.data(), relocated->bytes.size());
   return {};
 }

@@ -3,6 +3,8 @@
 #include <array>
 #include <vector>
 
+#include "probes/agent/layout.h"
+#include "probes/agent/protocol.h"
 #include "probes/x86_64/patch_plan.h"
 #include "probes/x86_64/relocate.h"
 
@@ -16,10 +18,19 @@ struct TrampolineHeader {
   std::uint32_t site = 0;  ///< Its index, and its kind of hook.
   std::uint32_t size = 0;  ///< With this header.
   RemoteAddress address;   ///< Last, where the agent's unwind information expects it.
+
+  std::uint32_t index() const { return site % agent::kMaxSites; }
+  agent::Hook hook() const { return static_cast<agent::Hook>(site >> agent::kHookShift); }
 };
 
-/// A trampoline's code calls the agent, and then runs the displaced instructions, either directly
-/// or as the callee of a return stub.
+/// What a trampoline needs of the agent.
+struct AgentLinks {
+  RemoteAddress entry_slot;    ///< Within reach; holds the address of the agent's entry.
+  RemoteAddress active_sites;  ///< See AgentInfo.
+};
+
+/// A trampoline's code calls the agent, unless the site is disabled and has no hook. Then it runs
+/// the displaced instructions, either directly or as the callee of a return stub.
 struct Trampoline {
   static constexpr std::uint64_t kAlignment = 16;
 
@@ -27,11 +38,9 @@ struct Trampoline {
   static RemoteAddress code(RemoteAddress header) { return header + sizeof(TrampolineHeader); }
   static RemoteAddress body(RemoteAddress header);
 
-  /// Appends the header and the code for address `at` to `out`. `entry_slot` holds the address of
-  /// the agent's entry.
+  /// Appends the header and the code for address `at` to `out`.
   static Result<void> build(TrampolineHeader header, std::span<const std::uint8_t> displaced,
-                            RemoteAddress at, RemoteAddress entry_slot,
-                            std::vector<std::uint8_t>& out);
+                            RemoteAddress at, AgentLinks links, std::vector<std::uint8_t>& out);
 };
 
 /// A few bytes of code, and where they go.

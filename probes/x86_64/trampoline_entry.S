@@ -96,30 +96,15 @@
   .p2align 6
   .cfi_startproc
   // To an unwinder, the caller is the probed instruction, as if a signal had come there. Its
-  // address is 25 bytes before the trampoline's return address.
+  // address is 47 bytes before the trampoline's return address.
   .cfi_signal_frame
   .cfi_def_cfa_offset 16 + RED_ZONE
-  // val_expression rip: const2u 144, minus, deref, lit25, minus, deref
-  .cfi_escape 0x16, 16, 8, 0x0a, 16 + RED_ZONE, 0, 0x1c, 0x06, 0x49, 0x1c, 0x06
-  // A disabled site leaves before anything has touched the flags.
-.Ldisabled:
-  .cfi_adjust_cfa_offset 8
-  pop %rax
-  .cfi_adjust_cfa_offset -8
-  ret
+  // val_expression rip: const2u 144, minus, deref, const1u 47, minus, deref
+  .cfi_escape 0x16, 16, 9, 0x0a, 16 + RED_ZONE, 0, 0x1c, 0x06, 0x08, 47, 0x1c, 0x06
 function utracefs_entry
-  push %rax
-  .cfi_adjust_cfa_offset 8
-  mov %ecx, %eax
-  mov utracefs_active_sites(%rip), %rcx
-  movzbl (%rcx, %rax), %ecx
-  jrcxz .Ldisabled
-  xchg %eax, %ecx
-  mov %eax, -16(%rsp)  // in our own red zone, where the frame's r15 is about to be
-  pop %rax
-  .cfi_adjust_cfa_offset -8
   save_hit_registers
-  cmpl $QUICK, SLOT(15)(%rsp)
+  mov utracefs_active_sites(%rip), %rax
+  cmpb $QUICK, (%rax, %rsi)
   jne .Lfull_hit
   call_quick utracefs_on_quick_hit
   je .Lfull_hit
