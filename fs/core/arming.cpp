@@ -125,15 +125,12 @@ void Arming::give_up(const Definition& definition, const Error& error) {
 }
 
 void Arming::retire(DefinitionList definitions, Done done) {
-  std::erase_if(definitions, [](const auto& definition) {
-    definition->state_ = Definition::State::kDisarmed;
-    return !definition->probe;
-  });
   if (async) {
     unregister(std::move(definitions));
     done({});
     return;
   }
+  keep_probes(definitions);
   Step step = [this, definitions = std::move(definitions)](const Done& finish) mutable {
     if (definitions.empty()) return false;
     DefinitionList first;
@@ -145,11 +142,20 @@ void Arming::retire(DefinitionList definitions, Done done) {
   run_steps(std::move(step), std::move(done));
 }
 
-void Arming::unregister(DefinitionList definitions) {
-  if (definitions.empty()) return;
+std::vector<probes::ProbeId> Arming::keep_probes(DefinitionList& definitions) {
   std::vector<probes::ProbeId> probes;
   probes.reserve(definitions.size());
-  for (const auto& definition : definitions) probes.push_back(*definition->probe);
+  std::erase_if(definitions, [&probes](const auto& definition) {
+    definition->state_ = Definition::State::kDisarmed;
+    if (definition->probe) probes.push_back(*definition->probe);
+    return !definition->probe;
+  });
+  return probes;
+}
+
+void Arming::unregister(DefinitionList definitions) {
+  const std::vector<probes::ProbeId> probes = keep_probes(definitions);
+  if (probes.empty()) return;
   tracer_.engine().unregister_batch(probes, [definitions = std::move(definitions)]() mutable {
     rcu::retire(std::make_unique<DefinitionList>(std::move(definitions)));
   });

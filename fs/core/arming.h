@@ -39,6 +39,8 @@ class Arming {
   Result<void> finish_arming(const Definitions& definitions, std::uint64_t request,
                              const std::vector<Result<void>>& results);
   void give_up(const Definition& definition, const Error& error);
+  /// Marks them disarmed, drops those that have no probe, and returns the probes of the rest.
+  static std::vector<probes::ProbeId> keep_probes(DefinitionList& definitions);
   void unregister(DefinitionList definitions);
   void synchronize(Done done);
 

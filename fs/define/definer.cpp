@@ -154,21 +154,32 @@ Result<void> Definer::check_entry_arguments(const ProbeRequest& request) {
 Result<void> Definer::share_counter(const ProbeRequest& request, ProbeDefinition& definition) {
   const Place& place = request.command.place;
   if (place.kind != Place::Kind::kFile) return {};
-  const FilePlace key = {request.file, place.offset};
-  std::weak_ptr<const std::uint64_t>& shared = (*counters_)[key];
-  if (shared.expired()) {
-    definition.counter_offset = std::shared_ptr<const std::uint64_t>(
-        new std::uint64_t(place.counter_offset),
-        [counters = counters_, key](const std::uint64_t* offset) {
-          counters->erase(key);
-          delete offset;
-        });
-    shared = definition.counter_offset;
+  definition.file_place = {request.file, place.offset};
+  if (!counters_) {
+    if (place.counter_offset == 0) return {};
+    counters_ = std::make_shared<Counters>();
+    for (const auto& earlier : tracer_.registry().definitions()) {
+      if (earlier->event().kind() != Event::Kind::kUprobe) continue;
+      join_counter(static_cast<ProbeDefinition&>(*earlier), 0);
+    }
   }
-  definition.counter_offset = shared.lock();
+  join_counter(definition, place.counter_offset);
   if (*definition.counter_offset == place.counter_offset) return {};
   return request.line.error(request.line.word(kPlaceWord),
                             "Another probe there has a different reference counter");
+}
+
+void Definer::join_counter(ProbeDefinition& definition, std::uint64_t offset_if_first) {
+  std::weak_ptr<const std::uint64_t>& shared = (*counters_)[definition.file_place];
+  definition.counter_offset = shared.lock();
+  if (definition.counter_offset) return;
+  definition.counter_offset = std::shared_ptr<const std::uint64_t>(
+      new std::uint64_t(offset_if_first),
+      [counters = counters_, key = definition.file_place](const std::uint64_t* offset) {
+        counters->erase(key);
+        delete offset;
+      });
+  shared = definition.counter_offset;
 }
 
 void Definer::note_skipped(const std::string& group, std::string function, std::string reason) {

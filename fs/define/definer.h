@@ -52,10 +52,12 @@ class Definer {
                              const ProbeDefinition& definition);
   Result<void> check_entry_arguments(const ProbeRequest& request);
   Result<void> share_counter(const ProbeRequest& request, ProbeDefinition& definition);
+  void join_counter(ProbeDefinition& definition, std::uint64_t offset_if_first);
   void forget_skipped_of_removed_groups();
 
   Tracer& tracer_;
-  std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
+  /// Null until a uprobe has a counter. Few do, and keeping it is a third of a removal's cost.
+  std::shared_ptr<Counters> counters_;
   std::map<std::string, std::map<std::string, std::string>> skipped_;
 };
 

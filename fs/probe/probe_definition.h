@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "fs/probe/probe_event.h"
 
@@ -29,7 +30,10 @@ class ProbeDefinition final : public Definition {
 
   /// Hits while its event was active. Under the Tracer's lock.
   std::uint64_t hits = 0;
-  /// A uprobe's reference counter, shared by the uprobes of one place until they are removed.
+  /// Where a uprobe is.
+  std::pair<probes::FileId, std::uint64_t> file_place;
+  /// Its reference counter, shared by the uprobes of one place until they are removed. Null until
+  /// some uprobe has had one.
   std::shared_ptr<const std::uint64_t> counter_offset;
 
  private:

@@ -28,7 +28,9 @@ bool skip_prefix(std::string_view& text, std::string_view prefix) {
 }
 
 Cut cut(std::string_view text, std::string_view separators) {
-  const std::size_t at = text.find_first_of(separators);
+  // find_first_of makes a call for each character of the text.
+  const std::size_t at =
+      separators.size() == 1 ? text.find(separators.front()) : text.find_first_of(separators);
   if (at == std::string_view::npos) return {text, std::nullopt};
   return {text.substr(0, at), text.substr(at + 1)};
 }

@@ -26,7 +26,7 @@ bool any_site_near(Sites& sites, Range<ImageAddress> range, Accept accept) {
 
 void SiteMap::note_trampoline(const PatchPlan& plan) {
   resumes_.insert(plan.resume());
-  if (plan.relay_offset != 0) relays_.insert(plan.relay().begin);
+  if (plan.relay_offset != 0) relays_.insert(plan.relay());
 }
 
 bool SiteMap::is_claimed(Range<ImageAddress> range, ImageAddress except) const {
@@ -34,11 +34,6 @@ bool SiteMap::is_claimed(Range<ImageAddress> range, ImageAddress except) const {
     return (other.state == Site::State::kPlanned || other.state == Site::State::kArmed) &&
            other.address != except && other.window().overlaps(range);
   });
-}
-
-bool SiteMap::has_relay_in(Range<ImageAddress> range) const {
-  const auto relay = relays_.lower_bound(at_most_before(range.begin, PatchPlan::kJumpSize - 1));
-  return relay != relays_.end() && *relay < range.end;
 }
 
 bool SiteMap::is_entered(Range<ImageAddress> range, ImageAddress except) const {
@@ -51,7 +46,7 @@ bool SiteMap::is_entered(Range<ImageAddress> range, ImageAddress except) const {
 
 Neighbours SiteMap::neighbours(ImageAddress address) const {
   return {[this, address](Range<ImageAddress> range) {
-            return has_relay_in(range) || is_claimed(range, address);
+            return relays_.intersects(range) || is_claimed(range, address);
           },
           [this, address](Range<ImageAddress> range) { return is_entered(range, address); }};
 }
@@ -81,14 +76,14 @@ Site* SiteMap::take_back_relay(ImageAddress address,
     return donor != nullptr;
   });
   if (donor != nullptr) {
-    relays_.erase(donor->plan.relay().begin);
+    relays_.erase(donor->plan.relay());
     donor->trampoline = {};
   }
   return donor;
 }
 
 bool SiteMap::can_reuse_plan(const Site& site) const {
-  return site.trampoline.value != 0 && !has_relay_in(site.window()) &&
+  return site.trampoline.value != 0 && !relays_.intersects(site.window()) &&
          !is_claimed(site.window(), site.address) &&
          !is_entered({site.address + 1, site.plan.resume()}, site.address);
 }

@@ -5,6 +5,7 @@
 
 #include "probes/agent/protocol.h"
 #include "probes/engine/module.h"
+#include "probes/engine/sparse_bytes.h"
 #include "probes/x86_64/patch_plan.h"
 
 namespace utracefs::probes {
@@ -67,9 +68,8 @@ class SiteMap {
  private:
   bool is_claimed(Range<ImageAddress> range, ImageAddress except) const;
   bool is_entered(Range<ImageAddress> range, ImageAddress except) const;
-  bool has_relay_in(Range<ImageAddress> range) const;
 
-  std::set<ImageAddress> relays_;
+  SparseBytes relays_;
   std::multiset<ImageAddress> resumes_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 #include "probes/x86_64/code_facts.h"
 #include "probes/x86_64/instruction.h"
 
@@ -93,6 +95,11 @@ class SitePlanner {
   }
 
  private:
+  struct Decoded {
+    std::optional<ImageAddress> address;
+    std::optional<Instruction> instruction;
+  };
+
   /// Less is better. Indirect branches must land on an endbr64 where the processor enforces it.
   int cost(const PatchPlan& plan) const {
     const bool covers_marker = plan.skipped == 0 && first_kind_ == Instruction::Kind::kBranchTarget;
@@ -101,7 +108,9 @@ class SitePlanner {
 
   std::optional<Instruction> instruction_at(ImageAddress address) const {
     if (!facts_.starts.contains(address)) return std::nullopt;
-    return decode_instruction(image_.code(address));
+    Decoded& known = decoded_[address.value % decoded_.size()];
+    if (known.address != address) known = {address, decode_instruction(image_.code(address))};
+    return known.instruction;
   }
 
   /// `plan` with its patch one instruction later, if the trampoline can undo that instruction.
@@ -194,6 +203,7 @@ class SitePlanner {
   const Function& function_;
   const ImageAddress site_;
   const Neighbours& neighbours_;
+  mutable std::array<Decoded, 8> decoded_;  ///< Each way of patching looks at the same few.
   const Instruction::Kind first_kind_ = instruction_at(site_).value_or(Instruction{}).kind;
 };
 
