@@ -1,6 +1,5 @@
 #include "probes/agent/handshake.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 
 #include <cerrno>
@@ -48,7 +47,7 @@ int connect_to_engine(int socket, const EngineAddress& engine_address) {
   return 0;
 }
 
-int send_hello(int socket, const EngineAddress& engine_address, Hello::Kind kind) {
+int send_hello(int socket, const EngineAddress& engine_address, Hello::Kind kind, int memory) {
   Hello hello{.kind = kind, .shrink = process.geometry.shrink};
   hello.info = reinterpret_cast<std::uint64_t>(&info);
   machine::copy_bytes(hello.token, engine_address.token, sizeof hello.token);
@@ -57,14 +56,12 @@ int send_hello(int socket, const EngineAddress& engine_address, Hello::Kind kind
   message.msg_iov = &content;
   message.msg_iovlen = 1;
 
-  // This fails after a setuid or a chroot. The engine then tries for itself.
-  const RawFd memory(system_call(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC));
   Rights rights{};
-  if (memory.get() >= 0) {
+  if (memory >= 0) {
     rights.header()->cmsg_len = CMSG_LEN(sizeof(int));
     rights.header()->cmsg_level = SOL_SOCKET;
     rights.header()->cmsg_type = SCM_RIGHTS;
-    rights.fds()[0] = memory.get();
+    rights.fds()[0] = memory;
     message.msg_control = &rights;
     message.msg_controllen = CMSG_SPACE(sizeof(int));
   }

@@ -26,7 +26,8 @@ class RawFd {
 /// Bounds how long each of the calls below may wait.
 void limit_waits(int socket);
 int connect_to_engine(int socket, const EngineAddress& engine_address);
-int send_hello(int socket, const EngineAddress& engine_address, Hello::Kind kind);
+/// `memory`, unless it is negative, goes with it.
+int send_hello(int socket, const EngineAddress& engine_address, Hello::Kind kind, int memory);
 int receive_regions(int socket, RawFd (&regions)[Reply::kFdCount]);
 
 }  // namespace utracefs::agent

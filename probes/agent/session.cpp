@@ -1,5 +1,6 @@
 #include "probes/agent/session.h"
 
+#include <fcntl.h>
 #include <linux/membarrier.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -56,15 +57,20 @@ int start_session(const EngineAddress& address, Hello::Kind kind, int socket) {
       system_call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) != 0;
 
   limit_waits(connection.get());
-  if (socket < 0) {
-    if (const int error = connect_to_engine(connection.get(), address)) return error;
+  {
+    // This fails after a setuid or a chroot, and the engine then tries for itself. It comes first,
+    // so that the engine wakes only once, to a connection that has already spoken.
+    const RawFd memory(system_call(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC));
+    if (const int error = socket < 0 ? connect_to_engine(connection.get(), address) : 0) {
+      return error;
+    }
+    if (const int error = send_hello(connection.get(), address, kind, memory.get())) return error;
   }
-  if (const int error = send_hello(connection.get(), address, kind)) return error;
   RawFd regions[Reply::kFdCount];
   int error = receive_regions(connection.get(), regions);
   if (error == 0 && !map_regions(regions, keep_old_regions ? 0 : MAP_FIXED)) error = ENOMEM;
   if (error != 0) {
-    send_hello(connection.get(), address, Hello::Kind::kFailed);
+    send_hello(connection.get(), address, Hello::Kind::kFailed, -1);
     return error;
   }
   info.detached = 0;

@@ -53,6 +53,7 @@ class Timer {
 };
 
 /// Calls back for as long as a descriptor is readable or hung up. Does not own the descriptor.
+/// A call may be spurious, as one from epoll may.
 class ReadWatch {
  public:
   ReadWatch(Loop& loop, int fd, Loop::Task on_readable);

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace utracefs::probes {
 namespace {
 
@@ -33,9 +35,15 @@ Result<void> RemoteMemory::write(RemoteAddress to, std::span<const std::uint8_t>
 }
 
 std::string RemoteMemory::load_string(RemoteAddress from, std::size_t limit) const {
-  std::string text(limit, '\0');
-  if (::pread(mem_.get(), text.data(), limit, static_cast<off_t>(from.value)) <= 0) return {};
-  return text.substr(0, text.find('\0'));
+  constexpr std::size_t kUsualLimit = 256;
+  std::string text;
+  for (const std::size_t size : {std::min(limit, kUsualLimit), limit}) {
+    text.assign(size, '\0');
+    if (::pread(mem_.get(), text.data(), size, static_cast<off_t>(from.value)) <= 0) return {};
+    text.resize(std::min(size, text.find('\0')));
+    if (text.size() < size) break;
+  }
+  return text;
 }
 
 }  // namespace utracefs::probes

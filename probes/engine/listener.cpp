@@ -99,6 +99,7 @@ void Listener::accept_all() {
     return;
   }
   caller.timer_.start(kAgentPatience, [this, &caller] { drop(caller); });
+  read(std::shared_ptr(callers_.at(&caller)));  // an agent speaks at once
 }
 
 void Listener::adopt(UniqueFd socket) {

@@ -25,6 +25,8 @@ class Caller {
 
   /// Called once when it hangs up.
   std::function<void()> on_hangup;
+  /// It is a new program, which has no parent's memory in which to count itself as untraced.
+  bool counts_on_us = false;
 
  private:
   friend class Listener;

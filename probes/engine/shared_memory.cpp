@@ -35,6 +35,13 @@ Result<std::shared_ptr<SharedMemory>> SharedMemory::create(agent::Geometry geome
   auto memory =
       std::make_shared<SharedMemory>(SharedMemory{geometry, *std::move(control), *std::move(data)});
   memory->data().canary = agent::Data::kCanary;
+  // The pages that the first probe needs.
+  agent::Control& tables = memory->control();
+  tables.use_tsc = 0;
+  tables.active[0] = agent::Control::kOff;
+  tables.quick[0] = agent::QuickRecords{};
+  tables.records[0] = 0;
+  memory->control_region.bytes()[geometry.slots_offset()] = 0;
   return memory;
 }
 

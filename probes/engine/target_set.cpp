@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "probes/base/task.h"
+
 namespace utracefs::probes {
 namespace {
 
@@ -86,19 +88,17 @@ void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello
     case HelloKind::kFork:
     case HelloKind::kAttach:
       if (target) remove(*target);  // it has exec'd
+      caller->counts_on_us = hello.kind == HelloKind::kStart;
       if (const auto admitted = admit(caller, hello, std::move(fd)); !admitted) {
         caller->reply(admitted);
-        if (admitted.error().code == ESRCH) break;
-        context_.totals.untraced_children += hello.kind == HelloKind::kStart ? 1 : 0;
-        context_.notice(
-            fmt::format("process {} is not traced: {}", caller->pid(), admitted.error().message));
+        if (admitted.error().code != ESRCH) report_untraced(*caller, admitted.error().message);
       }
       break;
     case HelloKind::kFailed:
-      if (!target) break;
-      context_.notice(fmt::format("process {} is not traced: its agent could not finish starting",
-                                  target->pid()));
-      detach(target, [](const Result<void>&) {});
+      if (target || caller->counts_on_us) {
+        report_untraced(*caller, "its agent ran out of time or memory while starting");
+      }
+      if (target) detach(target, [](const Result<void>&) {});
       break;
     case HelloKind::kCheck:
       caller->reply(check_room(hello.pid));
@@ -123,6 +123,11 @@ void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello
   }
 }
 
+void TargetSet::report_untraced(Caller& caller, std::string_view reason) {
+  if (std::exchange(caller.counts_on_us, false)) ++context_.totals.untraced_children;
+  context_.notice(fmt::format("process {} is not traced: {}", caller.pid(), reason));
+}
+
 Result<void> TargetSet::check_room(pid_t pid) {
   if (pid == getpid()) return Error{EDEADLK, "that is the daemon, which cannot trace itself"};
   if (pid != 0 || targets_.size() >= kMaxTargets) remove_departed();
@@ -136,7 +141,7 @@ Result<void> TargetSet::admit(const std::shared_ptr<Caller>& caller, const agent
   UTRACEFS_TRY(check_room(0));
   auto process = Process::open(caller->pid(), {hello.info}, std::move(memory));
   if (!process) return process.error();
-  auto shared = SharedMemory::create({hello.shrink});
+  auto shared = memory_for({hello.shrink});
   if (!shared) return shared.error();
   agent::Control& control = (*shared)->control();
   control.use_tsc = drain_.uses_tsc() ? 1 : 0;
@@ -169,7 +174,12 @@ Result<void> TargetSet::admit(const std::shared_ptr<Caller>& caller, const agent
   return {};
 }
 
-void TargetSet::welcome(Target& target, Caller& caller) const {
+Result<std::shared_ptr<SharedMemory>> TargetSet::memory_for(agent::Geometry geometry) {
+  if (spare_ && geometry.shrink == 0) return std::exchange(spare_, nullptr);
+  return SharedMemory::create(geometry);
+}
+
+void TargetSet::welcome(Target& target, Caller& caller) {
   if (target.state() == Target::State::kGone || target.state() == Target::State::kDetaching) {
     caller.reply(Error{ECANCELED, "the daemon has let the process go"});
     return;
@@ -179,6 +189,8 @@ void TargetSet::welcome(Target& target, Caller& caller) const {
   caller.reply({}, fds);
   shared.control_region.close_fd();
   shared.data_region.close_fd();
+  if (spare_) return;
+  if (auto next = SharedMemory::create({})) spare_ = *std::move(next);
 }
 
 void TargetSet::attend(pid_t pid) {

@@ -34,10 +34,12 @@ class TargetSet {
 
  private:
   void answer(const std::shared_ptr<Caller>& caller, const agent::Hello& hello, UniqueFd fd);
+  void report_untraced(Caller& caller, std::string_view reason);
   Result<void> check_room(pid_t pid);
   Result<void> admit(const std::shared_ptr<Caller>& caller, const agent::Hello& hello,
                      UniqueFd memory);
-  void welcome(Target& target, Caller& caller) const;
+  Result<std::shared_ptr<SharedMemory>> memory_for(agent::Geometry geometry);
+  void welcome(Target& target, Caller& caller);
   void detach(const std::shared_ptr<Target>& target, std::function<void(const Result<void>&)> done);
   void remove(Target& target);
   std::shared_ptr<Target> find(pid_t pid) const;
@@ -49,6 +51,8 @@ class TargetSet {
   bool tracing_ = false;
   std::string address_;
   std::map<pid_t, std::shared_ptr<Target>> targets_;
+  /// For the next target, made while none waits.
+  std::shared_ptr<SharedMemory> spare_;
   std::unique_ptr<Listener> listener_;
 };
 
