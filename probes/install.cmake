@@ -5,10 +5,8 @@ set(include_dir ${CMAKE_INSTALL_INCLUDEDIR}/utracefs)
 
 set_target_properties(utracefs_probes PROPERTIES EXPORT_NAME probes)
 install(TARGETS utracefs_probes EXPORT utracefs-targets INCLUDES DESTINATION ${include_dir})
-if(TARGET utracefs_agent)
-  set_target_properties(utracefs_agent PROPERTIES EXPORT_NAME agent)
-  install(TARGETS utracefs_agent EXPORT utracefs-targets LIBRARY DESTINATION ${UTRACEFS_AGENT_DIR})
-endif()
+set_target_properties(utracefs_agent PROPERTIES EXPORT_NAME agent)
+install(TARGETS utracefs_agent EXPORT utracefs-targets LIBRARY DESTINATION ${UTRACEFS_AGENT_DIR})
 
 file(GLOB public_headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.h base/*.h x86_64/registers.h)
 foreach(header IN LISTS public_headers)

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "daemon/agent_path.h"
 #include "daemon/commands/commands.h"
+#include "daemon/installed_files.h"
 #include "daemon/mount_point.h"
 #include "daemon/progress.h"
 #include "daemon/report.h"

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "daemon/agent_path.h"
 #include "daemon/commands/commands.h"
+#include "daemon/installed_files.h"
 #include "daemon/mount_point.h"
 #include "daemon/program_file.h"
 #include "daemon/progress.h"

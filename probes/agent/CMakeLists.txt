@@ -12,4 +12,4 @@ target_link_options(utracefs_agent PRIVATE
   LINKER:-z,nodelete LINKER:-soname,libutracefs-agent.so)
 set_target_properties(utracefs_agent PROPERTIES
   OUTPUT_NAME utracefs-agent
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/utracefs)
+  LIBRARY_OUTPUT_DIRECTORY ${UTRACEFS_AGENT_BUILD_DIR})
