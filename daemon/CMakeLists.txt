@@ -28,7 +28,7 @@ else()
   add_executable(utracefs launcher.cpp commands/run.cpp installed_files.cpp mount_point.cpp
     program_file.cpp progress.cpp report.cpp words.cpp system/files.cpp system/process.cpp
     ../probes/client.cpp ../probes/engine/message.cpp ../probes/base/result.cpp
-    ../probes/base/task.cpp ../probes/base/text.cpp)
+    ../probes/base/progress_line.cpp ../probes/base/task.cpp ../probes/base/text.cpp)
   set_target_properties(utracefs PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(utracefs PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(utracefs PRIVATE -O1 -ffunction-sections -fdata-sections)

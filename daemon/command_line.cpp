@@ -12,14 +12,14 @@ namespace utracefs::cli {
 namespace {
 
 constexpr pid_t kHighestPid = 1 << 22;
-constexpr const char* kExample = R"(Example:
-  utracefs shell --run redis-server
+constexpr const char* kExample = R"help(Example:
+  utracefs shell --pid "$(pidof redis-server)"
   cd /sys/kernel/tracing
   echo 'p:demo/alloc zmalloc size=$arg1:u64' >> kprobe_events
   echo 1 > events/demo/enable
   cat trace_pipe
 
-`utracefs SUBCOMMAND --help` and `man utracefs` say more.)";
+`utracefs SUBCOMMAND --help` and `man utracefs` say more.)help";
 
 struct Options {
   std::string directory;
@@ -75,7 +75,8 @@ void describe_subcommands(CLI::App& app, Options& options) {
     // A leading zero would make CLI11 read the number as octal.
     const CLI::Validator decimal(
         [](std::string& text) {
-          const bool digits = text.find_first_not_of("0123456789") == std::string::npos;
+          const bool digits =
+              !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
           std::string problem = digits ? "" : "'" + text + "' is not a process id";
           text.erase(0, std::min(text.find_first_not_of('0'), text.size() - 1));
           return problem;
@@ -150,11 +151,17 @@ int run_command_line(Words arguments) {
     return app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();
   };
 
+  if (!arguments.empty() && (arguments[0] == "umount" || arguments[0] == "unmount")) {
+    return misused("end a mount with `fusermount3 -u DIR`", "mount");
+  }
   const Words program = take_program(arguments);
   try {
     app.parse(Words(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const CLI::ExtrasError& error) {
+    const std::string hint = options.run.empty() ? "" : "; put the command of --run in quotes";
+    return misused(error.what() + hint, chosen());
   } catch (const CLI::ParseError& error) {
     return misused(error.what(), chosen());
   }

@@ -1,11 +1,13 @@
 #include "daemon/progress.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <condition_variable>
-#include <cstdio>
 #include <mutex>
+
+#include "probes/base/progress_line.h"
 
 namespace utracefs::cli {
 namespace {
@@ -14,12 +16,11 @@ void show_seconds(const std::stop_token& stop, const std::string& activity) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any stopped;
-  int seconds = 0;
+  ProgressLine line(UniqueFd(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)), activity);
   while (!stopped.wait_for(lock, stop, std::chrono::seconds(1),
                            [&] { return stop.stop_requested(); })) {
-    ::dprintf(STDERR_FILENO, "\rutracefs: %s (%d s)", activity.c_str(), ++seconds);
+    line.count_second();
   }
-  if (seconds > 0) ::dprintf(STDERR_FILENO, "\r\033[K");
 }
 
 }  // namespace

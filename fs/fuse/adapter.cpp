@@ -277,13 +277,15 @@ void Adapter::write(fuse_req_t request, fuse_ino_t /*number*/, const char* bytes
     return;
   }
   const pid_t writer = fuse_req_ctx(request)->pid;
-  handle->write({bytes, size}, writer, [parked = park(request)](const Result<std::size_t>& count) {
+  const auto parked = park(request);
+  handle->write({bytes, size}, writer, [parked](const Result<std::size_t>& count) {
     if (count) {
       parked->answer(fuse_reply_write, *count);
     } else {
       parked->fail(count.error().code);
     }
   });
+  parked->show_progress(loop_, "analysing and patching code for this write");
 }
 
 void Adapter::poll(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_info* info,

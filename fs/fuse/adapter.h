@@ -17,7 +17,7 @@ namespace utracefs::fs {
 /// It never asks the kernel to invalidate anything: an entry that can go away is not cached.
 class Adapter {
  public:
-  explicit Adapter(std::unique_ptr<Directory> root) : inodes_(std::move(root)) {}
+  Adapter(Loop& loop, std::unique_ptr<Directory> root) : loop_(loop), inodes_(std::move(root)) {}
 
   /// Their user data is the Adapter.
   static const fuse_lowlevel_ops& operations();
@@ -66,6 +66,7 @@ class Adapter {
   /// Interrupts are ignored for it: a pause of a target that waits here would look like one.
   std::shared_ptr<ParkedRequest> park(fuse_req_t request) const;
 
+  Loop& loop_;
   std::shared_ptr<Connection> connection_;
   InodeTable inodes_;
   std::time_t start_time_ = std::time(nullptr);

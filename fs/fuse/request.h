@@ -4,8 +4,10 @@
 #include <fuse_lowlevel.h>
 
 #include <memory>
+#include <optional>
 #include <utility>
 
+#include "probes/base/progress_line.h"
 #include "probes/base/result.h"
 
 namespace utracefs::fs {
@@ -40,6 +42,7 @@ class ParkedRequest {
   /// Answers with one of libfuse's `fuse_reply_*`. Returns whether the kernel took the answer.
   template <typename Reply, typename... Arguments>
   bool answer(Reply reply, Arguments... arguments) {
+    progress_.reset();
     fuse_req_t request = std::exchange(request_, nullptr);
     if (connection_->is_open()) return reply(request, arguments...) == 0;
     fuse_reply_none(request);
@@ -48,10 +51,17 @@ class ParkedRequest {
   void fail(int code) { answer(fuse_reply_err, code); }
   void finish(const Result<void>& result) { fail(result ? 0 : result.error().code); }
 
+  /// If it has not been answered yet, and until it is.
+  void show_progress(Loop& loop, std::string_view activity) {
+    if (request_ != nullptr)
+      progress_.emplace(loop, fuse_req_ctx(request_)->pid, std::string(activity));
+  }
+
  private:
   std::shared_ptr<Connection> connection_;
   fuse_req_t request_;
   int code_if_dropped_;
+  std::optional<WaiterProgress> progress_;
 };
 
 }  // namespace utracefs::fs

@@ -24,8 +24,8 @@ std::string libfuse_options(const MountOptions& options) {
 
 class FuseSession final : public Mount {
  public:
-  FuseSession(std::unique_ptr<Directory> root, std::function<void()> on_unmounted)
-      : adapter_(std::move(root)), on_unmounted_(std::move(on_unmounted)) {}
+  FuseSession(Loop& loop, std::unique_ptr<Directory> root, std::function<void()> on_unmounted)
+      : adapter_(loop, std::move(root)), on_unmounted_(std::move(on_unmounted)) {}
 
   ~FuseSession() override {
     watch_.reset();
@@ -87,7 +87,7 @@ Result<std::unique_ptr<Mount>> serve_tree(Loop& loop, std::unique_ptr<Directory>
   const std::string directory = std::filesystem::canonical(options.directory, error);
   if (error) return os_error(options.directory, error.value());
 
-  auto session = std::make_unique<FuseSession>(std::move(root), std::move(on_unmounted));
+  auto session = std::make_unique<FuseSession>(loop, std::move(root), std::move(on_unmounted));
   UTRACEFS_TRY(session->mount(loop, directory, libfuse_options(options)));
   return std::unique_ptr<Mount>(std::move(session));
 }

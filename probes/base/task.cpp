@@ -13,6 +13,22 @@
 #include "probes/base/text.h"
 
 namespace utracefs::probes {
+namespace {
+
+/// As proc(5) numbers them.
+enum class StatField : std::uint8_t { kName = 2, kGroup = 5, kTerminalGroup = 8, kProcessor = 39 };
+
+/// -1 if it is absent.
+int stat_field(std::string_view stat, StatField wanted) {
+  std::size_t at = stat.rfind(')');
+  int before = static_cast<int>(wanted) - static_cast<int>(StatField::kName);
+  for (; before > 0 && at != std::string_view::npos; --before) at = stat.find(' ', at + 1);
+  int value = -1;
+  if (at != std::string_view::npos) std::from_chars(stat.begin() + at + 1, stat.end(), value);
+  return value;
+}
+
+}  // namespace
 
 std::vector<pid_t> list_threads(pid_t pid) {
   std::vector<pid_t> threads;
@@ -50,16 +66,11 @@ std::uint32_t seccomp_filters(std::string_view status) {
   return count == 0 && numeric_field(status, "Seccomp") == SECCOMP_MODE_FILTER ? 1 : count;
 }
 
-int last_processor(std::string_view stat) {
-  constexpr int kNameField = 2;
-  constexpr int kProcessorField = 39;
-  std::size_t at = stat.rfind(')');
-  for (int field = kNameField; field < kProcessorField && at != std::string_view::npos; ++field) {
-    at = stat.find(' ', at + 1);
-  }
-  int cpu = -1;
-  if (at != std::string_view::npos) std::from_chars(stat.begin() + at + 1, stat.end(), cpu);
-  return cpu;
+int last_processor(std::string_view stat) { return stat_field(stat, StatField::kProcessor); }
+
+bool is_in_foreground(std::string_view stat) {
+  const int group = stat_field(stat, StatField::kGroup);
+  return group > 0 && group == stat_field(stat, StatField::kTerminalGroup);
 }
 
 bool has_exited(pid_t tid) {

@@ -25,6 +25,8 @@ std::uint64_t numeric_field(std::string_view text, std::string_view name, int ba
 std::uint32_t seccomp_filters(std::string_view status);
 /// The processor that a thread last ran on, given its `stat`, or -1.
 int last_processor(std::string_view stat);
+/// Whether its process group has its terminal, given its `stat`.
+bool is_in_foreground(std::string_view stat);
 
 /// Whether the thread has exited, reaped or not.
 bool has_exited(pid_t tid);

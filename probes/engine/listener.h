@@ -2,10 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
 #include "probes/base/loop.h"
+#include "probes/base/progress_line.h"
 #include "probes/engine/message.h"
 
 namespace utracefs::probes {
@@ -27,6 +29,7 @@ class Caller {
   std::function<void()> on_hangup;
   /// It is a new program, which has no parent's memory in which to count itself as untraced.
   bool counts_on_us = false;
+  std::optional<WaiterProgress> progress;
 
  private:
   friend class Listener;

@@ -50,6 +50,8 @@ class TargetSet {
   Loop::Task on_garbage_;
   bool tracing_ = false;
   std::string address_;
+  /// The latest process to ask whether it may start traced. Only on its terminal is a wait shown.
+  pid_t launched_ = 0;
   std::map<pid_t, std::shared_ptr<Target>> targets_;
   /// For the next target, made while none waits.
   std::shared_ptr<SharedMemory> spare_;

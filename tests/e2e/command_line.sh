@@ -31,6 +31,15 @@ test_misuse_gives_status_2() {
   refused 2 'takes nothing after' mount "$MNT" -- x
   refused 2 '--run .* or --pid' shell
   refused 2 'excludes' shell --run true --pid 5
+  refused 2 'not a process id' shell --pid ''
+  refused 2 'in quotes' shell --run python3 slow.py
+  refused 2 'fusermount3 -u' umount "$MNT"
+}
+
+test_a_mount_with_no_standard_descriptors_returns_and_serves() {
+  require_fuse
+  timeout 20 "$UTRACEFS" mount "$MNT" <&- >&- 2>&-
+  assert_eq 1 "$(<"$MNT/tracing_on")"
 }
 
 test_mount_explains_a_bad_mount_point() {
@@ -172,14 +181,41 @@ test_attach_and_detach() {
   hang_up
 }
 
-test_a_long_wait_shows_progress_on_a_terminal() {
+# expect_progress PID TEXT COMMAND: while that process is stopped, the command's terminal counts.
+expect_progress() {
   require script
-  mount_tracefs
-  kill -STOP "$DAEMON"
-  spawn script -qefc "$UTRACEFS run $MNT -- true" screen >/dev/null </dev/null
-  wait_until grep -sq 'waiting for the daemon (1 s)' screen
-  kill -CONT "$DAEMON"
+  kill -STOP "$1"
+  spawn script -qefc "$3; echo over" screen >/dev/null </dev/null
+  wait_until grep -sq "$2.* (1 s)" screen
+  kill -CONT "$1"
   finish
+  assert_match $'s\\)\r\033\\[K[a-z]' "$(<screen)"
+}
+
+# serve_second FOLDER: sets $PID to a daemon that can be stopped, to make files there slow.
+serve_second() {
+  spawn "$UTRACEFS" mount -f "$1"
+  wait_until test -e "$1/trace"
+}
+
+test_a_wait_for_the_daemon_shows_progress_on_a_terminal() {
+  mount_tracefs
+  expect_progress "$DAEMON" 'waiting for the daemon' "$UTRACEFS run $MNT -- true"
+}
+
+test_a_slow_write_shows_progress_on_the_writers_terminal() {
+  mount_tracefs
+  mkdir slow
+  serve_second slow
+  expect_progress "$PID" 'for this write' "echo 'p $TMP/slow/instances/../trace:0x10' >>$MNT/uprobe_events"
+}
+
+test_a_slow_analysis_shows_progress_before_the_program_starts() {
+  [[ -d /usr/lib/debug ]] || unavailable /usr/lib/debug
+  mount_tracefs
+  probe 'p:t/twice doubler:twice'
+  serve_second /usr/lib/debug
+  expect_progress "$PID" "analysing the program's code" "$UTRACEFS run $MNT -- $PROGRAMS/doubler </dev/null"
 }
 
 run_tests "$@"

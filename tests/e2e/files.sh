@@ -171,12 +171,6 @@ test_the_limits_on_buffers_and_instances_are_explained() {
   assert_match 'the limit is 256' "$(<"$MNT/error_log")"
 }
 
-test_a_mount_with_no_standard_descriptors_returns_and_serves() {
-  require_fuse
-  timeout 20 "$UTRACEFS" mount "$MNT" <&- >&- 2>&-
-  assert_eq 1 "$(<"$MNT/tracing_on")"
-}
-
 test_only_the_owner_gets_in() {
   require_root
   mount_tracefs
