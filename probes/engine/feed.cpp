@@ -38,6 +38,12 @@ Feed::Feed(std::shared_ptr<const SharedMemory> shared, Task process, bool in_own
 
 bool Feed::needs_attention() {
   if (corrupt_) return !std::exchange(corruption_reported_, true);
+  if (!was_crowded_ && shared_->slots_used() == agent::kMaxThreads &&
+      shared_->data().dropped_without_slot != 0) {
+    was_crowded_ = true;
+    crowd_to_report = true;
+    return true;
+  }
   const std::uint32_t serial = shared_->data().loader.serial.load(std::memory_order_relaxed);
   return std::exchange(loader_serial_, serial) != serial;
 }
@@ -163,7 +169,8 @@ bool Feed::take_hits(Pass& pass, Stream& stream, std::uint64_t limit) {
   stream.had_hits = true;
   do {
     // A handler that was preempted publishes late. Its hit moves to a time when it still ran.
-    pass.last_time = std::max(pass.last_time, pass.clock.to_nanoseconds(stream.stamp));
+    // No two are equal, or readers could swap those of a thread that has moved to another CPU.
+    pass.last_time = std::max(pass.last_time + 1, pass.clock.to_nanoseconds(stream.stamp));
     --pass.hits_left;
     if (!take_hit(pass, stream)) return reject();
     stream.ring.consume();

@@ -46,6 +46,8 @@ class Feed {
 
   HitSources sources;
   MappedModules modules;
+  /// Raised once, when a thread first finds no slot. The strand lowers it.
+  std::atomic<bool> crowd_to_report = false;
 
   pid_t pid() const { return process_.pid; }
   bool is_corrupt() const { return corrupt_; }
@@ -83,6 +85,7 @@ class Feed {
   bool introduced_ = false;
   std::atomic<bool> corrupt_ = false;  ///< The strand may read it.
   bool corruption_reported_ = false;
+  bool was_crowded_ = false;
   std::uint32_t loader_serial_ = 0;
   std::uint64_t dropped_ = 0;
   std::vector<std::uint64_t> dropped_by_binding_;

@@ -101,6 +101,7 @@ void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello
       if (target) detach(target, [](const Result<void>&) {});
       break;
     case HelloKind::kCheck:
+      if (hello.pid == 0) launched_ = caller->pid();
       caller->reply(check_room(hello.pid));
       break;
     case HelloKind::kAdopt:
@@ -169,6 +170,10 @@ Result<void> TargetSet::admit(const std::shared_ptr<Caller>& caller, const agent
     };
     return {};
   }
+  if (target->pid() == launched_) {
+    launched_ = 0;
+    caller->progress.emplace(context_.loop, target->pid(), "analysing the program's code");
+  }
   target->start(hello.kind == HelloKind::kStart && alone ? caller : nullptr);
   target->settle([this, caller, target] { welcome(*target, *caller); });
   return {};
@@ -180,6 +185,7 @@ Result<std::shared_ptr<SharedMemory>> TargetSet::memory_for(agent::Geometry geom
 }
 
 void TargetSet::welcome(Target& target, Caller& caller) {
+  caller.progress.reset();
   if (target.state() == Target::State::kGone || target.state() == Target::State::kDetaching) {
     caller.reply(Error{ECANCELED, "the daemon has let the process go"});
     return;
@@ -196,6 +202,11 @@ void TargetSet::welcome(Target& target, Caller& caller) {
 void TargetSet::attend(pid_t pid) {
   const std::shared_ptr<Target> target = find(pid);
   if (!target || target->state() == Target::State::kDetaching) return;
+  if (target->feed()->crowd_to_report.exchange(false)) {
+    context_.notice(fmt::format(
+        "process {} has over {} threads that hit probes; the hits of the rest count as lost_events",
+        pid, agent::kMaxThreads));
+  }
   if (!target->feed()->is_corrupt()) {
     target->settle([] {});
     return;

@@ -162,6 +162,15 @@ test_the_limit_on_events_is_explained() {
   define 'p:again absent:f'
 }
 
+test_a_reference_counter_must_agree_with_earlier_probes_that_have_none() {
+  mount_tracefs
+  append uprobe_events "p:t/plain $PROGRAMS/doubler:0x1000"
+  assert_fails 'Invalid argument' append uprobe_events "p:t/counted $PROGRAMS/doubler:0x1000(0x4000)"
+  assert_match 'different reference counter' "$(<"$MNT/error_log")"
+  append uprobe_events -:t/plain
+  append uprobe_events "p:t/counted $PROGRAMS/doubler:0x1000(0x4000)"
+}
+
 test_a_uprobe_path_is_the_writers_even_through_the_mount() {
   mount_tracefs
   cp "$PROGRAMS/family" mine
