@@ -88,6 +88,16 @@ test_an_address_works_in_a_stripped_file() {
   hang_up
 }
 
+test_kallsyms_gives_stripped_code_no_neighbours_name() {
+  copy_programs
+  strip libnames.so
+  start_names
+  local hidden
+  hidden=$(printf %016x "$(address_in_target hidden)")
+  assert_match ' \? unknown$' "$({ cat "$MNT/utracefs/kallsyms" && echo "$hidden ~"; } | sort | grep -B1 '~$')"
+  hang_up
+}
+
 split_debug_file() {
   copy_programs
   objcopy --only-keep-debug libnames.so libnames.debug
