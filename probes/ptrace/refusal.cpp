@@ -19,6 +19,11 @@ Error explain_missing_right(const PtraceRights& rights) {
             "the process is not dumpable (it is setuid, or has changed its credentials), so only "
             "root may ptrace it"};
   }
+  if (rights.is_outside) {
+    return {EPERM,
+            "the process is outside this user namespace; if this is `utracefs enter` or `shell`, "
+            "attach from another terminal"};
+  }
   if (!rights.yama_scope.empty() && rights.yama_scope.front() != '0') {
     return {EPERM, fmt::format("Yama forbids ptrace (kernel.yama.ptrace_scope is {}); start the "
                                "program with `utracefs run`, or set that to 0",
@@ -45,6 +50,9 @@ Error explain_ptrace_refusal(pid_t tid) {
   if (struct stat memory{}; ::stat(task_path(tid, "mem").c_str(), &memory) == 0) {
     rights.memory_owner = memory.st_uid;
   }
+  constexpr std::string_view kEveryId = " 4294967295\n";
+  const std::string own_ids = read_task_file(::getpid(), "uid_map");
+  rights.is_outside = !own_ids.ends_with(kEveryId) && own_ids != read_task_file(tid, "uid_map");
   if (const auto scope = read_file("/proc/sys/kernel/yama/ptrace_scope"))
     rights.yama_scope = *scope;
   return explain_missing_right(rights);

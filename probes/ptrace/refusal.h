@@ -18,6 +18,8 @@ struct PtraceRights {
   std::optional<uid_t> memory_owner;
   /// The text of kernel.yama.ptrace_scope; empty without Yama.
   std::string yama_scope;
+  /// The tracer is in a user namespace, and the thread is not in it.
+  bool is_outside = false;
 };
 
 /// The first of the kernel's checks that `rights` do not pass, and its remedy.

@@ -110,6 +110,14 @@ test_shell_works_for_an_ordinary_user() {
   assert_tidy
 }
 
+test_an_ordinary_user_is_told_to_attach_from_outside() {
+  allow_ordinary_user
+  spawn "${AS_USER[@]}" sleep 600
+  wait_until grep -q '^sleep' "/proc/$PID/comm"
+  assert_fails 'attach from another terminal' \
+    as_user "$UTRACEFS" shell --run 'sleep 600' -- "$UTRACEFS" attach /sys/kernel/tracing "$PID"
+}
+
 test_shell_attaches_and_lets_go() {
   require_fuse
   converse "$PROGRAMS/doubler"
