@@ -53,7 +53,7 @@ test_mount_t_fuse_utracefs() {
   require_root
   require_fuse
   install_at prefix
-  mount --bind prefix/bin /usr/local/bin
+  mount --bind prefix /usr/local
   mount -t fuse.utracefs probes "$MNT"
   assert_match "^probes $MNT fuse.utracefs " "$(cat /proc/self/mounts)"
   traced true
@@ -73,7 +73,7 @@ test_the_systemd_unit_is_valid_and_its_command_serves() {
   mkdir utracefs
   run_line ExecStart
   assert_eq 1 "$(cat utracefs/tracing_on)"
-  run_line ExecStopPost
+  run_line ExecStop
   rmdir utracefs
 }
 
