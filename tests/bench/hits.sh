@@ -53,7 +53,7 @@ bpftrace_cost() {
 }
 
 bench_hits() {
-  local round tracer place registers='p a=%di b=%si'
+  local round tracer place floor registers='p a=%di b=%si'
   for ((round = 0; round < ROUNDS; round++)); do
     fresh_mount
     for tracer in "${TRACERS[@]}"; do
@@ -66,6 +66,7 @@ bench_hits() {
       hit_cost stepped steps 1 steps "$registers"
       hit_cost return pushes 2 pushes "$registers" 'r value=$retval'
       for place in stack module heap; do hit_cost "$place" "$place" 1 pushes 'p text=+0(%di):string'; done
+      for floor in rdtsc readv; do burst_cost "$floor" 10000 && sample "$TRACER-$floor" "$COST / 1000"; done
       hang_up
     done
     uftrace_cost
@@ -83,4 +84,6 @@ bench_hits() {
   compare 'Entry, with a second thread' ours-threads 'utracefs, one thread' ours-entry
   row 'A disabled site' "$(figure ours-disabled)" '' '' ''
   row 'A restored site' "$(figure ours-restored)" '' '' ''
+  row 'One rdtsc, untraced' "$(figure ours-rdtsc)" '' '' ''
+  row 'One process_vm_readv, untraced' "$(figure ours-readv)" '' '' ''
 }

@@ -3,12 +3,14 @@
 #include <pthread.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <ctime>
 #include <vector>
 
+#include "probes/x86_64/machine.h"
 #include "tests/lib/program.h"
 
 extern "C" long pushes(long first, long second);
@@ -30,6 +32,19 @@ long time_calls(long count, const void* argument) {
   const long start = now(CLOCK_THREAD_CPUTIME_ID);
   for (long i = 0; i < count; ++i) function(reinterpret_cast<long>(argument), i);
   return (now(CLOCK_THREAD_CPUTIME_ID) - start) * 1000 / count;
+}
+
+// What no hit can do without, and what none that reads the heap can.
+long read_time_stamp(long /*unused*/, long /*unused*/) {
+  return static_cast<long>(utracefs::machine::read_tsc());
+}
+
+long read_by_kernel(long address, long /*unused*/) {
+  static const pid_t kSelf = getpid();
+  char copy[sizeof kText];
+  const iovec to{copy, sizeof copy};
+  const iovec from{reinterpret_cast<void*>(address), sizeof copy};
+  return process_vm_readv(kSelf, &to, 1, &from, 1, 0);
 }
 
 void pin_to(int cpu) {
@@ -113,6 +128,8 @@ long obey(std::string_view word, long count) {
   if (word == "stack") return time_calls<pushes>(count, on_stack);
   if (word == "module") return time_calls<pushes>(count, kText);
   if (word == "heap") return time_calls<pushes>(count, on_heap);
+  if (word == "rdtsc") return time_calls<read_time_stamp>(count, nullptr);
+  if (word == "readv") return time_calls<read_by_kernel>(count, on_heap);
   if (word == "threads") return time_two_threads(count);
   if (word == "paced") return time_paced_calls(count);
   if (word == "fork") return time_children(count, fork_child);

@@ -90,7 +90,7 @@ bench_teardown() {
       cycle ours "$count" separate
       has_kernel || continue
       ((round >= 3 || count > 256)) || cycle kernel "$count" separate
-      ((round >= 3 || count > 10000)) || cycle kernel "$count" single
+      ((count > 10000)) || cycle kernel "$count" single
     done
   done
   bpftrace_teardown
