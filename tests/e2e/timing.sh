@@ -66,6 +66,7 @@ test_the_original_under_busybox() {
 
 # Dash puts each write in the background, so the script probes every symbol, concurrently.
 test_the_original_under_dash() {
+  [[ ! -d /usr/lib/debug ]] || mount -t tmpfs tmpfs /usr/lib/debug # fewer symbols
   run_original_on_redis dash
   assert_that "$PROBES > 256"
 }
