@@ -224,8 +224,7 @@ test_a_status_that_shows_a_shadow_stack_is_named() {
 test_a_stopped_process_is_named_and_stays_stopped() {
   mount_tracefs
   converse "$PROGRAMS/changeling"
-  kill -STOP "$PID"
-  wait_until prints T status_of "$PID" State
+  freeze "$PID"
   refused 'is stopped'
   assert_eq T "$(status_of "$PID" State)"
   kill -CONT "$PID"

@@ -184,7 +184,7 @@ test_attach_and_detach() {
 # expect_progress PID TEXT COMMAND: while that process is stopped, the command's terminal counts.
 expect_progress() {
   require script
-  kill -STOP "$1"
+  freeze "$1"
   spawn script -qefc "$3; echo over" screen >/dev/null </dev/null
   wait_until grep -sq "$2.* (1 s)" screen
   kill -CONT "$1"

@@ -35,7 +35,7 @@ test_processes_past_the_limit_run_untraced() {
 test_a_new_program_waits_only_so_long_for_the_daemon() {
   mount_tracefs
   converse traced "$PROGRAMS/spawner"
-  kill -STOP "$DAEMON"
+  freeze "$DAEMON"
   tell spawn 1
   kill -CONT "$DAEMON"
   wait_until prints 1 stat_of untraced_children

@@ -52,8 +52,7 @@ test_so_does_one_on_an_alternate_stack() { release_only; check_held_handler 1; }
 test_a_stopped_target_is_patched_and_stays_stopped() {
   release_only
   start_windows
-  kill -STOP "$PID"
-  wait_until prints T status_of "$PID" State
+  freeze "$PID"
   put events/w/enable 1
   wait_until prints T status_of "$PID" State
   kill -CONT "$PID"

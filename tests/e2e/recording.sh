@@ -45,7 +45,7 @@ test_a_full_ring_drops_hits_and_counts_them() {
   mount_tracefs
   converse traced "$PROGRAMS/doubler"
   probe 'p:t/twice twice a=%di b=%si'
-  kill -STOP "$DAEMON"
+  freeze "$DAEMON"
   tell 'call 600000'
   kill -CONT "$DAEMON"
   local hits

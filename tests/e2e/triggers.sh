@@ -10,12 +10,9 @@ start() {
   define 'p:t/step step n=%di:s64' 'p:t/signal signal_step n=%di:s64'
 }
 
-is_stopped() { ! grep -q '^State:.[^T]' "/proc/$1"/task/*/status; }
-
 # The daemon sees none of these hits until the last has been made.
 tell_behind_its_back() {
-  kill -STOP "$DAEMON"
-  wait_until is_stopped "$DAEMON"
+  freeze "$DAEMON"
   tell "$@"
   kill -CONT "$DAEMON"
 }

@@ -42,6 +42,14 @@ stop() {
   reap "${1:-$PID}"
 }
 
+# freeze PID: returns once SIGSTOP has reached all its threads.
+freeze() {
+  kill -STOP "$1"
+  wait_until is_stopped "$1"
+}
+
+is_stopped() { ! grep -q '^State:.[^T]' "/proc/$1"/task/*/status; }
+
 end_started() {
   local pid
   for pid in "${STARTED[@]}"; do

@@ -44,15 +44,19 @@ inline long argument(int argc, char** argv, int index, long otherwise) {
 
 /// Answers the harness's `converse` and `tell`. Prints "ready", then for each line "WORD [NUMBER]"
 /// prints the number that `handle(WORD, NUMBER)` returns, until "quit" or the end of the input.
+///
+/// It allocates and frees nothing, so a test that has heard it races with no such hit.
 template <typename Handler>
 void serve(Handler handle) {
-  dprintf(STDOUT_FILENO, "ready\n");
-  char line[256];
-  while (std::fgets(line, sizeof line, stdin) != nullptr) {
+  static char input[4096];
+  CHECK(std::setvbuf(stdin, input, _IOFBF, sizeof input) == 0);
+  char line[256] = "ready\n";
+  const auto say = [&line] { CHECK(write(STDOUT_FILENO, line, std::strlen(line)) > 0); };
+  for (say(); std::fgets(line, sizeof line, stdin) != nullptr; say()) {
     const std::string_view word(line, std::strcspn(line, " \n"));
     if (word == "quit") return;
     const long answer = handle(word, std::strtol(line + word.size(), nullptr, 0));
-    dprintf(STDOUT_FILENO, "%ld\n", answer);
+    static_cast<void>(std::snprintf(line, sizeof line, "%ld\n", answer));
   }
 }
 
