@@ -16,7 +16,7 @@
 namespace utracefs::probes {
 
 struct Settings {
-  /// Whether a target may be stopped briefly, for a jump that covers several instructions.
+  /// Whether a target may be stopped briefly, for a patch that cannot be made while it runs.
   bool allow_pause = true;
   /// Whether handlers may make system calls in a target that has a seccomp filter.
   bool trust_seccomp = false;

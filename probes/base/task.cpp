@@ -66,6 +66,12 @@ std::uint32_t seccomp_filters(std::string_view status) {
   return count == 0 && numeric_field(status, "Seccomp") == SECCOMP_MODE_FILTER ? 1 : count;
 }
 
+char state_letter(std::string_view stat) {
+  const std::size_t name_end = stat.rfind(") ");
+  return name_end != std::string_view::npos && name_end + 2 < stat.size() ? stat[name_end + 2]
+                                                                          : '\0';
+}
+
 int last_processor(std::string_view stat) { return stat_field(stat, StatField::kProcessor); }
 
 bool is_in_foreground(std::string_view stat) {

@@ -23,6 +23,8 @@ std::uint64_t numeric_field(std::string_view text, std::string_view name, int ba
 
 /// How many seccomp filters a thread has, given its `status`.
 std::uint32_t seccomp_filters(std::string_view status);
+/// 'R' if a thread is running or could be, and so on, given its `stat`. 0 if it has gone.
+char state_letter(std::string_view stat);
 /// The processor that a thread last ran on, given its `stat`, or -1.
 int last_processor(std::string_view stat);
 /// Whether its process group has its terminal, given its `stat`.

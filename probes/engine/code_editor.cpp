@@ -35,7 +35,7 @@ Result<void> CodeEditor::write(const Patch& patch) {
   if (!page) return page.error();
   const std::uint64_t offset = patch.address.value % kPageSize;
   std::ranges::copy(patch.code(), &(*page)->bytes[offset]);
-  // The kernel may copy five bytes in two stores, but it copies eight in one.
+  // Where the kernel copies eight bytes in one store, it copies five in two.
   constexpr std::uint64_t kWord = 8;
   const std::uint64_t line_end = (offset / PatchPlan::kCacheLine + 1) * PatchPlan::kCacheLine;
   const std::uint64_t start = std::min(offset, line_end - kWord);

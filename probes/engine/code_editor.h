@@ -11,20 +11,20 @@ namespace utracefs::probes {
 /// Reads and changes a target's code for one batch, reading each page only once.
 class CodeEditor {
  public:
+  static constexpr std::uint64_t kPageSize = 4096;
+
   explicit CodeEditor(const RemoteMemory& memory) : memory_(memory) {}
 
   /// Whether the target has those bytes there.
   bool holds(RemoteAddress address, std::span<const std::uint8_t> bytes);
 
-  /// Writes a patch that lies in one cache line with one store, so threads may be running there.
+  /// Writes a patch that lies in one cache line with one copy of 8 bytes; see LiveWrite.
   Result<void> write(const Patch& patch);
   /// Notes a patch that no thread can be running. It is written by the next commit().
   Result<void> stage(const Patch& patch);
   Result<void> commit();
 
  private:
-  static constexpr std::uint64_t kPageSize = 4096;
-
   struct Page {
     std::array<std::uint8_t, kPageSize> bytes;
     std::uint64_t dirty_begin = kPageSize;

@@ -4,6 +4,7 @@
 #include "probes/engine.h"
 #include "probes/engine/binaries.h"
 #include "probes/engine/global_symbols.h"
+#include "probes/x86_64/live_write.h"
 
 namespace utracefs::probes {
 
@@ -19,6 +20,7 @@ struct Context {
   Binaries binaries;
   GlobalSymbols symbols;
   Settings settings;
+  const LiveWrite live_write = live_write_here();
   std::uint32_t own_filters = 0;  ///< How many seccomp filters the engine runs under.
   /// The counts of what has been done, and what former targets had counted.
   Stats totals;

@@ -4,13 +4,12 @@
 #include "probes/engine/code_editor.h"
 #include "probes/engine/resolve.h"
 #include "probes/engine/site_map.h"
-#include "probes/ptrace/pause.h"
 
 namespace utracefs::probes {
 
 /// Owns the state of one target's sites, and brings its code in line with them in batches.
 ///
-/// Trampolines and relays go in first, and then each site by one write, so the code is valid at
+/// Trampolines and relays go in first, and then each site as a whole, so the code is valid at
 /// every moment. A site is patched only if its bytes are the file's, and restored only if they
 /// are ours.
 class Patcher {
@@ -67,9 +66,7 @@ class Patcher {
   std::vector<Site*> plan_wanted(CodeEditor& editor, const Refuse& fail);
   Result<void> prepare(std::span<Site* const> sites, CodeEditor& editor);
   Result<void> arm_stopped(std::span<Site* const> sites, CodeEditor& editor);
-  Result<void> arm_paused(std::span<Site* const> sites, CodeEditor& editor);
   Result<void> restore_sites(std::span<Site* const> sites, CodeEditor& editor);
-  Result<void> pause(const std::function<Result<void>(PausedProcess&)>& work);
 
   Context& context_;
   const Process& process_;

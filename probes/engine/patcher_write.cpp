@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "probes/engine/live_writer.h"
 #include "probes/engine/patcher.h"
 
 namespace utracefs::probes {
@@ -139,32 +140,47 @@ Result<void> Patcher::arm(const IsUnentered& is_unentered, const Refuse& refuse)
   const std::vector<Site*> planned = plan_wanted(editor, fail);
   const Result<void> prepared = prepare(planned, editor);
 
+  const auto finish = [&](Site& site, const Result<void>& result) {
+    if (result) {
+      set_state(site, Site::State::kArmed);
+      ++context_.totals.patches;
+    } else {
+      fail(site, result.error());
+    }
+  };
+  if (!prepared) {
+    for (Site* site : planned) finish(*site, prepared);
+    return outcome;
+  }
+
   std::vector<Site*> stopped;
-  std::vector<Site*> running;
-  std::vector<Site*> paused;
+  std::vector<Site*> wide;
+  std::vector<LiveWriter::Edit> live;
   const Module* module = nullptr;
   bool unentered = false;
   for (Site* site : planned) {
     if (std::exchange(module, site->map->module) != site->map->module)
       unentered = is_unentered(*module);
-    (unentered ? stopped : site->plan.needs_pause() ? paused : running).push_back(site);
-  }
-  const auto finish = [&](std::span<Site* const> sites, const Result<void>& result) {
-    for (Site* site : sites) {
-      if (result) {
-        set_state(*site, Site::State::kArmed);
-        ++context_.totals.patches;
-      } else {
-        fail(*site, result.error());
-      }
+    if (unentered) {
+      stopped.push_back(site);
+      continue;
     }
-  };
-  finish(stopped, prepared ? arm_stopped(stopped, editor) : prepared);
-  if (running.empty() && paused.empty()) return outcome;
+    live.push_back({site, jump_of(*site), site->plan.needs_pause()});
+    if (site->plan.needs_pause()) wide.push_back(site);
+  }
+  const Result<void> written = arm_stopped(stopped, editor);
+  for (Site* site : stopped) finish(*site, written);
+  if (live.empty()) return outcome;
 
+  const std::map<RemoteAddress, RemoteAddress> moves = ways_out(wide);
+  const auto move_threads = [&moves](PausedProcess& process) {
+    return process.move_threads([&moves](RemoteAddress address) {
+      const auto found = moves.find(address);
+      return found != moves.end() ? found->second : address;
+    });
+  };
   barrier_in_targets();  // no core may fetch a trampoline's or a relay's old bytes
-  for (Site* site : running) finish({&site, 1}, prepared ? editor.write(jump_of(*site)) : prepared);
-  if (!paused.empty()) finish(paused, prepared ? arm_paused(paused, editor) : prepared);
+  LiveWriter(context_, process_, editor, finish).write(std::move(live), move_threads);
   barrier_in_targets();  // nor a site's, once we have said that it is armed
   return outcome;
 }
@@ -172,31 +188,6 @@ Result<void> Patcher::arm(const IsUnentered& is_unentered, const Refuse& refuse)
 Result<void> Patcher::arm_stopped(std::span<Site* const> sites, CodeEditor& editor) {
   for (const Site* site : sites) UTRACEFS_TRY(editor.stage(jump_of(*site)));
   return editor.commit();
-}
-
-Result<void> Patcher::arm_paused(std::span<Site* const> sites, CodeEditor& editor) {
-  const std::map<RemoteAddress, RemoteAddress> moves = ways_out(sites);
-  return pause([&](PausedProcess& process) -> Result<void> {
-    UTRACEFS_TRY(process.move_threads([&](RemoteAddress address) {
-      const auto found = moves.find(address);
-      return found != moves.end() ? found->second : address;
-    }));
-    return arm_stopped(sites, editor);
-  });
-}
-
-Result<void> Patcher::pause(const std::function<Result<void>(PausedProcess&)>& work) {
-  if (!context_.settings.allow_pause) {
-    return Error{EBUSY, "patching it needs a pause of the process, and utracefs/allow_pause is 0",
-                 Cause::kUnsafeSite};
-  }
-  return with_process_paused(process_.pid(), process_.memory(),
-                             [&](PausedProcess& process) -> Result<void> {
-                               // After an exec, the pid is another program's.
-                               if (!process_.is_running()) return Error{ESRCH, "it has gone"};
-                               ++context_.totals.pauses;
-                               return work(process);
-                             });
 }
 
 void Patcher::refuse_wanted(const Error& error, const Refuse& refuse) {
@@ -215,7 +206,7 @@ Result<void> Patcher::restore() {
 
 Result<void> Patcher::restore_sites(std::span<Site* const> sites, CodeEditor& editor) {
   // A jump is one instruction however many it replaced, so no thread is inside it.
-  std::vector<Site*> straddling;
+  std::vector<LiveWriter::Edit> edits;
   Result<void> outcome;
   for (Site* site : sites) {
     set_counter(*site, {});
@@ -228,21 +219,19 @@ Result<void> Patcher::restore_sites(std::span<Site* const> sites, CodeEditor& ed
       } else {
         outcome = Error{EBUSY, "a debugger has a breakpoint on a probed instruction"};
       }
-    } else if (site->plan.straddles_line()) {
-      straddling.push_back(site);
     } else {
-      UTRACEFS_TRY(editor.write(original_of(*site)));
-      set_state(*site, Site::State::kIdle);
-      ++context_.totals.patches;
+      edits.push_back({site, original_of(*site), site->plan.straddles_line()});
     }
   }
-  if (straddling.empty()) return outcome;
-  UTRACEFS_TRY(pause([&](PausedProcess&) -> Result<void> {
-    for (const Site* site : straddling) UTRACEFS_TRY(editor.stage(original_of(*site)));
-    return editor.commit();
-  }));
-  for (Site* site : straddling) set_state(*site, Site::State::kIdle);
-  context_.totals.patches += straddling.size();
+  const auto finish = [&](Site& site, const Result<void>& result) {
+    if (result) {
+      set_state(site, Site::State::kIdle);
+      ++context_.totals.patches;
+    } else {
+      outcome = result;
+    }
+  };
+  LiveWriter(context_, process_, editor, finish).write(std::move(edits));
   return outcome;
 }
 

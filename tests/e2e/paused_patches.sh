@@ -71,7 +71,7 @@ test_allow_pause_0_refuses_them() {
   hang_up
 }
 
-# under_debugger COMMAND...: it holds the target, so only probes that need no pause go in.
+# under_debugger COMMAND...: it holds the target, so that cannot be paused.
 under_debugger() {
   start_windows
   spawn "$@" "$PARTNER" >/dev/null 2>&1
@@ -80,7 +80,6 @@ under_debugger() {
   assert_fails 'busy' put events/w/p_window_00_0/enable 1
   assert_match "debugger.*$1" "$(<"$MNT/error_log")"
   assert_eq 0 "$(<"$MNT/events/w/p_window_00_0/enable")"
-  probe 'p:t/plain libc:getppid'
   stop "$debugger"
   put events/w/enable 1
   assert_windows_work

@@ -1,6 +1,6 @@
 // Patching without a pause rests on this: a thread that runs through a write to its code, made
-// through /proc/PID/mem and inside one cache line, sees all of it or none of it. Processors are
-// observed to behave so, but their manuals do not promise it.
+// through /proc/PID/mem and inside one cache line, sees all of it or none of it. No processor's
+// manual promises it; see LiveWrite.
 #include <gtest/gtest.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "probes/base/remote_memory.h"
+#include "probes/x86_64/live_write.h"
 #include "probes/x86_64/patch_plan.h"
 
 namespace utracefs::probes {
@@ -103,6 +104,9 @@ class RunningCode {
 };
 
 TEST(LivePatchTest, AWriteInsideACacheLineNeverTears) {
+  if (live_write_here() == LiveWrite::kTears) {
+    GTEST_SKIP() << "it does tear on this processor, where running code is never written to";
+  }
   cpu_set_t allowed;
   ASSERT_EQ(::sched_getaffinity(0, sizeof allowed, &allowed), 0);
   std::vector<int> cpus;

@@ -1,0 +1,60 @@
+#!/bin/bash
+# Where the kernel's write to code can tear, no thread runs while it is made.
+# shellcheck source=tests/lib/harness.sh
+. "$(dirname "$0")/../lib/harness.sh"
+
+export UTRACEFS_LIVE_WRITE=tears
+
+start_callers() {
+  mount_tracefs
+  converse traced "$PROGRAMS/callers"
+  define 'p:t/pair pair_0'
+}
+
+expect_intact() { tell intact && assert_eq "$1" "$REPLY" "whether the code is as it was"; }
+
+test_a_one_instruction_patch_goes_in_and_out_in_a_pause() {
+  start_callers
+  tell storm 0
+  put events/t/pair/enable 1
+  assert_no_match ' multi ' "$(<"$MNT/utracefs/list")"
+  assert_eq 1 "$(stat_of pauses)"
+  remove_probes
+  synchronize
+  assert_eq 2 "$(stat_of pauses)"
+  tell calm
+  expect_intact 1
+  hang_up
+}
+
+# check_only_idle_is_patched OBSTACLE: for a process that cannot be paused.
+check_only_idle_is_patched() {
+  tell storm 0
+  assert_fails busy put events/t/pair/enable 1
+  assert_match "cannot patch code while it runs; .*$1" "$(<"$MNT/error_log")"
+  tell calm
+  expect_intact 1
+  put events/t/pair/enable 1
+  tell burst 5
+  assert_eq '20 0' "$(hits_of pair) $(stat_of pauses)"
+  remove_probes
+  synchronize
+  expect_intact 1
+  hang_up
+}
+
+test_without_allow_pause_only_an_idle_process_is_patched() {
+  start_callers
+  put utracefs/allow_pause 0
+  check_only_idle_is_patched allow_pause
+}
+
+test_so_it_is_under_a_debugger() {
+  require strace
+  start_callers
+  spawn strace -qq -o /dev/null -p "$PARTNER"
+  wait_until grep -q "^TracerPid:.$PID" "/proc/$PARTNER/status"
+  check_only_idle_is_patched debugger
+}
+
+run_tests "$@"
