@@ -44,18 +44,34 @@ void LiveWriter::write_unpaused(Edits edits, const Error& obstacle) {
     write_running(edits);
     return;
   }
-  // It is looked at again before each page, so a write follows the look by microseconds.
+  Edits left = edits;
+  Result<void> result = write_while_idle(left);
+  if (result && !left.empty() && context_.settings.allow_pause) {
+    // The obstacle may be one sleeping thread among busy ones.
+    static_cast<void>(with_most_threads_paused(process_.pid(), process_.memory(), [&] {
+      ++context_.totals.pauses;
+      return result = write_while_idle(left);
+    }));
+  }
+  report(edits.first(edits.size() - left.size()), {});
+  report(left, result ? Error{EBUSY,
+                              "this processor cannot patch code while it runs; " + obstacle.message,
+                              Cause::kTryAgain}
+                      : result);
+}
+
+// It looks again before each page, so a write follows the look by microseconds.
+Result<void> LiveWriter::write_while_idle(Edits& left) {
   const auto page_of = [](const Edit& edit) {
     return edit.patch.address.value / CodeEditor::kPageSize;
   };
-  for (const IdleWatch watch(process_.pid()); !edits.empty() && watch.is_still_idle();) {
-    const auto on_other_page = [&](const Edit& edit) { return page_of(edit) != page_of(edits[0]); };
-    const Edits page(edits.begin(), std::ranges::find_if(edits, on_other_page));
-    report(page, write_together(page));
-    edits = edits.subspan(page.size());
+  const auto on_other_page = [&](const Edit& edit) { return page_of(edit) != page_of(left[0]); };
+  for (const IdleWatch watch(process_.pid()); !left.empty() && watch.is_still_idle();) {
+    const Edits page(left.begin(), std::ranges::find_if(left, on_other_page));
+    UTRACEFS_TRY(write_together(page));
+    left = left.subspan(page.size());
   }
-  report(edits, Error{EBUSY, "this processor cannot patch code while it runs; " + obstacle.message,
-                      Cause::kTryAgain});
+  return {};
 }
 
 void LiveWriter::write_running(Edits edits) {

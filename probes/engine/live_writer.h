@@ -41,6 +41,8 @@ class LiveWriter {
 
   Result<void> write_paused(Edits edits, const Prepare& prepare);
   void write_unpaused(Edits edits, const Error& obstacle);
+  /// Takes what it has written off the front of `left`.
+  Result<void> write_while_idle(Edits& left);
   void write_running(Edits edits);
   Result<void> write_together(Edits edits);
   void report(Edits edits, const Result<void>& result) const;

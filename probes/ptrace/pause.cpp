@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "probes/base/task.h"
 #include "probes/ptrace/borrowed_thread.h"
@@ -33,7 +34,11 @@ bool leaves_its_place(const SystemCall& call) {
 
 class Pause final : public PausedProcess {
  public:
-  Pause(pid_t pid, const RemoteMemory& memory) : pid_(pid), memory_(memory) {}
+  /// What to do about a thread whose call a stop would cut short.
+  enum class Blocked : std::uint8_t { kRefuse, kSpare };
+
+  Pause(pid_t pid, const RemoteMemory& memory, Blocked blocked)
+      : pid_(pid), memory_(memory), blocked_(blocked) {}
   Pause(const Pause&) = delete;
   Pause& operator=(const Pause&) = delete;
   ~Pause();
@@ -61,8 +66,10 @@ class Pause final : public PausedProcess {
 
   pid_t pid_;
   const RemoteMemory& memory_;
+  Blocked blocked_;
   SleepClock clock_;
   std::map<pid_t, Thread> threads_;
+  std::set<pid_t> spared_;
 };
 
 Pause::~Pause() {
@@ -99,8 +106,12 @@ Result<SleepTime> Pause::look_before_stopping(pid_t tid) {
 Result<void> Pause::seize_new_threads() {
   std::vector<std::pair<pid_t, SleepTime>> fresh;
   for (const pid_t tid : list_threads(pid_)) {
-    if (threads_.contains(tid)) continue;
+    if (threads_.contains(tid) || spared_.contains(tid)) continue;
     const auto slept = look_before_stopping(tid);
+    if (!slept && blocked_ == Blocked::kSpare) {
+      spared_.insert(tid);
+      continue;
+    }
     UTRACEFS_TRY(slept);
     fresh.emplace_back(tid, *slept);
   }
@@ -143,7 +154,7 @@ bool Pause::knows_every_thread() const {
   const std::uint64_t count = numeric_field(read_task_file(pid_, "status"), "Threads");
   const std::vector<pid_t> listed = list_threads(pid_);
   return listed.size() == count && std::ranges::all_of(listed, [&](pid_t tid) {
-           return threads_.contains(tid) || has_exited(tid);
+           return threads_.contains(tid) || spared_.contains(tid) || has_exited(tid);
          });
 }
 
@@ -163,7 +174,7 @@ Result<void> Pause::stop_all() {
   const bool lives = std::ranges::any_of(threads_, [](const auto& entry) {
     return entry.second.tracee.stopped() || entry.second.asleep;
   });
-  if (!lives) return Error{ESRCH, "the process has exited"};
+  if (!lives && spared_.empty()) return Error{ESRCH, "the process has exited"};
   return {};
 }
 
@@ -211,9 +222,18 @@ Result<void> Pause::move_threads(const Move& move) {
 Result<void> with_process_paused(pid_t pid, const RemoteMemory& memory,
                                  const std::function<Result<void>(PausedProcess&)>& work) {
   return on_tracer_thread(pid, [&]() -> Result<void> {
-    Pause pause(pid, memory);
+    Pause pause(pid, memory, Pause::Blocked::kRefuse);
     UTRACEFS_TRY(pause.stop_all());
     return work(pause);
+  });
+}
+
+Result<void> with_most_threads_paused(pid_t pid, const RemoteMemory& memory,
+                                      const std::function<Result<void>()>& work) {
+  return on_tracer_thread(pid, [&]() -> Result<void> {
+    Pause pause(pid, memory, Pause::Blocked::kSpare);
+    UTRACEFS_TRY(pause.stop_all());
+    return work();
   });
 }
 

@@ -31,4 +31,8 @@ class PausedProcess {
 Result<void> with_process_paused(pid_t pid, const RemoteMemory& memory,
                                  const std::function<Result<void>(PausedProcess&)>& work);
 
+/// The same, but a thread whose call a stop would cut short is left in it, and may wake.
+Result<void> with_most_threads_paused(pid_t pid, const RemoteMemory& memory,
+                                      const std::function<Result<void>()>& work);
+
 }  // namespace utracefs::probes

@@ -57,4 +57,22 @@ test_so_it_is_under_a_debugger() {
   check_only_idle_is_patched debugger
 }
 
+test_a_thread_in_a_long_write_sleeps_on_while_busy_ones_are_paused() {
+  mount_tracefs
+  mkfifo pipe
+  exec 7<>pipe
+  spawn traced /usr/bin/python3 -c 'if 1:
+    import os, threading
+    def spin():
+        while True: os.getppid()
+    threading.Thread(target=spin, daemon=True).start()
+    os._exit(os.write(7, bytes(200000)) != 200000)'
+  wait_until grep -q pipe_write "/proc/$PID/wchan"
+  probe 'p:t/parent libc:getppid'
+  assert_that "$(stat_of pauses) >= 1"
+  wait_until grep -q ' parent: ' "$MNT/trace"
+  head -c 200000 <&7 >/dev/null
+  finish
+}
+
 run_tests "$@"
