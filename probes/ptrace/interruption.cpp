@@ -1,12 +1,14 @@
 #include "probes/ptrace/interruption.h"
 
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
 #include "probes/base/task.h"
 #include "probes/ptrace/runtime.h"
+#include "probes/ptrace/seccomp.h"
 #include "probes/ptrace/transfer.h"
 
 namespace utracefs::probes {
@@ -56,6 +58,13 @@ bool is_in_libc(pid_t tid, RemoteAddress address) {
   const std::vector<MapEntry> map = read_memory_map(tid);
   const MapEntry* entry = find_entry(map, address);
   return entry != nullptr && is_libc(*entry);
+}
+
+/// A sleep goes on through restart_syscall, which a sandbox's list of calls may well leave out.
+bool may_be_denied_its_restart(pid_t tid, const ThreadState& state) {
+  return state.will_restart() && state.result() == SystemCall::kRestartFromBlock &&
+         state.call().number != SYS_restart_syscall &&
+         count_filters_of(tid) > count_filters_of(::getpid());
 }
 
 /// Changes a register and the far end of the red zone. libc's wrappers use neither afterwards.
@@ -116,10 +125,9 @@ void hide_interruption(const Tracee& tracee, const RemoteMemory& memory, const S
   // Job control gives EINTR to an untraced thread too.
   if (!tracee.stopped() || tracee.state() == Tracee::State::kGroupStopped) return;
   auto state = ThreadState::read(tracee.tid());
-  if (!state || !state->is_64_bit() || state->result() != -EINTR ||
-      !can_be_repeated(state->call())) {
-    return;
-  }
+  if (!state || !state->is_64_bit()) return;
+  const bool failed = state->result() == -EINTR && can_be_repeated(state->call());
+  if (!failed && !may_be_denied_its_restart(tracee.tid(), *state)) return;
   state->set_result(SystemCall::kRestartUnlessHandled);
   if (!state->write(tracee.tid()) || slept.length.count() == 0) return;
 

@@ -24,7 +24,7 @@ bool has_relative_timeout(const SystemCall& call);
 bool waits_for_fuse(pid_t tid);
 
 /// Makes a call that the stop failed with EINTR start again, with what is left of its time-out.
-/// It still fails if a signal handler runs.
+/// It still fails if a signal handler runs. Under a seccomp filter, a sleep starts again too.
 void hide_interruption(const Tracee& tracee, const RemoteMemory& memory, const SleepTime& slept);
 
 }  // namespace utracefs::probes

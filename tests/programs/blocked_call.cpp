@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -114,7 +115,9 @@ void block(std::string_view kind) {
     wait_in_epoll(kind == "epoll" ? -1 : kTimeoutMilliseconds);
   } else if (kind.starts_with("sigtimedwait")) {
     wait_for_signal(kind == "sigtimedwait" ? nullptr : &timeout);
-  } else if (kind == "nanosleep") {
+  } else if (kind.ends_with("nanosleep")) {
+    CHECK(kind == "nanosleep" ||
+          program::filter_call(SYS_restart_syscall, SECCOMP_RET_KILL_PROCESS) == 0);
     sleep_until_signal();
   } else {
     CHECK(kind.starts_with("pipe_write") || kind.starts_with("socket_send"));

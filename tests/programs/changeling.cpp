@@ -2,8 +2,6 @@
 
 #include <dirent.h>
 #include <grp.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -71,18 +69,6 @@ long end_first_thread(long /*unused*/) {
   pthread_exit(nullptr);
 }
 
-long filter_call(long number, unsigned verdict) {
-  sock_filter filter[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<unsigned>(number), 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, verdict),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  };
-  const sock_fprog program{4, filter};
-  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) |
-         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
-}
-
 long count_changed_signals(long /*unused*/) {
   sigset_t mask;
   sigprocmask(SIG_BLOCK, nullptr, &mask);
@@ -114,8 +100,9 @@ constexpr struct {
     {"unshare_pids", [](long) -> long { return unshare(CLONE_NEWPID); }},
     {"daemonize", daemonize},
     {"pthread_exit", end_first_thread},
-    {"die_on", [](long number) { return filter_call(number, SECCOMP_RET_KILL_PROCESS); }},
-    {"fail_on", [](long number) { return filter_call(number, SECCOMP_RET_ERRNO | EPERM); }},
+    {"die_on", [](long number) { return program::filter_call(number, SECCOMP_RET_KILL_PROCESS); }},
+    {"fail_on",
+     [](long number) { return program::filter_call(number, SECCOMP_RET_ERRNO | EPERM); }},
 };
 
 long handle(std::string_view word, long number) {

@@ -18,9 +18,10 @@ namespace utracefs::probes {
 namespace {
 
 constexpr const char* kMockAgent = UTRACEFS_TEST_PROGRAMS "/libmock-utracefs-agent.so";
-constexpr std::array kBlockedCalls{
-    "read",       "socket_read", "epoll",          "sigtimedwait",    "nanosleep",
-    "pipe_write", "pipe_writev", "socket_sendmsg", "socket_sendfile", "socket_waitall"};
+constexpr std::array kBlockedCalls{"read",           "socket_read",        "epoll",
+                                   "sigtimedwait",   "nanosleep",          "pipe_write",
+                                   "pipe_writev",    "socket_sendmsg",     "socket_sendfile",
+                                   "socket_waitall", "sandboxed_nanosleep"};
 
 std::string receive_text(const UniqueFd& socket) {
   std::string text(64, '\0');

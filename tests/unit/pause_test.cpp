@@ -89,7 +89,8 @@ TEST(Pause, HoldsThreadsThatComeAndGo) {
 }
 
 TEST(Pause, IsNotNoticedByABlockedCall) {
-  for (const char* kind : {"read", "socket_read", "epoll", "sigtimedwait", "nanosleep"}) {
+  for (const char* kind :
+       {"read", "socket_read", "epoll", "sigtimedwait", "nanosleep", "sandboxed_nanosleep"}) {
     SCOPED_TRACE(kind);
     Subject subject("blocked_call", kind);
     subject.wait_until_blocked();
