@@ -49,7 +49,9 @@ std::optional<RemoteAddress> ModuleList::ifunc_choice(const Module& module,
   return std::nullopt;
 }
 
-bool ModuleList::is_current() const { return serial_ == shared_.data().loader.serial.load(); }
+bool ModuleList::is_current() const {
+  return !in_doubt_ && serial_ == shared_.data().loader.serial.load();
+}
 
 void ModuleList::note_opened(const Binaries::Source& source, const Binaries::Opened& opened) {
   if (opened) {
@@ -133,6 +135,7 @@ Result<ModuleList::Change> ModuleList::update(const WasReloaded& was_reloaded) {
   if (!serial_) publish_readable(*files, *map);
   info_ = *info;
   serial_ = serial;
+  in_doubt_ = false;
   unloads_ = unloads;
   opened_.clear();
   ifuncs_.clear();

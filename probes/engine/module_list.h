@@ -38,6 +38,9 @@ class ModuleList {
   void distrust_loader() { distrusted_ = true; }
 
   bool is_current() const;
+  /// The loader may have moved unobserved. The list is not current until the next update.
+  void doubt() { in_doubt_ = true; }
+  bool is_in_doubt() const { return in_doubt_; }
   Result<Change> update(const WasReloaded& was_reloaded);
   /// Takes the outcome of opening one of Change::unopened.
   void note_opened(const Binaries::Source& source, const Binaries::Opened& opened);
@@ -66,6 +69,7 @@ class ModuleList {
   std::optional<std::uint32_t> serial_;
   std::uint32_t unloads_ = 0;
   bool distrusted_ = false;
+  bool in_doubt_ = false;
 };
 
 }  // namespace utracefs::probes

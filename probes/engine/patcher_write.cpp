@@ -197,7 +197,12 @@ void Patcher::refuse_wanted(const Error& error, const Refuse& refuse) {
 Result<void> Patcher::restore() {
   CodeEditor editor(process_.memory());
   const std::vector<Site*> sites = take_sites(lingering_, Site::State::kLingering);
-  Result<void> result = restore_sites(sites, editor);
+  // The hooks go last, since the loader's keeps the other sites' libraries in place.
+  const auto probes = std::ranges::find(sites, agent::Hook::kNone, &Site::hook);
+  Result<void> result = restore_sites({probes, sites.end()}, editor);
+  if (result || result.error().cause != Cause::kTryAgain) {
+    if (Result<void> hooks = restore_sites({sites.begin(), probes}, editor); !hooks) result = hooks;
+  }
   for (Site* site : sites) {
     if (site->state == Site::State::kLingering) lingering_.push_back(site);
   }

@@ -87,6 +87,7 @@ void Target::begin_detach() {
   if (feed_->is_corrupt()) modules_.distrust_loader();
   wanted_.clear();
   unhooked_.clear();
+  arming_hooks_ = false;
   shared_->control().watch_loader = 0;
   placed_.remove_all();
   patcher_.release_hooks();

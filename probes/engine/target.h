@@ -101,6 +101,7 @@ class Target : public std::enable_shared_from_this<Target> {
   std::shared_ptr<Caller> holder_;
   std::vector<ProbeId> wanted_;
   std::vector<const Module*> unhooked_;
+  bool arming_hooks_ = false;  ///< No probe is placed until they are in.
   std::vector<Loop::Task> waiters_;
   std::vector<std::function<void(const Result<void>&)>> restorers_;
   Result<void> restored_;

@@ -99,7 +99,17 @@ Target::Step Target::place_wanted() {
     if (!module->binary->code) unanalysed.insert(module->binary);
   }
   if (!unanalysed.empty()) return wait_for_analysis(unanalysed);
-  for (const Module* module : std::exchange(unhooked_, {})) add_hooks(*module, patcher_);
+  for (const Module* module : std::exchange(unhooked_, {})) {
+    add_hooks(*module, patcher_);
+    arming_hooks_ = patcher_.has_wanted() && !(holder_ && holder_->is_waiting());
+  }
+  // Until the loader's hook is in, a library can go unnoticed, and another take its address.
+  if (arming_hooks_) {
+    if (arm() == Step::kWaiting) return Step::kWaiting;
+    arming_hooks_ = false;
+    modules_.doubt();
+    return update_modules() == Step::kDone ? place_wanted() : Step::kWaiting;
+  }
 
   // The hooks do not see a filter that a program installs with its own instructions.
   if (!wanted_.empty() && state_ == State::kTraced) {
@@ -123,6 +133,7 @@ Target::Step Target::arm() {
     return (holder_ && holder_->is_waiting()) || modules_.is_unentered(module);
   };
   const Result<void> armed = modules_.while_pinned([&]() -> Result<void> {
+    if (modules_.is_in_doubt()) return loader_is_busy();
     UTRACEFS_TRY(patcher_.arm(is_unentered, refuse));
     placed_.raise_counters();
     return {};

@@ -259,4 +259,18 @@ test_no_room_near_the_code_is_named() {
   hang_up
 }
 
+test_attach_never_patches_a_library_that_has_just_been_replaced() {
+  mount_tracefs
+  probe 'p:t/work libplugin_first:plugin_work'
+  converse "$PROGRAMS/plugin_host"
+  say churn
+  for _ in $(seq "$(is_sanitized && echo 5 || echo 60)"); do
+    attach
+    detach
+  done
+  tell 'host 1'
+  hear
+  hang_up
+}
+
 run_tests "$@"
