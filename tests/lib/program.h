@@ -62,11 +62,11 @@ inline long argument(int argc, char** argv, int index, long otherwise) {
 /// Answers the harness's `converse` and `tell`. Prints "ready", then for each line "WORD [NUMBER]"
 /// prints the number that `handle(WORD, NUMBER)` returns, until "quit" or the end of the input.
 ///
-/// It allocates and frees nothing, so a test that has heard it races with no such hit.
+/// It allocates and frees nothing, so a test that has heard it races with no such hit. Nor does it
+/// read ahead, so a handler can poll for the next command.
 template <typename Handler>
 void serve(Handler handle) {
-  static char input[4096];
-  CHECK(std::setvbuf(stdin, input, _IOFBF, sizeof input) == 0);
+  CHECK(std::setvbuf(stdin, nullptr, _IONBF, 0) == 0);
   char line[256] = "ready\n";
   const auto say = [&line] { CHECK(write(STDOUT_FILENO, line, std::strlen(line)) > 0); };
   for (say(); std::fgets(line, sizeof line, stdin) != nullptr; say()) {

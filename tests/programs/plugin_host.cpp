@@ -49,7 +49,6 @@ void churn_until_next_command() {
 }  // namespace
 
 int main() {
-  std::setvbuf(stdin, nullptr, _IONBF, 0);  // So that poll sees every command.
   program::serve([](std::string_view word, long number) -> long {
     if (word == "open") return open_plugin(number);
     if (word == "close") return dlclose(plugin);
