@@ -135,6 +135,8 @@ test_random_changes_under_threads_and_signals_never_touch_a_freed_slot() {
       ((RANDOM % 2)) || synchronize
     fi
     ((step % 100 == 0)) || continue
+    # A removal empties the buffer, and the threads may all have napped since.
+    [[ -z $(<"$MNT/set_event") ]] || wait_until grep -q ' a=' "$MNT/trace"
     read -r count wrong < <(records | awk '/ a=/ { count++
       if (substr($NF, 3) != substr($(NF - 1), 3) + 1000) wrong++
       if (/name=/ && $(NF - 2) != "name=\"" substr($5, 1, length($5) - 1) "\"") wrong++ }
