@@ -39,5 +39,7 @@ else()
 endif()
 set_target_properties(utracefs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_dependencies(utracefs utracefs_agent)
+# Two files are called utracefs, and Ninja gives that name to the wrong one.
+add_custom_target(product DEPENDS utracefs)
 
 include(packaging/package.cmake)
