@@ -4,9 +4,9 @@
 
 #include <cstring>
 
+#include "probes/abi/message.h"
 #include "probes/base/task.h"
 #include "probes/base/text.h"
-#include "probes/engine/message.h"
 #include "probes/ptrace/inject.h"
 
 namespace utracefs::probes {

@@ -79,6 +79,11 @@ class Engine {
 
   /// Delivers every hit made so far to the consumer, on this thread. Cheap when there is none.
   virtual void flush() = 0;
+  /// Returns at once. `action` is called as the consumer is, after the hits made so far have been
+  /// delivered and before any later one. Actions run in order, and none is dropped.
+  virtual void in_hit_order(std::function<void()> action) = 0;
+  /// Calls `done` once the hits made so far have been delivered. It holds up nothing meanwhile.
+  virtual void flush_async(Done done) = 0;
 
   /// Hits that ran no handler or found no room. Call flush() first for the latest.
   virtual std::uint64_t misses(ProbeId probe) = 0;

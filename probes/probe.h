@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "probes/arch/registers.h"
 #include "probes/base/address.h"
-#include "probes/x86_64/registers.h"
 
 namespace utracefs::probes {
 

@@ -1,7 +1,7 @@
 # The agent runs between any two instructions of someone else's program. It may touch no vector
 # register, and may need neither the C++ runtime nor a call to libc on the hit path.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(utracefs_agent MODULE ${sources} ../x86_64/trampoline_entry.S)
+add_library(utracefs_agent MODULE ${sources} ../arch/x86_64/trampoline_entry.S)
 target_include_directories(utracefs_agent PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(utracefs_agent PRIVATE
   $<$<COMPILE_LANGUAGE:CXX>:-O2 -mgeneral-regs-only -fno-exceptions -fno-rtti -fno-builtin

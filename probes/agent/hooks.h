@@ -1,7 +1,7 @@
 #pragma once
 
-#include "probes/agent/protocol.h"
-#include "probes/x86_64/hit_frame.h"
+#include "probes/abi/protocol.h"
+#include "probes/arch/agent.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -6,10 +6,10 @@
 #include <csignal>
 #include <initializer_list>
 
-#include "probes/agent/call.h"
-#include "probes/agent/layout.h"
-#include "probes/agent/protocol.h"
-#include "probes/x86_64/machine.h"
+#include "probes/abi/call.h"
+#include "probes/abi/layout.h"
+#include "probes/abi/protocol.h"
+#include "probes/arch/agent.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "probes/agent/protocol.h"
+#include "probes/abi/protocol.h"
 
 #pragma GCC visibility push(hidden)
 

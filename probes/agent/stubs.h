@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "probes/x86_64/hit_frame.h"
+#include "probes/arch/agent.h"
 
 #pragma GCC visibility push(hidden)
 

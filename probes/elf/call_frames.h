@@ -4,9 +4,9 @@
 #include <map>
 #include <vector>
 
+#include "probes/arch/registers.h"
 #include "probes/elf/byte_reader.h"
 #include "probes/elf/elf_file.h"
-#include "probes/x86_64/registers.h"
 
 namespace utracefs::probes {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "probes/x86_64/registers.h"
+#include "probes/arch/registers.h"
 
 namespace utracefs::probes {
 

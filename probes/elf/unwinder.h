@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "probes/arch/registers.h"
 #include "probes/elf/image.h"
-#include "probes/x86_64/registers.h"
 
 namespace utracefs::probes {
 

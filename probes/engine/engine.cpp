@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "probes/engine/countdown.h"
-#include "probes/engine/probe_check.h"
-#include "probes/engine/reclaimer.h"
+#include "probes/engine/targets/countdown.h"
+#include "probes/engine/targets/probe_check.h"
+#include "probes/engine/targets/reclaimer.h"
 
 namespace utracefs::probes {
 namespace {
@@ -138,6 +138,15 @@ class LocalEngine final : public Engine {
 
   void synchronize(Done done) override { reclaimer_.synchronize(std::move(done)); }
   void flush() override { drain_.flush(); }
+  void in_hit_order(std::function<void()> action) override { drain_.mark(std::move(action)); }
+  void flush_async(Done done) override {
+    drain_.mark(
+        [&loop = context_.loop, self = std::weak_ptr(self_), done = std::move(done)]() mutable {
+          loop.post([self, done = std::move(done)] {
+            if (!self.expired()) done();
+          });
+        });
+  }
 
   std::uint64_t misses(ProbeId id) override {
     const auto& found = probes_.find(id);

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "probes/arch/thread.h"
 #include "probes/base/memory_map.h"
 #include "probes/base/remote_memory.h"
 #include "probes/ptrace/tracee.h"
-#include "probes/x86_64/detour.h"
 
 namespace utracefs::probes {
 

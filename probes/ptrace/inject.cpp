@@ -6,7 +6,7 @@
 #include <csignal>
 #include <thread>
 
-#include "probes/agent/protocol.h"
+#include "probes/abi/protocol.h"
 #include "probes/base/task.h"
 #include "probes/base/text.h"
 #include "probes/ptrace/agent_loader.h"

@@ -10,13 +10,13 @@
 #include <algorithm>
 #include <array>
 
+#include "probes/arch/thread.h"
 #include "probes/base/task.h"
 #include "probes/elf/regular_file.h"
 #include "probes/ptrace/interruption.h"
 #include "probes/ptrace/loaded_module.h"
 #include "probes/ptrace/runtime.h"
 #include "probes/ptrace/transfer.h"
-#include "probes/x86_64/detour.h"
 
 namespace utracefs::probes {
 namespace {

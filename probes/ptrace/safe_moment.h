@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "probes/arch/thread.h"
 #include "probes/base/memory_map.h"
 #include "probes/base/remote_memory.h"
 #include "probes/elf/unwinder.h"
-#include "probes/x86_64/thread_state.h"
 
 namespace utracefs::probes {
 

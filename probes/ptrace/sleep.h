@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-#include "probes/x86_64/thread_state.h"
+#include "probes/arch/thread.h"
 
 /// Where a thread sleeps and since when, as /proc tells it.
 namespace utracefs::probes {

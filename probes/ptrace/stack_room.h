@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "probes/arch/thread.h"
 #include "probes/base/memory_map.h"
-#include "probes/x86_64/thread_state.h"
 
 namespace utracefs::probes {
 

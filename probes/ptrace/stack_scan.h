@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "probes/arch/thread.h"
 #include "probes/base/memory_map.h"
 #include "probes/base/remote_memory.h"
-#include "probes/x86_64/signal_frame.h"
 
 namespace utracefs::probes {
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <span>
 
+#include "probes/arch/thread.h"
 #include "probes/base/remote_memory.h"
-#include "probes/x86_64/thread_state.h"
 
 /// Calls that move all of their bytes unless a signal comes, or a ptrace stop: blocking writes to
 /// pipes, sockets and terminals, reads with MSG_WAITALL, and reads of zeros or random bytes.

@@ -1,5 +1,5 @@
 // A pop and a push of the pool, beside the usual ways to keep free objects.
-#include "probes/agent/pool.h"
+#include "probes/abi/pool.h"
 
 #include <benchmark/benchmark.h>
 #include <sched.h>

@@ -10,7 +10,7 @@
 #include <ctime>
 #include <vector>
 
-#include "probes/x86_64/machine.h"
+#include "probes/arch/agent.h"
 #include "tests/lib/program.h"
 
 extern "C" long pushes(long first, long second);

@@ -1,8 +1,8 @@
 // Reads any bytes as an ELF file, analyses it, plans patches in it and unwinds through it.
 //
 // The seeds are tests/programs/{shapes,shapes_fixed,libnames}.cpp, linked to be small.
-// sources: probes/x86_64/sweep.cpp probes/x86_64/functions.cpp probes/x86_64/runtimes.cpp
-// sources: probes/x86_64/data_references.cpp probes/x86_64/return_hazards.cpp
+// sources: probes/code/sweep.cpp probes/code/functions.cpp probes/code/runtimes.cpp
+// sources: probes/code/data_references.cpp probes/code/return_hazards.cpp
 #include <sys/mman.h>
 
 #include <cstdlib>

@@ -1,10 +1,11 @@
 // Fills a target's data region as the input says, and drains it.
-// sources: probes/engine/cpu_count.cpp probes/elf/*.cpp probes/x86_64/*.cpp
+// sources: probes/engine/drain/cpu_count.cpp probes/elf/*.cpp
+// sources: probes/arch/x86_64/*.cpp probes/code/*.cpp
 #include <unistd.h>
 
 #include <cstdlib>
 
-#include "probes/engine/merger.h"
+#include "probes/engine/drain/merger.h"
 
 namespace utracefs::probes {
 namespace {

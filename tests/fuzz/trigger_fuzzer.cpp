@@ -1,7 +1,8 @@
 // Each line is a command, which its first byte sends to one of the `trigger` files or to
 // `synthetic_events`. Records flow after each one, and every file is read. In the end, with all
 // triggers gone, no event may still be held or pinned.
-// sources: probes/engine/*.cpp probes/x86_64/*.cpp
+// sources: probes/engine/*.cpp probes/engine/*/*.cpp probes/arch/x86_64/*.cpp
+// sources: probes/code/*.cpp
 #include <array>
 
 #include "fs/filter/event_filter.h"

@@ -13,7 +13,7 @@
 #include <csetjmp>
 #include <csignal>
 
-#include "probes/agent/layout.h"
+#include "probes/abi/layout.h"
 #include "tests/lib/program.h"
 
 namespace {

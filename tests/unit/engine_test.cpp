@@ -9,8 +9,8 @@
 
 #include <atomic>
 
+#include "probes/abi/message.h"
 #include "probes/client.h"
-#include "probes/engine/message.h"
 
 namespace utracefs::probes {
 namespace {

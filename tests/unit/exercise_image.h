@@ -2,10 +2,9 @@
 
 #include <utility>
 
+#include "probes/code/code_facts.h"
+#include "probes/code/planner.h"
 #include "probes/elf/unwinder.h"
-#include "probes/x86_64/code_facts.h"
-#include "probes/x86_64/patch_plan.h"
-#include "probes/x86_64/relocate.h"
 
 namespace utracefs::probes::images {
 

@@ -13,8 +13,7 @@
 #include <cstring>
 
 #include "probes/base/remote_memory.h"
-#include "probes/x86_64/live_write.h"
-#include "probes/x86_64/patch_plan.h"
+#include "probes/code/planner.h"
 
 namespace utracefs::probes {
 namespace {

@@ -1,5 +1,5 @@
 // needs: shapes shapes_fixed
-#include "probes/x86_64/patch_plan.h"
+#include "probes/code/planner.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "probes/agent/pool.h"
+#include "probes/abi/pool.h"
 
 #include <gtest/gtest.h>
 #include <sys/time.h>

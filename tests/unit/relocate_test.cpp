@@ -1,4 +1,4 @@
-#include "probes/x86_64/relocate.h"
+#include "probes/arch/patch.h"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>

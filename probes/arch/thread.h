@@ -1,0 +1,11 @@
+#pragma once
+
+// What ptrace needs of a processor: a stopped thread's ThreadState and VectorState, the
+// SignalContext that the kernel saves, and the DetourCode by which a borrowed thread returns.
+#if defined(__x86_64__)
+#include "probes/arch/x86_64/detour.h"
+#include "probes/arch/x86_64/signal_frame.h"
+#include "probes/arch/x86_64/thread_state.h"
+#else
+#error "probes/arch has no folder for this processor"
+#endif

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string_view>
+
+#include "probes/base/address.h"
+
+namespace utracefs::probes {
+
+/// How to divert the instruction at `site` to a trampoline.
+///
+/// The trampoline runs the instructions from `site` up to `resume()` out of line. The patch, a
+/// jump, goes `skipped` bytes into them, after pushes that the trampoline undoes. It may reach
+/// past `resume()`, into dead padding. Plain data, since a copy is kept in the target.
+struct PatchPlan {
+  ImageAddress site;
+  std::int16_t relay_offset = 0;  ///< From the patch to a relay in dead padding; 0 for none.
+  std::uint8_t skipped = 0;
+  std::uint8_t pushes = 0;  ///< How many words the skipped instructions push.
+  std::uint8_t length = 0;  ///< Of all the instructions that run out of line.
+  /// Nonzero if the patch covers several instructions, so that no thread may run while it goes in.
+  std::uint8_t several = 0;
+  std::uint16_t reserved = 0;
+
+  static constexpr std::uint64_t kJumpSize = 5;
+  static constexpr std::uint64_t kShortJumpSize = 2;
+  static constexpr std::uint64_t kCacheLine = 64;
+
+  ImageAddress resume() const { return site + length; }
+  Range<ImageAddress> patch() const {
+    return {site + skipped, site + skipped + (relay_offset != 0 ? kShortJumpSize : kJumpSize)};
+  }
+  Range<ImageAddress> relay() const {
+    const ImageAddress begin = patch().begin + static_cast<std::uint64_t>(relay_offset);
+    return {begin, begin + (relay_offset != 0 ? kJumpSize : 0)};
+  }
+  /// If so, no thread may run while it goes in or comes out. A patch never straddles a page.
+  bool straddles_line() const {
+    return patch().begin.value / kCacheLine != (patch().end.value - 1) / kCacheLine;
+  }
+  bool needs_pause() const { return several != 0 || straddles_line(); }
+  /// One word: "jump", "relay", "push+jump", "push+relay" or "multi".
+  std::string_view kind() const {
+    if (several != 0) return "multi";
+    if (pushes != 0) return relay_offset != 0 ? "push+relay" : "push+jump";
+    return relay_offset != 0 ? "relay" : "jump";
+  }
+};
+
+}  // namespace utracefs::probes

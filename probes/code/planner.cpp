@@ -1,0 +1,243 @@
+#include "probes/code/planner.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "probes/code/code_facts.h"
+
+namespace utracefs::probes {
+namespace {
+
+/// Why a patch does not fit, in static text; empty if it does.
+using Obstacle = std::string_view;
+
+constexpr Obstacle kAnotherProbe = "another probe is in the way";
+constexpr std::uint64_t kMaxSkippedBytes = 20;
+constexpr std::uint64_t kPatchPageSize = 4096;
+
+Error refuse_site(Obstacle obstacle) {
+  return {obstacle == kAnotherProbe ? EBUSY : EINVAL,
+          fmt::format("it cannot be probed safely: {}", obstacle), Cause::kUnsafeSite};
+}
+
+Obstacle obstacle_to_moving(const Instruction& instruction) {
+  switch (instruction.kind) {
+    case Instruction::Kind::kSystemCall:
+      return "a jump there would displace a system call";
+    case Instruction::Kind::kBreakpoint:
+    case Instruction::Kind::kTrap:
+      return "a jump there would displace an instruction that traps";
+    case Instruction::Kind::kImmovable:
+      return "a jump there would displace an instruction that cannot run elsewhere";
+    default:
+      return {};
+  }
+}
+
+/// Tries the ways of patching one site.
+class SitePlanner {
+ public:
+  SitePlanner(const CodeMap& code, const Function& function, ImageAddress site,
+              const Neighbours& neighbours)
+      : image_(code.image()),
+        facts_(code.facts()),
+        function_(function),
+        site_(site),
+        neighbours_(neighbours) {}
+
+  Result<PatchPlan> best_plan() const {
+    std::optional<PatchPlan> best;
+    Obstacle reason;
+    for (std::optional<PatchPlan> start = PatchPlan{.site = site_}; start; start = skip(*start)) {
+      for (const std::uint64_t size : {PatchPlan::kJumpSize, PatchPlan::kShortJumpSize}) {
+        PatchPlan plan = *start;
+        const Obstacle obstacle = cover(plan, size);
+        if (reason.empty()) reason = obstacle;
+        if (!obstacle.empty() || (best && cost(plan) >= cost(*best))) continue;
+        if (size == PatchPlan::kShortJumpSize && !find_relay(plan)) continue;
+        if (cost(plan) == 0) return plan;
+        best = plan;
+      }
+    }
+    if (best) return *best;
+    return refuse_site(reason);
+  }
+
+  /// Completes `plan` for a patch of `size` bytes.
+  Obstacle cover(PatchPlan& plan, std::uint64_t size) const {
+    const Range<ImageAddress> patch{site_ + plan.skipped, site_ + plan.skipped + size};
+    ImageAddress at = patch.begin;
+    bool goes_on = true;
+    while (at < patch.end && goes_on) {
+      const auto instruction = instruction_at(at);
+      if (!instruction) return "the function is too short for a jump";
+      if (const Obstacle obstacle = obstacle_to_moving(*instruction); !obstacle.empty()) {
+        return obstacle;
+      }
+      plan.several = at != patch.begin ? 1 : 0;
+      at = at + instruction->length;
+      if (instruction->is_call() && at < patch.end) return "a call would return into the jump";
+      goes_on = !instruction->ends_flow();
+    }
+    plan.length = static_cast<std::uint8_t>(at - site_);
+    // Until there is a relay, any offset serves to give the patch its size.
+    plan.relay_offset = size == PatchPlan::kShortJumpSize ? 1 : 0;
+
+    if (at < patch.end) {
+      const auto* padding = find_overlap(facts_.padding, {at, at + 1});
+      if (padding == nullptr || padding->range.end < patch.end) {
+        return "the code is too short for a jump, and no padding follows it";
+      }
+    }
+    return obstacle_in_place(plan);
+  }
+
+ private:
+  struct Decoded {
+    std::optional<ImageAddress> address;
+    std::optional<Instruction> instruction;
+  };
+
+  /// Less is better. Indirect branches must land on an endbr64 where the processor enforces it.
+  int cost(const PatchPlan& plan) const {
+    const bool covers_marker = plan.skipped == 0 && first_kind_ == Instruction::Kind::kBranchTarget;
+    return (plan.several != 0 ? 4 : 0) + (plan.straddles_line() ? 2 : 0) + (covers_marker ? 1 : 0);
+  }
+
+  std::optional<Instruction> instruction_at(ImageAddress address) const {
+    if (!facts_.starts.contains(address)) return std::nullopt;
+    Decoded& known = decoded_[address.value % decoded_.size()];
+    if (known.address != address) known = {address, decode_instruction(image_.code(address))};
+    return known.instruction;
+  }
+
+  /// `plan` with its patch one instruction later, if the trampoline can undo that instruction.
+  std::optional<PatchPlan> skip(PatchPlan plan) const {
+    const auto instruction = instruction_at(site_ + plan.skipped);
+    if (!instruction || plan.skipped + instruction->length > kMaxSkippedBytes) return std::nullopt;
+    if (instruction->kind == Instruction::Kind::kPushRegister) {
+      ++plan.pushes;
+    } else if (instruction->kind != Instruction::Kind::kNop &&
+               instruction->kind != Instruction::Kind::kBranchTarget) {
+      return std::nullopt;
+    }
+    plan.skipped = static_cast<std::uint8_t>(plan.skipped + instruction->length);
+    return plan;
+  }
+
+  Obstacle obstacle_in_place(const PatchPlan& plan) const {
+    const Range<ImageAddress> patch = plan.patch();
+    const Range<ImageAddress> whole{site_, std::max(plan.resume(), patch.end)};
+    const Range<ImageAddress> inside{site_ + 1, patch.end};
+    if (const Exclusion* exclusion = find_overlap(facts_.exclusions, whole)) {
+      return exclusion->reason;
+    }
+    if (facts_.entered.intersects(inside)) {
+      return "other code enters the bytes that a jump would replace";
+    }
+    if (function_.has_hidden_entries && (plan.several != 0 || plan.skipped != 0) &&
+        !stays_in_prologue(inside.end)) {
+      return "a computed jump may enter the bytes that a jump would replace";
+    }
+    if (patch.begin.value / kPatchPageSize != (patch.end.value - 1) / kPatchPageSize) {
+      return "a jump there would straddle two pages";
+    }
+    if ((neighbours_.taken && neighbours_.taken(whole)) ||
+        (neighbours_.entered && neighbours_.entered(inside))) {
+      return kAnotherProbe;
+    }
+    return {};
+  }
+
+  /// Whether the function is still building its frame after each instruction that starts before
+  /// `end`. No jump from its body can lead there.
+  bool stays_in_prologue(ImageAddress end) const {
+    constexpr std::uint64_t kLongestPrologue = 64;
+    if (site_ != function_.range.begin || !function_.called) return false;
+    for (ImageAddress at = site_; at < site_ + kLongestPrologue;) {
+      const auto instruction = instruction_at(at);
+      if (!instruction || instruction->has_branch_target || instruction->ends_flow()) break;
+      at = at + instruction->length;
+      if (at >= end && (instruction->kind == Instruction::Kind::kPushRegister ||
+                        instruction->kind == Instruction::Kind::kAdjustStack)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Takes the lowest place in reach, since sites tend to be planned in rising order, and fills
+  /// each run of padding from its end, since short code before it may need its start.
+  bool find_relay(PatchPlan& plan) const {
+    const ImageAddress patch = plan.patch().begin;
+    const ImageAddress origin = patch + PatchPlan::kShortJumpSize;
+    const Range<ImageAddress> reach{origin - std::min<std::uint64_t>(origin.value, 128),
+                                    origin + 127 + PatchPlan::kJumpSize};
+    const auto* run = find_overlap(facts_.padding, reach);
+    const auto* const last = facts_.padding.data() + facts_.padding.size();
+    for (; run != nullptr && run != last && run->range.begin < reach.end; ++run) {
+      const ImageAddress lowest = std::max(first_spare_byte(run->range), reach.begin);
+      for (ImageAddress end = std::min(run->range.end, reach.end);
+           end >= lowest + PatchPlan::kJumpSize; end = end - 1) {
+        const Range<ImageAddress> relay{end - PatchPlan::kJumpSize, end};
+        if (relay.overlaps(plan.patch()) || (neighbours_.taken && neighbours_.taken(relay)))
+          continue;
+        plan.relay_offset = static_cast<std::int16_t>(relay.begin - patch);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Leaves a tiny function the padding that its own jump needs.
+  ImageAddress first_spare_byte(Range<ImageAddress> padding) const {
+    const Function* before = facts_.function_at(padding.begin - 1);
+    if (before == nullptr || before == &function_) return padding.begin;
+    return std::max(padding.begin, before->range.begin + PatchPlan::kJumpSize);
+  }
+
+  const Image& image_;
+  const CodeFacts& facts_;
+  const Function& function_;
+  const ImageAddress site_;
+  const Neighbours& neighbours_;
+  mutable std::array<Decoded, 8> decoded_;  ///< Each way of patching looks at the same few.
+  const Instruction::Kind first_kind_ = instruction_at(site_).value_or(Instruction{}).kind;
+};
+
+}  // namespace
+
+Result<PatchPlan> plan_patch(const CodeMap& code, ImageAddress site, const Neighbours& neighbours) {
+  const CodeFacts& facts = code.facts();
+  const Range<ImageAddress> first_byte{site, site + 1};
+  const Function* function = facts.function_at(site);
+  const Exclusion* exclusion = find_overlap(facts.exclusions, first_byte);
+  if (exclusion != nullptr) return refuse_site(exclusion->reason);
+  if (!facts.extent.contains(site)) return refuse_site("it is not in the file's code");
+  if (!facts.starts.contains(site)) {
+    return Error{EILSEQ, "it is not the start of an instruction", Cause::kNotInstructionBoundary};
+  }
+  if (find_overlap(facts.padding, first_byte) != nullptr) {
+    return refuse_site("it is padding, which never runs");
+  }
+  if (function == nullptr) return refuse_site("no symbol or unwind entry says that it is code");
+  return SitePlanner(code, *function, site, neighbours).best_plan();
+}
+
+std::optional<ImageAddress> first_plain_site(const CodeMap& code, ImageAddress function) {
+  const Neighbours none;
+  for (ImageAddress at = function; code.facts().starts.contains(at);) {
+    const Result<PatchPlan> plan = plan_patch(code, at, none);
+    if (plan && !plan->needs_pause() && plan->skipped == 0 && plan->relay_offset == 0) return at;
+    const auto instruction = decode_instruction(code.image().code(at));
+    if (!instruction || instruction->has_branch_target || instruction->is_call() ||
+        instruction->ends_flow() || !obstacle_to_moving(*instruction).empty()) {
+      break;
+    }
+    at = at + instruction->length;
+  }
+  return std::nullopt;
+}
+
+}  // namespace utracefs::probes

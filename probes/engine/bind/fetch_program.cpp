@@ -1,0 +1,224 @@
+#include "probes/engine/bind/fetch_program.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "probes/arch/agent.h"
+
+namespace utracefs::probes {
+namespace {
+
+using agent::FetchOp;
+using agent::HitFrame;
+
+static_assert(kMaxDataBytes == agent::kMaxDataSize);
+static_assert(static_cast<int>(FetchArg::Store::kStringArray) ==
+              static_cast<int>(FetchOp::Store::kStringArray));
+
+constexpr std::uint32_t kStringWord = 4;
+
+bool is_string(const FetchArg& arg) {
+  return arg.source == FetchArg::Source::kComm || arg.source == FetchArg::Source::kText ||
+         arg.store == FetchArg::Store::kString || arg.store == FetchArg::Store::kStringArray;
+}
+
+std::uint32_t item_count(const FetchArg& arg) {
+  const bool is_array =
+      arg.store == FetchArg::Store::kMemory || arg.store == FetchArg::Store::kStringArray;
+  return is_array && arg.source != FetchArg::Source::kComm && arg.source != FetchArg::Source::kText
+             ? arg.count
+             : 1;
+}
+
+std::uint32_t fixed_size(const FetchArg& arg) {
+  return item_count(arg) * (is_string(arg) ? kStringWord : arg.size);
+}
+
+Result<void> check_argument(const FetchArg& arg, bool on_return) {
+  if (arg.loads.size() > kMaxLoads) {
+    return Error{E2BIG, fmt::format("an argument may follow at most {} pointers", kMaxLoads)};
+  }
+  if (arg.text.size() >= kMaxDataBytes) return Error{E2BIG, "an argument's text is too long"};
+  if (arg.count == 0 || (!is_string(arg) && (!std::has_single_bit(arg.size) || arg.size > 8)) ||
+      arg.bit_width + arg.bit_offset > 64 || arg.reg > Register::kOrigAx) {
+    return Error{EINVAL, "an argument has an impossible size or register"};
+  }
+  if (arg.source == FetchArg::Source::kArgument && arg.number == 0) {
+    return Error{EINVAL, "arguments are numbered from 1"};
+  }
+  if (arg.source == FetchArg::Source::kReturnValue && !on_return) {
+    return Error{EINVAL, "only a return probe has a return value"};
+  }
+  return {};
+}
+
+template <typename T>
+void append_bytes(std::vector<std::uint8_t>& out, std::span<const T> items) {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(items.data());
+  out.insert(out.end(), bytes, bytes + items.size_bytes());
+}
+
+class FetchCompiler {
+ public:
+  FetchCompiler(const ProbeSpec& spec, Spot spot, const ModuleList& modules)
+      : spec_(spec), spot_(spot), modules_(modules) {}
+
+  Result<FetchProgram> compile() {
+    std::uint32_t at = 0;
+    for (const FetchArg& arg : spec_.args) {
+      FetchOp op{FetchOp::Source::kImmediate,
+                 static_cast<FetchOp::Store>(arg.store),
+                 0,
+                 arg.size,
+                 static_cast<std::uint8_t>(item_count(arg)),
+                 arg.bit_width,
+                 arg.bit_offset,
+                 0,
+                 at,
+                 static_cast<std::uint32_t>(extras_.size()),
+                 arg.number,
+                 arg.offset};
+      const auto first_load = set_source(arg, op);
+      if (!first_load) return first_load.error();
+      if (op.source != FetchOp::Source::kComm && op.source != FetchOp::Source::kText) {
+        append_bytes<std::int64_t>(extras_, *first_load);
+        append_bytes<std::int64_t>(extras_, arg.loads);
+        op.loads = static_cast<std::uint8_t>(first_load->size() + arg.loads.size());
+      }
+      ops_.push_back(op);
+      at += fixed_size(arg);
+    }
+    return link();
+  }
+
+ private:
+  /// Returns a load that must come before the argument's own, if there is one.
+  Result<std::vector<std::int64_t>> set_source(const FetchArg& arg, FetchOp& op) {
+    switch (arg.source) {
+      case FetchArg::Source::kRegister:
+        set_register(arg.reg, op);
+        break;
+      case FetchArg::Source::kReturnValue:
+        set_register(HitFrame::kResult, op);
+        break;
+      case FetchArg::Source::kArgument:
+        return set_argument(arg.number, op);
+      case FetchArg::Source::kImmediate:
+        break;
+      case FetchArg::Source::kSymbol: {
+        const auto address = resolve_data(arg.text, *spot_.module, modules_);
+        if (!address) return address.error();
+        op.number += address->value;
+        break;
+      }
+      case FetchArg::Source::kFileOffset:
+        op.number = address_of_offset(arg.number);
+        break;
+      case FetchArg::Source::kComm:
+        op.source = FetchOp::Source::kComm;
+        break;
+      case FetchArg::Source::kText:
+        op.source = FetchOp::Source::kText;
+        op.number = arg.text.size();
+        append_bytes<char>(extras_, arg.text);
+        extras_.resize(agent::padded(static_cast<std::uint32_t>(extras_.size() + 1)));
+        break;
+    }
+    return std::vector<std::int64_t>();
+  }
+
+  static void set_register(Register reg, FetchOp& op) {
+    if (const auto value = HitFrame::fixed_value(reg)) {
+      op.number = *value;
+    } else {
+      op.source = FetchOp::Source::kRegister;
+      op.index = static_cast<std::uint8_t>(reg);
+    }
+  }
+
+  std::vector<std::int64_t> set_argument(std::uint64_t number, FetchOp& op) {
+    if (spec_.on_return) {
+      op.source = FetchOp::Source::kSaved;
+      op.index = static_cast<std::uint8_t>(std::ranges::find(saved_, number) - saved_.begin());
+      if (op.index == saved_.size()) saved_.push_back(number);
+      return {};
+    }
+    if (number <= HitFrame::kRegisterArguments) {
+      set_register(HitFrame::argument_register(number), op);
+      return {};
+    }
+    set_register(Register::kSp, op);
+    return {static_cast<std::int64_t>(HitFrame::argument_offset(number))};
+  }
+
+  /// Linux counts from the probed instruction, as if the whole file were mapped in one piece.
+  /// That is right only for offsets in its segment, and is kept for those that are in none.
+  std::uint64_t address_of_offset(std::uint64_t offset) const {
+    const Image& image = spot_.module->image();
+    if (const auto address = image.address_of_offset(offset)) {
+      return spot_.module->remote(*address).value;
+    }
+    for (const Segment& segment : image.segments()) {
+      if (!segment.range.contains(spot_.address)) continue;
+      return spot_.module->remote(segment.range.begin).value - segment.file_offset + offset;
+    }
+    return 0;
+  }
+
+  FetchProgram link() {
+    FetchProgram program;
+    program.saved_count = static_cast<std::uint32_t>(saved_.size());
+    for (FetchOp& op : ops_) {
+      op.extra += sizeof(agent::ProbeRecord) + std::span(ops_).size_bytes() +
+                  std::span(saved_).size_bytes();
+      program.complex = program.complex || op.source != FetchOp::Source::kRegister ||
+                        op.index == static_cast<std::uint8_t>(Register::kIp) || op.loads != 0 ||
+                        op.store != FetchOp::Store::kValue || op.bit_width != 0;
+      program.quick =
+          program.quick && !program.complex && HitFrame::is_saved_first(Register{op.index});
+    }
+    append_bytes<FetchOp>(program.bytes, ops_);
+    append_bytes<std::uint64_t>(program.bytes, saved_);
+    append_bytes<std::uint8_t>(program.bytes, extras_);
+    return program;
+  }
+
+  const ProbeSpec& spec_;
+  Spot spot_;
+  const ModuleList& modules_;
+  std::vector<FetchOp> ops_;
+  std::vector<std::uint64_t> saved_;
+  std::vector<std::uint8_t> extras_;
+};
+
+}  // namespace
+
+Result<DataLayout> lay_out(const ProbeSpec& spec) {
+  if (spec.args.size() > kMaxArgs) {
+    return Error{E2BIG, fmt::format("a probe may have at most {} arguments", kMaxArgs)};
+  }
+  if (spec.max_active > kMaxActiveLimit) {
+    return Error{E2BIG, fmt::format("a probe may follow at most {} calls", kMaxActiveLimit)};
+  }
+  DataLayout layout;
+  for (const FetchArg& arg : spec.args) {
+    UTRACEFS_TRY(check_argument(arg, spec.on_return));
+    for (std::uint32_t i = 0; is_string(arg) && i < item_count(arg); ++i) {
+      layout.strings.push_back(static_cast<std::uint16_t>(layout.fixed_size + i * kStringWord));
+    }
+    layout.fixed_size += fixed_size(arg);
+  }
+  if (layout.fixed_size > kMaxFixedBytes) {
+    return Error{E2BIG,
+                 fmt::format("a probe's arguments may take at most {} bytes", kMaxFixedBytes)};
+  }
+  return layout;
+}
+
+Result<FetchProgram> compile_fetches(const ProbeSpec& spec, Spot spot, const ModuleList& modules) {
+  return FetchCompiler(spec, spot, modules).compile();
+}
+
+}  // namespace utracefs::probes

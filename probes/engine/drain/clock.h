@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+namespace utracefs::probes {
+
+/// Turns agents' time stamps into nanoseconds of CLOCK_MONOTONIC. For one thread at a time.
+///
+/// Stamps are raw TSC values where the TSC is invariant and the kernel trusts it, and otherwise,
+/// or with UTRACEFS_CLOCK=monotonic in the environment, nanoseconds already.
+class StampClock {
+ public:
+  StampClock();
+
+  bool uses_tsc() const { return uses_tsc_; }
+
+  /// The present as a stamp. For any thread.
+  std::uint64_t now() const;
+  /// Reads both clocks, and returns the present as a stamp.
+  std::uint64_t sample();
+  /// For a stamp from before the last sample. The nearer it is, the more exact.
+  std::uint64_t to_nanoseconds(std::uint64_t stamp) const {
+    __extension__ using Wide = unsigned __int128;
+    const auto age = static_cast<std::uint64_t>(Wide{last_.stamp - stamp} * scale_ >> kScaleBits);
+    return age < last_.nanoseconds ? last_.nanoseconds - age : 0;
+  }
+
+ private:
+  static constexpr int kScaleBits = 32;
+
+  struct Sample {
+    std::uint64_t stamp = 0;
+    std::uint64_t nanoseconds = 0;
+  };
+
+  Sample read() const;
+
+  bool uses_tsc_;
+  Sample base_;
+  Sample last_;
+  std::uint64_t scale_ = std::uint64_t{1} << kScaleBits;
+  bool settled_ = false;
+};
+
+}  // namespace utracefs::probes

@@ -1,0 +1,153 @@
+#include "probes/engine/drain/drain.h"
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace utracefs::probes {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kBusyPeriod = 1ms;
+constexpr auto kIdlePeriod = 5ms;
+/// A loader that has waited for us once is likely to again, so it gets quicker answers for a while.
+constexpr auto kLoaderPeriod = 100us;
+constexpr auto kLoaderSpell = 10ms;
+constexpr auto kTidyPeriod = 100ms;
+/// The thread holds the lock for no longer than these take.
+constexpr std::size_t kHitsPerPass = 16384;
+
+}  // namespace
+
+Result<SharedRegion> Drain::create_liveness() {
+  auto region = SharedRegion::create("utracefs-liveness", 4096, SharedRegion::Access::kOthersRead);
+  if (!region) return region;
+  // The kernel clears the owner of a robust mutex when that thread dies, even by SIGKILL.
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  const int error =
+      pthread_mutex_init(reinterpret_cast<pthread_mutex_t*>(region->bytes()), &attributes);
+  if (error != 0) return os_error("robust mutex", error);
+  return region;
+}
+
+Drain::Drain(HitConsumer& consumer, SharedRegion liveness, Attention attention)
+    : consumer_(consumer),
+      liveness_(std::move(liveness)),
+      attention_(std::move(attention)),
+      merger_(consumer),
+      thread_([this] { run(); }) {
+  std::unique_lock lock(state_mutex_);
+  state_changed_.wait(lock, [this] { return alive_; });
+}
+
+Drain::~Drain() {
+  {
+    const std::scoped_lock lock(state_mutex_);
+    stopping_ = true;
+  }
+  state_changed_.notify_all();
+  thread_.join();
+  if (merger_.has_marks()) pass();
+}
+
+void Drain::add(std::shared_ptr<Feed> feed) {
+  const auto lock = lock_first();
+  feeds_.push_back(std::move(feed));
+}
+
+void Drain::remove(const std::shared_ptr<Feed>& feed) {
+  const auto lock = lock_first();
+  pass();
+  std::erase(feeds_, feed);
+}
+
+void Drain::set_active(bool active) {
+  const std::scoped_lock lock(state_mutex_);
+  if (std::exchange(active_, active) != active && active) state_changed_.notify_all();
+}
+
+void Drain::mark(std::function<void()> action) {
+  merger_.mark(std::move(action));
+  const std::scoped_lock lock(state_mutex_);
+  state_changed_.notify_all();
+}
+
+void Drain::flush() {
+  const auto lock = lock_first();
+  pass();
+}
+
+void Drain::tidy() {
+  const auto lock = lock_first();
+  pass();
+  tidy_feeds();
+}
+
+std::unique_lock<std::mutex> Drain::lock_first() {
+  ++callers_waiting_;
+  std::unique_lock lock(pass_mutex_);
+  --callers_waiting_;
+  return lock;
+}
+
+void Drain::tidy_feeds() {
+  const rcu::ReadSection section;
+  for (const auto& feed : feeds_) feed->tidy(consumer_);
+}
+
+Drain::Outcome Drain::pass(std::size_t most_hits) {
+  const rcu::ReadSection section;
+  Outcome outcome{merger_.run(feeds_, most_hits)};
+  for (const auto& feed : feeds_) {
+    if (!feed->needs_attention()) continue;
+    outcome.loader_moved = true;
+    attention_(feed->pid());
+  }
+  return outcome;
+}
+
+void Drain::run() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  pthread_setname_np(pthread_self(), "utracefs-drain");
+  auto* const liveness = reinterpret_cast<pthread_mutex_t*>(liveness_.bytes());
+  pthread_mutex_lock(liveness);
+
+  std::unique_lock state(state_mutex_);
+  alive_ = true;
+  state_changed_.notify_all();
+  std::chrono::steady_clock::time_point next_tidy;
+  std::chrono::steady_clock::time_point hurry_until;
+  for (;;) {
+    state_changed_.wait(state, [this] { return active_ || is_called(); });
+    if (stopping_) break;
+    state.unlock();
+    const auto now = std::chrono::steady_clock::now();
+    const bool tidy = now >= next_tidy;
+    if (tidy) next_tidy = now + kTidyPeriod;
+    const Outcome outcome = [&] {
+      const std::scoped_lock lock(pass_mutex_);
+      const Outcome result = pass(kHitsPerPass);
+      if (tidy) tidy_feeds();
+      return result;
+    }();
+    if (outcome.loader_moved) hurry_until = now + kLoaderSpell;
+    if (outcome.hits == kHitsPerPass && callers_waiting_ == 0) {
+      state.lock();
+      continue;
+    }
+    const auto soonest = std::chrono::steady_clock::now() + kLoaderPeriod;
+    const auto due = now < hurry_until ? now : now + (outcome.hits > 0 ? kBusyPeriod : kIdlePeriod);
+    state.lock();
+    state_changed_.wait_until(state, std::max(soonest, due), [this] { return is_called(); });
+  }
+  state.unlock();
+  pthread_mutex_unlock(liveness);
+}
+
+}  // namespace utracefs::probes

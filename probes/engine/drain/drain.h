@@ -1,0 +1,71 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "probes/engine/drain/merger.h"
+
+namespace utracefs::probes {
+
+/// The thread that empties the targets' rings.
+///
+/// Handlers never wake it, which would cost them a system call, so it polls while it is active and
+/// sleeps while it is not. It also holds the mutex by which agents tell that the engine lives.
+class Drain {
+ public:
+  /// Told, on any thread, of a target whose loader has moved or whose memory is corrupt.
+  using Attention = std::function<void(pid_t)>;
+
+  Drain(HitConsumer& consumer, SharedRegion liveness, Attention attention);
+  ~Drain();
+
+  static Result<SharedRegion> create_liveness();
+  int liveness_fd() const { return liveness_.fd(); }
+  bool uses_tsc() const { return merger_.uses_tsc(); }
+
+  void add(std::shared_ptr<Feed> feed);
+  /// Delivers its last hits first.
+  void remove(const std::shared_ptr<Feed>& feed);
+  void set_active(bool active);
+
+  /// See Engine::in_hit_order.
+  void mark(std::function<void()> action);
+  /// Makes a pass on the calling thread.
+  void flush();
+  /// The same, and frees what exited threads held.
+  void tidy();
+
+ private:
+  struct Outcome {
+    std::size_t hits = 0;
+    bool loader_moved = false;
+  };
+
+  void run();
+  /// Needs `state_mutex_`.
+  bool is_called() const { return stopping_ || merger_.has_marks(); }
+  /// Takes `pass_mutex_` ahead of the thread.
+  std::unique_lock<std::mutex> lock_first();
+  /// These need `pass_mutex_`.
+  Outcome pass(std::size_t most_hits = SIZE_MAX);
+  void tidy_feeds();
+
+  HitConsumer& consumer_;
+  SharedRegion liveness_;
+  Attention attention_;
+
+  std::atomic<int> callers_waiting_ = 0;
+  std::mutex pass_mutex_;
+  Merger merger_;                             ///< Under `pass_mutex_`.
+  std::vector<std::shared_ptr<Feed>> feeds_;  ///< Under `pass_mutex_`.
+
+  std::mutex state_mutex_;
+  std::condition_variable state_changed_;
+  bool alive_ = false;  ///< Under `state_mutex_`, as are the next two.
+  bool active_ = false;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace utracefs::probes

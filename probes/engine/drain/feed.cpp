@@ -1,0 +1,236 @@
+#include "probes/engine/drain/feed.h"
+
+#include <algorithm>
+
+namespace utracefs::probes {
+namespace {
+
+using agent::RecordHeader;
+
+bool strings_are_sound(const DataLayout& layout, std::span<const std::uint8_t> data) {
+  return std::ranges::all_of(layout.strings, [&](std::uint16_t at) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, &data[at], sizeof word);
+    const std::uint32_t length = word >> 16;
+    const std::uint32_t offset = word & 0xffff;
+    return offset >= layout.fixed_size && offset + length <= data.size() &&
+           (length == 0 || data[offset + length - 1] == 0);
+  });
+}
+
+/// Copies whole words, which is faster than memcpy at these sizes. Both sides have the room.
+void copy_words(std::uint8_t* to, std::span<const std::uint8_t> from) {
+  for (std::size_t at = 0; at < from.size(); at += sizeof(std::uint64_t)) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, from.data() + at, sizeof word);
+    asm("" : "+r"(word));  // keeps the compiler from making a memcpy of the loop
+    std::memcpy(to + at, &word, sizeof word);
+  }
+}
+
+}  // namespace
+
+Feed::Feed(std::shared_ptr<const SharedMemory> shared, Task process, bool in_own_pid_namespace)
+    : shared_(std::move(shared)),
+      process_(std::move(process)),
+      ids_(process_.pid, in_own_pid_namespace),
+      cpus_(cpu_count()) {}
+
+bool Feed::needs_attention() {
+  if (corrupt_) return !std::exchange(corruption_reported_, true);
+  if (!was_crowded_ && shared_->slots_used() == agent::kMaxThreads &&
+      shared_->data().dropped_without_slot != 0) {
+    was_crowded_ = true;
+    crowd_to_report = true;
+    return true;
+  }
+  const std::uint32_t serial = shared_->data().loader.serial.load(std::memory_order_relaxed);
+  return std::exchange(loader_serial_, serial) != serial;
+}
+
+[[gnu::always_inline]] inline bool Feed::seek_hit(const Pass& pass, Stream& stream) {
+  while (!corrupt_) {
+    const RingReader::Next next = stream.ring.peek(links_left_);
+    if (next != RingReader::Next::kEntry) return next == RingReader::Next::kCorrupt && reject();
+    const RecordHeader& header = stream.ring.header();
+    if (header.binding < agent::kMaxBindings) [[likely]] {
+      stream.stamp = header.time != 0 ? header.time : pass.now;
+      // No pass takes so long that a hit could be this far ahead of its start.
+      constexpr std::uint64_t kFarFuture = std::uint64_t{1} << 44;
+      return stream.stamp < pass.now + kFarFuture || reject();
+    }
+    if (!read_note(pass, stream)) return reject();
+    stream.ring.consume();
+  }
+  return false;
+}
+
+void Feed::begin(const Pass& pass, std::vector<Stream*>& ready) {
+  if (!std::exchange(introduced_, true)) pass.batch.consumer().on_task(process_);
+  if (shared_->data().canary != agent::Data::kCanary) corrupt_ = true;
+  if (corrupt_) return;
+  links_left_ = shared_->geometry.chunks();
+  for (const std::uint32_t used = shared_->slots_used(); streams_.size() < used;) {
+    streams_.emplace_back(*this, static_cast<std::uint32_t>(streams_.size())).task = process_;
+  }
+  for (Stream& stream : streams_) {
+    if (stream.ring.begin() && seek_hit(pass, stream)) ready.push_back(&stream);
+  }
+}
+
+bool Feed::read_note(const Pass& pass, Stream& stream) {
+  const std::uint32_t kind = stream.ring.header().binding;
+  if (kind == RecordHeader::kIdentity) return read_identity(pass, stream);
+  return kind == RecordHeader::kStack && read_stack(pass, stream);
+}
+
+bool Feed::read_identity(const Pass& pass, Stream& stream) {
+  agent::Identity identity{};
+  if (stream.ring.payload().size() != sizeof identity) return false;
+  std::memcpy(&identity, stream.ring.payload().data(), sizeof identity);
+  if (identity.tid <= 0) return false;
+
+  Task task = process_;
+  if (const pid_t tid = ids_.ours(identity.tid); tid != 0 && tid != process_.pid) {
+    task.tid = tid;
+    task.creator = process_.pid;
+    if (identity.borrowed != 0) {
+      task.pid = tid;
+      task.creator = ids_.ours(agent::Owner::tid(shared_->data().owners[stream.index]));
+    }
+  }
+  task.name.assign(identity.name, strnlen(identity.name, sizeof identity.name - 1));
+  if (task.name.empty()) task.name = ids_.name_of(task.tid);
+  if (task.name.empty()) task.name = process_.name;
+  // For a thread that may not ask the kernel for its name.
+  std::strncpy(shared_->data().slots[stream.index].name, task.name.c_str(), agent::kNameSize - 1);
+
+  if (stream.had_hits) pass.batch.deliver();  // they point to the task
+  stream.task = std::move(task);
+  pass.batch.consumer().on_task(stream.task);
+  return true;
+}
+
+bool Feed::read_stack(const Pass& pass, Stream& stream) {
+  const std::span<const std::uint8_t> payload = stream.ring.payload();
+  UnwindRegisters registers{};
+  if (payload.size() < sizeof registers) return false;
+  std::memcpy(&registers, payload.data(), sizeof registers);
+  stack_copy_.assign(payload.begin() + sizeof registers, payload.end());
+
+  std::vector<RemoteAddress> frames;
+  const auto find_module = [this](RemoteAddress address) {
+    const MappedModules::Entry* entry = modules.find(address);
+    return entry != nullptr ? &entry->module : nullptr;
+  };
+  pass.unwinder.unwind(registers, stack_copy_, find_module, frames);
+  frames.resize(std::min(frames.size(), Unwinder::kMaxFrames));
+  stream.stack.clear();
+  for (const RemoteAddress frame : frames) stream.stack.push_back(modules.to_global(frame));
+  stream.stack_stamp = stream.ring.header().time;
+  return true;
+}
+
+[[gnu::always_inline]] inline bool Feed::take_hit(const Pass& pass, Stream& stream) {
+  const RecordHeader header = stream.ring.header();
+  const HitSource* const source = sources.find(header.binding);
+  if (source == nullptr) [[unlikely]]
+    return true;  // the probe was removed while its handler ran
+  const std::span<const std::uint8_t> payload = stream.ring.payload();
+  const std::size_t size = payload.size() - source->lead;
+  if (size < source->fixed_size || size > kMaxDataBytes) [[unlikely]]
+    return false;
+  __builtin_prefetch(payload.data() + 1024);
+
+  std::uint8_t* const data = pass.batch.next_data();
+  Hit& hit = pass.batch.next_hit();
+  hit = {source->cookie,
+         &stream.task,
+         &modules,
+         pass.last_time,
+         header.cpu < cpus_ ? header.cpu : 0U,
+         source->address,
+         source->global_address,
+         {},
+         {data, size},
+         {}};
+  if (source->lead != 0) std::memcpy(&hit.return_address.value, payload.data(), sizeof(void*));
+  copy_words(data, payload.last(size));
+  if (source->has_strings && !strings_are_sound(source->probe->layout, hit.data)) return false;
+  if (!stream.stack.empty()) [[unlikely]] {
+    if (stream.stack_stamp == header.time) hit.stack = pass.batch.keep(stream.stack);
+    stream.stack.clear();
+  }
+  pass.batch.add(size);
+  return true;
+}
+
+bool Feed::take_hits(Pass& pass, Stream& stream, std::uint64_t limit) {
+  stream.had_hits = true;
+  do {
+    // A handler that was preempted publishes late. Its hit moves to a time when it still ran.
+    // No two are equal, or readers could swap those of a thread that has moved to another CPU.
+    pass.last_time = std::max(pass.last_time + 1, pass.clock.to_nanoseconds(stream.stamp));
+    --pass.hits_left;
+    if (!take_hit(pass, stream)) return reject();
+    stream.ring.consume();
+    if (!seek_hit(pass, stream)) return false;
+  } while (stream.stamp <= limit && pass.hits_left != 0);
+  return true;
+}
+
+void Feed::report_drops(HitConsumer& consumer) {
+  const agent::Data& data = shared_->data();
+  const std::uint64_t dropped = data.dropped.load(std::memory_order_acquire);
+  if (corrupt_ || std::exchange(dropped_, dropped) == dropped) return;
+  dropped_by_binding_.resize(sources.limit());
+  for (std::uint32_t binding = 0; binding < dropped_by_binding_.size(); ++binding) {
+    const std::uint64_t count = data.counters[binding].dropped.load(std::memory_order_relaxed);
+    const std::uint64_t before = std::exchange(dropped_by_binding_[binding], count);
+    const HitSource* source = sources.find(binding);
+    if (source != nullptr && count > before) {
+      consumer.on_dropped(source->cookie, data.last_drop_cpu % cpus_, count - before);
+    }
+  }
+}
+
+void Feed::tidy(HitConsumer& consumer) {
+  if (corrupt_) return;
+  for (Stream& stream : streams_) {
+    const std::uint64_t owner = shared_->data().owners[stream.index].load();
+    if (owner == agent::Owner::kFree) continue;
+    if (!ids_.is_alive(agent::Owner::tid(owner))) {
+      free_slot(stream, owner);
+    } else if (std::exchange(stream.had_hits, false) && !stream.ring.begin()) {
+      // Another thread may have renamed this one, which no hook sees.
+      if (std::string name = ids_.name_of(stream.task.tid);
+          !name.empty() && name != stream.task.name) {
+        stream.task.name = std::move(name);
+        consumer.on_task(stream.task);
+      }
+    }
+  }
+}
+
+void Feed::free_slot(Stream& stream, std::uint64_t owner) {
+  std::atomic<std::uint64_t>& word = shared_->data().owners[stream.index];
+  // A new thread may take the slot over at any moment before this.
+  if (!word.compare_exchange_strong(owner, agent::Owner::kBeingFreed)) return;
+  if (stream.ring.begin()) {
+    word.store(owner);
+    return;
+  }
+  agent::ThreadSlot& slot = shared_->data().slots[stream.index];
+  const agent::PoolArea pools(shared_->pools(), shared_->geometry.pools_size());
+  const agent::Call* call = pools.call(slot.calls.exchange(0));
+  for (std::uint32_t step = 0; call != nullptr && step < agent::PoolArea::kMaxWalk; ++step) {
+    const std::uint32_t next = call->next;
+    if (!pools.give_back(*call, 0)) break;
+    call = pools.call(next);
+  }
+  if (slot.sequence % 2 != 0) ++slot.sequence;
+  stream.ring.reset();
+  word.store(agent::Owner::kFree);
+}
+
+}  // namespace utracefs::probes

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+
+#include "probes/engine/drain/clock.h"
+#include "probes/engine/drain/feed_tables.h"
+#include "probes/engine/drain/hit_batch.h"
+#include "probes/engine/drain/ring_reader.h"
+#include "probes/engine/process/process.h"
+
+namespace utracefs::probes {
+
+/// Turns the content of one target's shared memory into checked Hits.
+///
+/// It believes nothing that it reads, and once something makes no sense it reads no more. The
+/// strand writes `sources` and `modules`; all else is for whoever holds the Drain's lock.
+class Feed {
+ public:
+  /// One thread's ring, and what its entries have said so far.
+  struct Stream {
+    Stream(Feed& owner, std::uint32_t slot)
+        : feed(owner), ring(*owner.shared_, slot), index(slot) {}
+
+    Feed& feed;
+    RingReader ring;
+    std::uint32_t index;
+    Task task;
+    std::uint64_t stamp = 0;  ///< Of the hit that comes next.
+    std::vector<GlobalAddress> stack;
+    std::uint64_t stack_stamp = 0;
+    bool had_hits = false;  ///< Since the last tidy().
+  };
+
+  /// What a pass of the drain lends to each feed.
+  struct Pass {
+    HitBatch& batch;
+    Unwinder& unwinder;
+    const StampClock& clock;
+    std::uint64_t now;  ///< As a stamp.
+    std::size_t hits_left;
+    std::uint64_t last_time;  ///< Of the latest hit, in nanoseconds.
+  };
+
+  Feed(std::shared_ptr<const SharedMemory> shared, Task process, bool in_own_pid_namespace);
+
+  HitSources sources;
+  MappedModules modules;
+  /// Raised once, when a thread first finds no slot. The strand lowers it.
+  std::atomic<bool> crowd_to_report = false;
+
+  pid_t pid() const { return process_.pid; }
+  bool is_corrupt() const { return corrupt_; }
+  /// Whether the loader or the state of the memory has changed since this last said so.
+  bool needs_attention();
+
+  /// Adds the streams that have a hit, which is then their next entry.
+  void begin(const Pass& pass, std::vector<Stream*>& ready);
+  /// Puts the stream's hits up to the stamp `limit` in the batch, and at least one. Returns whether
+  /// another follows.
+  bool take_hits(Pass& pass, Stream& stream, std::uint64_t limit);
+  void report_drops(HitConsumer& consumer);
+  /// Frees what exited threads held, and notices new names.
+  void tidy(HitConsumer& consumer);
+
+ private:
+  bool seek_hit(const Pass& pass, Stream& stream);
+  bool take_hit(const Pass& pass, Stream& stream);
+  bool read_note(const Pass& pass, Stream& stream);
+  bool read_identity(const Pass& pass, Stream& stream);
+  bool read_stack(const Pass& pass, Stream& stream);
+  void free_slot(Stream& stream, std::uint64_t owner);
+  bool reject() {
+    corrupt_ = true;
+    return false;
+  }
+
+  std::shared_ptr<const SharedMemory> shared_;
+  Task process_;
+  ThreadIds ids_;
+  std::uint32_t cpus_;
+  std::deque<Stream> streams_;
+  std::vector<std::uint8_t> stack_copy_;
+  std::uint32_t links_left_ = 0;
+  bool introduced_ = false;
+  std::atomic<bool> corrupt_ = false;  ///< The strand may read it.
+  bool corruption_reported_ = false;
+  bool was_crowded_ = false;
+  std::uint32_t loader_serial_ = 0;
+  std::uint64_t dropped_ = 0;
+  std::vector<std::uint64_t> dropped_by_binding_;
+};
+
+}  // namespace utracefs::probes

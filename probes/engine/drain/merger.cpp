@@ -1,0 +1,65 @@
+#include "probes/engine/drain/merger.h"
+
+#include <algorithm>
+
+namespace utracefs::probes {
+namespace {
+
+constexpr auto kIsLater = [](const Feed::Stream* a, const Feed::Stream* b) {
+  return a->stamp > b->stamp;
+};
+
+}  // namespace
+
+void Merger::mark(std::function<void()> action) {
+  const std::scoped_lock lock(marks_mutex_);
+  new_marks_.push_back({clock_.now(), std::move(action)});
+  ++marks_waiting_;
+}
+
+bool Merger::merge_until(Feed::Pass& pass, std::uint64_t stamp) {
+  while (!ready_.empty() && ready_.front()->stamp <= stamp) {
+    if (pass.hits_left == 0) return false;
+    std::ranges::pop_heap(ready_, kIsLater);
+    Feed::Stream& stream = *ready_.back();
+    const std::uint64_t limit = ready_.size() > 1 ? std::min(ready_.front()->stamp, stamp) : stamp;
+    if (stream.feed.take_hits(pass, stream, limit)) {
+      std::ranges::push_heap(ready_, kIsLater);
+    } else {
+      ready_.pop_back();
+    }
+  }
+  return true;
+}
+
+std::size_t Merger::run(std::span<const std::shared_ptr<Feed>> feeds, std::size_t most) {
+  // The time is taken before the heads are read, and later hits wait for the next pass. So if one
+  // hit led to another, the second is never delivered without the first.
+  std::unique_lock lock(marks_mutex_);
+  const std::uint64_t now = clock_.sample();
+  std::ranges::move(new_marks_, std::back_inserter(marks_));
+  new_marks_.clear();
+  lock.unlock();
+
+  const std::uint64_t unstamped = marks_.empty() ? now : std::min(now, marks_.front().stamp);
+  Feed::Pass pass{batch_, unwinder_, clock_, unstamped, most, last_time_};
+  ready_.clear();
+  for (const auto& feed : feeds) feed->begin(pass, ready_);
+  std::ranges::make_heap(ready_, kIsLater);
+
+  const auto deliver = [&] {
+    batch_.deliver();
+    for (const auto& feed : feeds) feed->report_drops(batch_.consumer());
+  };
+  for (std::size_t delivered_at = most + 1; !marks_.empty(); marks_.pop_front(), --marks_waiting_) {
+    if (!merge_until(pass, std::min(marks_.front().stamp, now))) break;
+    if (std::exchange(delivered_at, pass.hits_left) != pass.hits_left) deliver();
+    marks_.front().action();
+  }
+  if (marks_.empty()) merge_until(pass, now);
+  last_time_ = pass.last_time;
+  deliver();
+  return most - pass.hits_left;
+}
+
+}  // namespace utracefs::probes

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "probes/engine/drain/clock.h"
+#include "probes/engine/drain/feed.h"
+
+namespace utracefs::probes {
+
+/// Delivers the hits of several feeds in time order. For one thread at a time.
+class Merger {
+ public:
+  explicit Merger(HitConsumer& consumer) : batch_(consumer) {}
+
+  bool uses_tsc() const { return clock_.uses_tsc(); }
+
+  /// Has run() call `action` between the hits made before now and those made after. For any thread.
+  void mark(std::function<void()> action);
+  bool has_marks() const { return marks_waiting_ != 0; }
+
+  /// Delivers the hits that were published before the call, or the first `most` of them. Returns
+  /// how many.
+  std::size_t run(std::span<const std::shared_ptr<Feed>> feeds, std::size_t most = SIZE_MAX);
+
+ private:
+  struct Mark {
+    std::uint64_t stamp;
+    std::function<void()> action;
+  };
+
+  /// Returns false if the pass has had its fill of hits before it got there.
+  bool merge_until(Feed::Pass& pass, std::uint64_t stamp);
+
+  std::mutex marks_mutex_;
+  std::vector<Mark> new_marks_;  ///< Under `marks_mutex_`.
+  std::deque<Mark> marks_;
+  std::atomic<std::size_t> marks_waiting_ = 0;
+  StampClock clock_;
+  HitBatch batch_;
+  Unwinder unwinder_;
+  std::vector<Feed::Stream*> ready_;
+  std::uint64_t last_time_ = 0;
+};
+
+}  // namespace utracefs::probes

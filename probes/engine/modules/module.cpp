@@ -1,0 +1,78 @@
+#include "probes/engine/modules/module.h"
+
+#include <fmt/core.h>
+#include <link.h>
+
+#include <climits>
+
+#include "probes/base/text.h"
+
+namespace utracefs::probes {
+namespace {
+
+/// A target's lists may have been damaged into loops.
+constexpr int kMaxLoadedFiles = 8192;
+constexpr int kMaxNamespaces = 16;
+
+bool names_file(std::string_view name, std::string_view file) {
+  if (!file.starts_with(name)) return false;
+  const std::string_view rest = file.substr(name.size());
+  return rest.empty() || rest == ".so" || rest.starts_with(".so.") ||
+         (rest.front() == '.' && name.find(".so") != std::string_view::npos);
+}
+
+RemoteAddress as_remote(const void* pointer) { return {reinterpret_cast<std::uint64_t>(pointer)}; }
+
+}  // namespace
+
+bool Module::is_called(std::string_view name) const {
+  return names_file(name, binary->name) || names_file(name, image().soname()) ||
+         names_file(name, alias);
+}
+
+std::string Module::describe(ImageAddress address) const {
+  const std::string_view module = executable ? binary->name : placement->module;
+  const Symbol* symbol = image().symbol_at(address);
+  if (symbol == nullptr) return fmt::format("{}:{:#x}", module, address.value);
+  return fmt::format("{}:{}+{:#x}", module, symbol->name, address - symbol->address);
+}
+
+Result<std::vector<LoadedFile>> list_loaded_files(const Process& process,
+                                                  const agent::AgentInfo& info,
+                                                  const std::vector<MapEntry>& map) {
+  const RemoteMemory& memory = process.memory();
+  const MapEntry* const agent_code = find_entry(map, {info.entry});
+  std::vector<LoadedFile> files;
+  int steps = 0;
+  RemoteAddress next_space{info.loader_debug};
+  for (int spaces = 0; next_space.value != 0 && spaces < kMaxNamespaces; ++spaces) {
+    const auto space = memory.load<r_debug_extended>(next_space);
+    if (!space) return space.error();
+    if (space->base.r_state == r_debug::RT_DELETE) return loader_is_busy();
+    next_space = space->base.r_version >= 2 ? as_remote(space->r_next) : RemoteAddress{};
+
+    for (RemoteAddress next = as_remote(space->base.r_map);
+         next.value != 0 && steps < kMaxLoadedFiles; ++steps) {
+      const auto entry = memory.load<link_map>(next);
+      if (!entry) break;
+      next = as_remote(entry->l_next);
+      const MapEntry* mapping = find_entry(map, as_remote(entry->l_ld));
+      if (mapping == nullptr || mapping->file.inode == 0 ||
+          (agent_code != nullptr && mapping->file == agent_code->file)) {
+        continue;
+      }
+      const bool is_loader = entry->l_addr == space->base.r_ldbase && steps > 0;
+      if (is_loader && spaces > 0) continue;
+      const std::string name =
+          steps == 0 ? info.run_name : memory.load_string(as_remote(entry->l_name), PATH_MAX);
+      files.push_back({*mapping, entry->l_addr, as_remote(entry->l_ld),
+                       std::string(base_name(name)), steps == 0, steps == 0});
+      if (is_loader) {
+        for (LoadedFile& earlier : files) earlier.from_start = true;
+      }
+    }
+  }
+  return files;
+}
+
+}  // namespace utracefs::probes

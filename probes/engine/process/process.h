@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "probes/abi/protocol.h"
+#include "probes/base/memory_map.h"
+#include "probes/base/remote_memory.h"
+
+namespace utracefs::probes {
+
+/// One program in one process, through /proc. After an exec or an exit, every access fails.
+class Process {
+ public:
+  /// `memory`, if open, is what the agent says is its /proc/self/mem.
+  static Result<Process> open(pid_t pid, RemoteAddress agent_info, UniqueFd memory);
+
+  pid_t pid() const { return pid_; }
+  /// Readable once the process has exited.
+  int pidfd() const { return pidfd_.get(); }
+  const RemoteMemory& memory() const { return memory_; }
+  bool is_running() const;
+  bool has_exited() const;
+
+  /// Its /proc/PID/status when it was opened.
+  const std::string& status() const { return status_; }
+  pid_t parent() const;
+  bool in_own_pid_namespace() const;
+  /// Its directory in /proc, or a thread's if the first thread has exited.
+  std::string directory() const;
+  Result<std::vector<MapEntry>> read_map();
+
+  /// Counts and strings in it are within their limits.
+  Result<agent::AgentInfo> read_agent_info() const;
+  /// Stops its handlers, and keeps its future children away.
+  void close_gate() const;
+
+ private:
+  Process(pid_t pid, UniqueFd pidfd, RemoteMemory memory, RemoteAddress agent_info)
+      : pid_(pid), pidfd_(std::move(pidfd)), memory_(std::move(memory)), agent_info_(agent_info) {}
+
+  pid_t pid_;
+  UniqueFd pidfd_;
+  RemoteMemory memory_;
+  RemoteAddress agent_info_;
+  UniqueFd maps_;
+  std::string status_;
+};
+
+/// Turns the ids that a process's threads know themselves by into ours. For one thread at a time.
+class ThreadIds {
+ public:
+  ThreadIds(pid_t pid, bool in_own_namespace) : pid_(pid), translate_(in_own_namespace) {}
+
+  /// 0 if there is no telling, because the thread has exited.
+  pid_t ours(pid_t theirs);
+  bool is_alive(pid_t theirs);
+  /// Empty if the thread has exited.
+  std::string name_of(pid_t ours) const;
+
+ private:
+  pid_t pid_;
+  bool translate_;
+  std::unordered_map<pid_t, pid_t> known_;
+};
+
+}  // namespace utracefs::probes
