@@ -96,4 +96,9 @@ bool is_executable_of(pid_t tid, const MapEntry& entry) {
   return path == entry.path || path == entry.path + " (deleted)";
 }
 
+bool is_in_first_user_namespace() {
+  constexpr std::string_view kEveryId = " 4294967295\n";
+  return read_task_file(::getpid(), "uid_map").ends_with(kEveryId);
+}
+
 }  // namespace utracefs::probes

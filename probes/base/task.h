@@ -35,4 +35,7 @@ bool has_exited(pid_t tid);
 std::vector<MapEntry> read_memory_map(pid_t tid);
 bool is_executable_of(pid_t tid, const MapEntry& entry);
 
+/// Of the calling process. In any other, its capabilities hold for that namespace alone.
+bool is_in_first_user_namespace();
+
 }  // namespace utracefs::probes

@@ -45,6 +45,7 @@ class Pause final : public PausedProcess {
 
   Result<void> stop_all();
   Result<void> move_threads(const Move& move) override;
+  Result<void> for_each_thread(const std::function<Result<void>(Tracee&)>& visit) override;
 
  private:
   struct Thread {
@@ -213,6 +214,17 @@ Result<void> Pause::move_threads(const Move& move) {
   for (const SignalFrameScan::Frame& frame : scan.frames()) {
     const RemoteAddress moved = move(frame.ip);
     if (moved != frame.ip) UTRACEFS_TRY(memory_.store(frame.ip_slot, moved));
+  }
+  return {};
+}
+
+Result<void> Pause::for_each_thread(const std::function<Result<void>(Tracee&)>& visit) {
+  for (auto& [tid, thread] : threads_) {
+    if (thread.tracee.stopped()) {
+      UTRACEFS_TRY(visit(thread.tracee));
+    } else if (thread.asleep) {
+      return busy_thread(tid, "is in an uninterruptible sleep");
+    }
   }
   return {};
 }

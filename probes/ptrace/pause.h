@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "probes/base/remote_memory.h"
+#include "probes/ptrace/tracee.h"
 
 namespace utracefs::probes {
 
@@ -18,6 +19,8 @@ class PausedProcess {
   /// result: its instruction pointer, and those in the signal frames on its stacks. Fails with
   /// kTryAgain if one cannot be changed now.
   virtual Result<void> move_threads(const Move& move) = 0;
+  /// Fails with kTryAgain if a thread is held in a sleep, and not in a ptrace stop.
+  virtual Result<void> for_each_thread(const std::function<Result<void>(Tracee&)>& visit) = 0;
 
  protected:
   ~PausedProcess() = default;

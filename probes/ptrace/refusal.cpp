@@ -50,9 +50,8 @@ Error explain_ptrace_refusal(pid_t tid) {
   if (struct stat memory{}; ::stat(task_path(tid, "mem").c_str(), &memory) == 0) {
     rights.memory_owner = memory.st_uid;
   }
-  constexpr std::string_view kEveryId = " 4294967295\n";
-  const std::string own_ids = read_task_file(::getpid(), "uid_map");
-  rights.is_outside = !own_ids.ends_with(kEveryId) && own_ids != read_task_file(tid, "uid_map");
+  rights.is_outside = !is_in_first_user_namespace() &&
+                      read_task_file(::getpid(), "uid_map") != read_task_file(tid, "uid_map");
   if (const auto scope = read_file("/proc/sys/kernel/yama/ptrace_scope"))
     rights.yama_scope = *scope;
   return explain_missing_right(rights);

@@ -1,112 +1,124 @@
 #include "probes/ptrace/seccomp.h"
 
 #include <fmt/core.h>
-#include <linux/audit.h>
-#include <linux/seccomp.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include <cstddef>
-#include <optional>
-#include <set>
+#include <algorithm>
+#include <csignal>
 #include <vector>
 
+#include "probes/arch/thread.h"
 #include "probes/base/task.h"
+#include "probes/ptrace/pause.h"
 
 namespace utracefs::probes {
 namespace {
 
-/// A filter's accumulator; empty if it depends on the call's arguments.
-using FilterValue = std::optional<std::uint32_t>;
+using agent::FilterVerdict;
 
-bool is_fatal_verdict(FilterValue verdict) {
-  if (!verdict) return true;
-  const std::uint32_t action = *verdict & SECCOMP_RET_ACTION_FULL;
-  return action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG && action != SECCOMP_RET_ERRNO &&
-         action != SECCOMP_RET_TRACE && action != SECCOMP_RET_USER_NOTIF;
-}
+struct WorstCall {
+  FilterVerdict verdict = FilterVerdict::kAllows;
+  const char* name = nullptr;
+};
 
-/// Empty if it can go either way.
-std::optional<bool> filter_branch_taken(const sock_filter& jump, FilterValue value) {
-  if (!value || BPF_SRC(jump.code) != BPF_K) return std::nullopt;
-  switch (BPF_OP(jump.code)) {
-    case BPF_JEQ:
-      return *value == jump.k;
-    case BPF_JGT:
-      return *value > jump.k;
-    case BPF_JGE:
-      return *value >= jump.k;
-    default:
-      return (*value & jump.k) != 0;
+/// Empty if the thread's filters cannot be read.
+std::optional<WorstCall> find_worst_call(const Tracee& tracee, std::span<const NamedCall> calls) {
+  std::vector<sock_filter> filter(BPF_MAXINSNS);
+  WorstCall worst;
+  for (long index = 0;; ++index) {
+    const long length = ::ptrace(PTRACE_SECCOMP_GET_FILTER, tracee.tid(), index, filter.data());
+    if (length < 0) return errno == ENOENT ? std::optional(worst) : std::nullopt;
+    for (const NamedCall& call : calls) {
+      const FilterVerdict verdict =
+          agent::judge_filter(filter.data(), length, SystemCall::kArchitecture, call.number);
+      if (verdict > worst.verdict) worst = {verdict, call.name};
+    }
   }
 }
 
-FilterValue filter_value_after(const sock_filter& step, FilterValue value, int number) {
-  switch (step.code) {
-    case BPF_LD | BPF_W | BPF_ABS:
-      if (step.k == offsetof(seccomp_data, nr)) return number;
-      if (step.k == offsetof(seccomp_data, arch)) return AUDIT_ARCH_X86_64;
-      return std::nullopt;
-    case BPF_ALU | BPF_AND:
-      return value ? FilterValue(*value & step.k) : std::nullopt;
-    case BPF_ST:
-    case BPF_STX:
-    case BPF_MISC:  // Copies the accumulator to X.
-      return value;
-    default:
-      return std::nullopt;
-  }
+std::uint64_t seccomp_mode_of(pid_t tid) {
+  return numeric_field(read_task_file(tid, "status"), "Seccomp");
+}
+
+bool may_read_filters() {
+  const std::string status = read_task_file(::gettid(), "status");
+  return (numeric_field(status, "CapEff", 16) >> CAP_SYS_ADMIN & 1) != 0 &&
+         numeric_field(status, "Seccomp") == SECCOMP_MODE_DISABLED && is_in_first_user_namespace();
+}
+
+/// Runs in the child of a process with threads, so it makes system calls and nothing else.
+[[noreturn]] void exit_with_trial_of_reading() {
+  ::prctl(PR_SET_DUMPABLE, 0);  // A filter that kills would leave a core file.
+  ::signal(SIGSYS, SIG_DFL);
+  char from = 1;
+  char to = 0;
+  const iovec remote{&from, 1};
+  const iovec local{&to, 1};
+  ::syscall(SYS_process_vm_readv, ::syscall(SYS_gettid), &local, 1, &remote, 1, 0);
+  for (;;) ::syscall(SYS_exit_group, to == from ? 0 : 1);
 }
 
 }  // namespace
-
-bool filter_may_kill(std::span<const sock_filter> filter, int number) {
-  // Jumps go forward only, so taking the paths in order visits each state once.
-  std::set<std::pair<std::size_t, FilterValue>> paths{{0, std::nullopt}};
-  while (!paths.empty()) {
-    const auto [at, value] = paths.extract(paths.begin()).value();
-    if (at >= filter.size()) return true;
-    const sock_filter& step = filter[at];
-    if (BPF_CLASS(step.code) == BPF_RET) {
-      if (is_fatal_verdict(BPF_RVAL(step.code) == BPF_K ? step.k : value)) return true;
-    } else if (BPF_CLASS(step.code) != BPF_JMP) {
-      paths.emplace(at + 1, filter_value_after(step, value, number));
-    } else if (BPF_OP(step.code) == BPF_JA) {
-      paths.emplace(at + 1 + step.k, value);
-    } else {
-      const std::optional<bool> taken = filter_branch_taken(step, value);
-      if (taken.value_or(true)) paths.emplace(at + 1 + step.jt, value);
-      if (!taken.value_or(false)) paths.emplace(at + 1 + step.jf, value);
-    }
-  }
-  return false;
-}
 
 std::uint64_t count_filters_of(pid_t tid) { return seccomp_filters(read_task_file(tid, "status")); }
 
 Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> calls,
                            std::uint64_t trusted) {
-  const std::string status = read_task_file(tracee.tid(), "status");
-  const std::uint64_t mode = numeric_field(status, "Seccomp");
+  const std::uint64_t mode = seccomp_mode_of(tracee.tid());
   if (mode == SECCOMP_MODE_DISABLED) return {};
   if (mode == SECCOMP_MODE_STRICT) {
     return Error{EPERM, "the process is in seccomp's strict mode, which would kill it"};
   }
-  std::vector<sock_filter> filter(BPF_MAXINSNS);
-  for (long index = 0;; ++index) {
-    const long length = ::ptrace(PTRACE_SECCOMP_GET_FILTER, tracee.tid(), index, filter.data());
-    if (length < 0 && errno == ENOENT) return {};
-    if (length < 0) break;
-    for (const NamedCall& call : calls) {
-      if (filter_may_kill(std::span(filter).first(length), call.number)) {
-        return Error{EPERM, fmt::format("the process's seccomp filter might kill it for calling {}",
-                                        call.name)};
-      }
-    }
+  if (const std::optional<WorstCall> worst = find_worst_call(tracee, calls)) {
+    if (worst->verdict != FilterVerdict::kMayKill) return {};
+    return Error{EPERM, fmt::format("the process's seccomp filter might kill it for calling {}",
+                                    worst->name)};
   }
   if (trusted != 0 && count_filters_of(tracee.tid()) <= trusted) return {};
   return Error{EPERM,
                "the process has a seccomp filter that might kill it, and reading the filter takes "
                "CAP_SYS_ADMIN; if it will not, write 1 to utracefs/trust_seccomp"};
+}
+
+std::optional<FilterVerdict> judge_filters_of(pid_t pid, const RemoteMemory& memory,
+                                              std::span<const NamedCall> calls) {
+  const std::vector<pid_t> threads = list_threads(pid);
+  const auto is_free = [](pid_t tid) { return seccomp_mode_of(tid) == SECCOMP_MODE_DISABLED; };
+  if (threads.empty()) return std::nullopt;
+  if (std::ranges::all_of(threads, is_free)) return FilterVerdict::kAllows;
+  if (!may_read_filters()) return std::nullopt;
+
+  FilterVerdict verdict = FilterVerdict::kAllows;
+  const auto judge_thread = [&](Tracee& tracee) -> Result<void> {
+    if (is_free(tracee.tid())) return {};
+    const std::optional<WorstCall> worst = find_worst_call(tracee, calls);
+    if (!worst) return os_error("cannot read a seccomp filter");
+    verdict = std::max(verdict, worst->verdict);
+    return {};
+  };
+  const Result<void> judged = with_process_paused(
+      pid, memory, [&](PausedProcess& process) { return process.for_each_thread(judge_thread); });
+  return judged ? std::optional(verdict) : std::nullopt;
+}
+
+bool own_filters_allow_reading_memory() {
+  if (seccomp_mode_of(::gettid()) == SECCOMP_MODE_DISABLED) return true;
+  // With no exit signal, the child is hidden from the program's own handlers and waits.
+  const auto child = static_cast<pid_t>(::syscall(SYS_clone, 0, 0, 0, 0, 0));
+  if (child == 0) exit_with_trial_of_reading();
+  if (child < 0) return false;
+  int status = -1;
+  for (Patience patience(std::chrono::seconds(5));
+       ::waitpid(child, &status, WNOHANG | __WALL) == 0;) {
+    if (!patience.wait()) ::kill(child, SIGKILL);  // The filter's supervisor does not answer.
+  }
+  return status == 0;
 }
 
 }  // namespace utracefs::probes

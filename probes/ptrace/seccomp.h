@@ -1,9 +1,10 @@
 #pragma once
 
-#include <linux/filter.h>
-
+#include <optional>
 #include <span>
 
+#include "probes/abi/seccomp_filter.h"
+#include "probes/base/remote_memory.h"
 #include "probes/base/result.h"
 #include "probes/ptrace/tracee.h"
 
@@ -14,15 +15,23 @@ struct NamedCall {
   const char* name;
 };
 
-/// Whether `filter` kills or signals a thread for the call `number`, given some arguments.
-bool filter_may_kill(std::span<const sock_filter> filter, int number);
-
 /// Fails if seccomp might kill the stopped thread for one of `calls`.
 ///
 /// Reading filters takes CAP_SYS_ADMIN. Without that, the thread may have up to `trusted` of them:
 /// those of the container that it shares with the daemon, or all if the user vouches for them.
 Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> calls,
                            std::uint64_t trusted);
+
+/// The worst that the filters of any thread of `pid` may do to any of `calls`.
+///
+/// Blocks for a pause, which the process does not notice, if it has a filter. Empty if that is
+/// unknown: the caller lacks CAP_SYS_ADMIN or has a filter itself, or a thread cannot be stopped.
+std::optional<agent::FilterVerdict> judge_filters_of(pid_t pid, const RemoteMemory& memory,
+                                                     std::span<const NamedCall> calls);
+
+/// Whether process_vm_readv works under the calling thread's filters. If it has any, this blocks
+/// while a throw-away child tries the call.
+bool own_filters_allow_reading_memory();
 
 /// How many seccomp filters a thread has.
 std::uint64_t count_filters_of(pid_t tid);

@@ -3,15 +3,11 @@
 #include "probes/ptrace/inject.h"
 
 #include <gmock/gmock.h>
-#include <linux/audit.h>
-#include <linux/seccomp.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include <filesystem>
 
 #include "probes/ptrace/refusal.h"
-#include "probes/ptrace/seccomp.h"
 #include "tests/unit/ptrace_subject.h"
 
 namespace utracefs::probes {
@@ -157,26 +153,6 @@ TEST(PtraceRefusal, NamesYamaOnlyIfItIsOnAndNothingElseIsInTheWay) {
   EXPECT_THAT(reason(1000, 1000, ""), testing::HasSubstr("CAP_SYS_PTRACE"));
   EXPECT_THAT(reason(1001, 1001, "1\n"), testing::HasSubstr("another user (uid 1001)"));
   EXPECT_THAT(reason(1000, 0, "1\n"), testing::HasSubstr("not dumpable"));
-}
-
-TEST(SeccompFilter, IsJudgedForEveryArgument) {
-  const sock_filter filter[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, 6),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_read, 5, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 5, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 0, 2),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
-      BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, 4, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-  };
-  EXPECT_FALSE(filter_may_kill(filter, SYS_read));
-  EXPECT_FALSE(filter_may_kill(filter, SYS_write));
-  EXPECT_TRUE(filter_may_kill(filter, SYS_mmap));
-  EXPECT_TRUE(filter_may_kill(filter, SYS_close));
 }
 
 }  // namespace

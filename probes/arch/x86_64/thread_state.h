@@ -1,5 +1,6 @@
 #pragma once
 
+#include <linux/audit.h>
 #include <sys/types.h>
 #include <sys/user.h>
 
@@ -15,6 +16,8 @@ namespace utracefs::probes {
 struct SystemCall {
   using Arguments = std::array<std::uint64_t, 6>;
   static constexpr std::int64_t kNone = -1;
+  /// As a seccomp filter sees it.
+  static constexpr std::uint32_t kArchitecture = AUDIT_ARCH_X86_64;
   /// Results by which the kernel asks itself to repeat a call. Only a tracer sees them.
   static constexpr std::int64_t kRestart = -512;
   static constexpr std::int64_t kRestartAlways = -513;
