@@ -33,7 +33,7 @@ test_a_missing_agent_is_explained() {
 test_the_deb_has_its_dependencies_and_works() {
   require dpkg-shlibdeps file
   cpack --config "$BUILD_DIR/CPackConfig.cmake" -B packages >/dev/null
-  for package in fuse3 libfuse3-3 libdw1 liburcu8 libzydis libfmt 'libstdc\+\+6'; do
+  for package in fuse3 'libfuse3-[34]' libdw1 liburcu8 libzydis libfmt 'libstdc\+\+6'; do
     assert_match "(^| )$package" "$(dpkg-deb --field packages/*.deb Depends)"
   done
   dpkg-deb --extract packages/*.deb root

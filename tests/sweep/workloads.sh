@@ -98,7 +98,7 @@ python_workload() {
     test_posix test_fork1 test_wait4 test_select test_selectors test_mmap test_time test_json test_re
     test_generators test_exceptions test_struct test_ctypes test_faulthandler)
   [[ ! $SHORT ]] || tests=(test_thread test_bisect test_errno)
-  [[ -e /usr/lib/python3.11/test/test_os.py ]] || unavailable "Python's test suite"
+  compgen -G "/usr/lib/python3.*/test/test_os.py" >/dev/null || unavailable "Python's test suite"
   # shellcheck disable=SC2206
   [[ ! ${SWEEP_PYTHON_TESTS-} ]] || tests=($SWEEP_PYTHON_TESTS)
   # The stress tests have deadlines, which a busy machine misses untraced too.
