@@ -10,7 +10,8 @@ target_include_directories(utracefs_probes PUBLIC $<BUILD_INTERFACE:${PROJECT_SO
 target_compile_features(utracefs_probes PUBLIC cxx_std_20)
 target_link_libraries(utracefs_probes
   PUBLIC fmt::fmt Threads::Threads $<BUILD_INTERFACE:utracefs_sanitizers>
-  PRIVATE $<BUILD_INTERFACE:Boost::headers> Zydis::Zydis PkgConfig::URCU PkgConfig::ELFUTILS)
+    $<BUILD_INTERFACE:Boost::headers>
+  PRIVATE Zydis::Zydis PkgConfig::URCU PkgConfig::ELFUTILS)
 
 add_subdirectory(agent)
 

@@ -30,6 +30,7 @@ class Loop {
   void offload(Task work, Task then);
 
  private:
+  friend class Jobs;
   friend class Timer;
   friend class ReadWatch;
   friend class SignalWatch;

@@ -4,29 +4,28 @@
 #include <utility>
 
 #include <boost/asio/bind_executor.hpp>
-#include <boost/asio/executor_work_guard.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/io_context_strand.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/thread_pool.hpp>
+
+#include "probes/async/loop_state.h"
 
 namespace utracefs {
 
 namespace asio = boost::asio;
 using boost::system::error_code;
 
-struct Loop::State {
-  /// Enough that one huge file does not hold up the analysis of others.
-  static constexpr int kWorkers = 3;
+void Loop::State::take_turn(Task task) {
+  turns.push_back(std::move(task));
+  if (turns.size() == 1) asio::post(context, [this] { next_turn(); });
+}
 
-  asio::io_context context{1};
-  asio::io_context::strand strand{context};
-  asio::executor_work_guard<asio::io_context::executor_type> keep_running{context.get_executor()};
-  std::unique_ptr<asio::thread_pool> workers;  // started on first use, so a caller can fork before
-};
+void Loop::State::next_turn() {
+  turns.front()();
+  turns.pop_front();
+  if (!turns.empty()) asio::post(context, [this] { next_turn(); });
+}
 
 Loop::Loop() : state_(std::make_unique<State>()) {}
 Loop::~Loop() = default;

@@ -1,0 +1,114 @@
+#include "probes/async/job.h"
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <list>
+
+#include "probes/async/loop_state.h"
+
+namespace utracefs {
+namespace {
+
+Job<> unless_gone(std::weak_ptr<void> owner, Job<> job) {
+  if (!owner.expired()) co_await std::move(job);
+}
+
+}  // namespace
+
+struct Workers::State {
+  int threads;
+  std::optional<boost::asio::thread_pool> pool;  ///< Started on first use.
+};
+
+Workers::Workers(int threads) : state_(std::make_unique<State>()) { state_->threads = threads; }
+Workers::~Workers() = default;
+
+/// The jobs that wait. Each belongs to its `resume`, and is dropped with it.
+struct Jobs::State {
+  struct Waiter {
+    Loop::Task resume;
+    std::shared_ptr<Loop::Task> wake;
+    std::optional<Timer> timer;
+  };
+  using Entry = std::list<Waiter>::iterator;
+
+  /// Suspends the calling job until `resume(entry)`.
+  Job<> suspend(Entry entry) {
+    return boost::asio::async_initiate<const boost::asio::use_awaitable_t<>, void()>(
+        [](auto handler, Entry waiter) {
+          waiter->resume = [shared = std::make_shared<decltype(handler)>(std::move(handler))] {
+            std::move (*shared)();
+          };
+        },
+        boost::asio::use_awaitable, entry);
+  }
+
+  static Loop::Task resumer(const std::shared_ptr<State>& state, Entry entry) {
+    return [weak = std::weak_ptr(state), entry] {
+      const auto alive = weak.lock();
+      if (!alive) return;
+      const Loop::Task resume = std::move(entry->resume);
+      alive->waiters.erase(entry);
+      resume();
+    };
+  }
+
+  std::list<Waiter> waiters;
+};
+
+Jobs::Jobs(Loop& loop) : loop_(loop), state_(std::make_shared<State>()) {}
+Jobs::~Jobs() = default;
+
+void Jobs::start(Job<> job) {
+  boost::asio::co_spawn(boost::asio::any_io_executor(loop_.state_->context.get_executor()),
+                        unless_gone(state_, std::move(job)), [](const std::exception_ptr& error) {
+                          if (error) std::rethrow_exception(error);
+                        });
+}
+
+Job<bool> Jobs::wait(Latch latch, std::optional<Cancellation> cancellation,
+                     std::optional<Clock::time_point> deadline) {
+  if (latch.is_set() || (cancellation && cancellation->is_set())) co_return latch.is_set();
+  const auto entry = state_->waiters.emplace(state_->waiters.end());
+  entry->wake = std::make_shared<Loop::Task>(
+      [&loop = loop_, resume = State::resumer(state_, entry)]() mutable {
+        if (resume) loop.post(std::exchange(resume, nullptr));
+      });
+  latch.add_waiter(entry->wake);
+  if (cancellation) cancellation->add_waiter(entry->wake);
+  if (deadline) {
+    entry->timer.emplace(loop_).start(*deadline - Clock::now(), [entry] { (*entry->wake)(); });
+  }
+  co_await state_->suspend(entry);
+  co_return latch.is_set();
+}
+
+Job<bool> Jobs::sleep(Clock::duration duration, std::optional<Cancellation> cancellation) {
+  const Latch end = cancellation.value_or(Latch());
+  const bool cancelled = co_await wait(end, std::nullopt, Clock::now() + duration);
+  co_return !cancelled;
+}
+
+Job<> Jobs::yield() {
+  const auto entry = state_->waiters.emplace(state_->waiters.end());
+  loop_.state_->take_turn(State::resumer(state_, entry));
+  co_await state_->suspend(entry);
+}
+
+Latch Jobs::begin_work(Loop::Task work, Workers* workers) {
+  Latch done;
+  if (workers == nullptr) {
+    loop_.offload(std::move(work), done.setter());
+    return done;
+  }
+  auto& pool = workers->state_->pool;
+  if (!pool) pool.emplace(workers->state_->threads);
+  boost::asio::post(*pool, [&loop = loop_, work = std::move(work), then = done.setter()]() mutable {
+    std::exchange(work, nullptr)();
+    loop.post(std::move(then));
+  });
+  return done;
+}
+
+}  // namespace utracefs
