@@ -57,8 +57,6 @@ int run(const std::string& directory, const Words& program) {
   }
   const auto needs = check_traceable(program.front());
   if (!needs) return fail(needs.error(), kCannotExecute);
-  // AddressSanitizer otherwise aborts a program in which another library is loaded before it.
-  if (needs->address_sanitizer) append_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
   return execute(program);
 }
 

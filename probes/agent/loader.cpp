@@ -4,6 +4,8 @@
 #include <ctime>
 
 #include "probes/agent/survey.h"
+#include "probes/libc/link_map.h"
+#include "probes/libc/version.h"
 
 namespace utracefs::agent {
 namespace {
@@ -47,10 +49,49 @@ void report_change() {
   wait_for_engine(control.patching, 1);
 }
 
+/// Before glibc 2.31, no hook comes between dlopen's relocations and its constructors. But dlopen
+/// honours a DT_PREINIT_ARRAY, which no library has, so the agent lends one to the new module.
+class LentPreinitArray {
+ public:
+  /// The loader is about to append modules to its list.
+  static void expect_module() {
+    last_old_ = find_own_module();
+    while (last_old_->l_next != nullptr) last_old_ = last_old_->l_next;
+  }
+
+  static void lend() {
+    link_map* const module = last_old_ != nullptr ? last_old_->l_next : nullptr;
+    last_old_ = nullptr;
+    lent_ = module != nullptr ? libc::noted_entry(*module, DT_PREINIT_ARRAY) : nullptr;
+    if (lent_ == nullptr || *lent_ != nullptr) return;
+    static void (*const kArray[])() = {take_back};
+    array_ = {DT_PREINIT_ARRAY, {reinterpret_cast<std::uint64_t>(kArray) - module->l_addr}};
+    static constexpr ElfW(Dyn) kSize = {DT_PREINIT_ARRAYSZ, {sizeof kArray}};
+    *lent_ = &array_;
+    *libc::noted_entry(*module, DT_PREINIT_ARRAYSZ) = &kSize;
+  }
+
+  static void forget() { last_old_ = nullptr; }
+
+ private:
+  static void take_back() {
+    *lent_ = nullptr;
+    on_modules_relocated();
+  }
+
+  static inline link_map* last_old_;
+  static inline const ElfW(Dyn) * *lent_;
+  static inline ElfW(Dyn) array_;
+};
+
 }  // namespace
 
 void on_loader_state() {
-  if (loader_is(r_debug::RT_ADD)) return;
+  if (loader_is(r_debug::RT_ADD)) {
+    if (glibc_release < libc::kGuardedConstructorsRelease) LentPreinitArray::expect_module();
+    return;
+  }
+  if (loader_is(r_debug::RT_DELETE) || !gate.is_open()) LentPreinitArray::forget();
   if (!loader_is(r_debug::RT_DELETE)) forget_unloaded_modules();
   if (!gate.is_open()) return;
   Loader& loader = process.data->loader;
@@ -65,6 +106,7 @@ void on_loader_state() {
     loader.unloading.store(0);
   } else {
     reserve_arenas();
+    LentPreinitArray::lend();
     loader.relocating.store(1);
     report_change();
   }

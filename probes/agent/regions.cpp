@@ -75,7 +75,7 @@ void shrink_regions(Geometry smaller) {
 
 void hide_parents_records() {
   system_call(SYS_mmap, process.data, process.geometry.data_size(), PROT_READ | PROT_WRITE,
-              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+              MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
 }
 
 }  // namespace utracefs::agent

@@ -21,7 +21,8 @@ bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement);
 /// them whatever the gate says.
 void shrink_regions(Geometry smaller);
 
-/// Puts private memory in place of the data region, for a child that will not be traced.
+/// Puts fresh memory in place of the data region, for a child that will not be traced. It is
+/// shared, with no one, so that RLIMIT_DATA does not count it.
 void hide_parents_records();
 
 }  // namespace utracefs::agent

@@ -1,20 +1,21 @@
 // The two ways into the agent: its constructor, and the call that an injector makes.
 
 #include <fcntl.h>
-#include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include <cerrno>
 
+#include "probes/agent/imports.h"
+#include "probes/agent/sanitizers.h"
 #include "probes/agent/session.h"
 #include "probes/agent/survey.h"
+#include "probes/libc/link_map.h"
+#include "probes/libc/version.h"
 
 extern "C" {
 [[gnu::visibility("hidden")]] void utracefs_entry();
 [[gnu::visibility("hidden")]] void utracefs_hook_entry();
-// What pthread_atfork calls. With no module named, the handlers stay for good.
-[[gnu::visibility("default")]] int register_atfork(void (*prepare)(), void (*parent)(),
-                                                   void (*child)(),
-                                                   void* module) asm("__register_atfork");
+[[gnu::visibility("hidden")]] extern char utracefs_variables[], utracefs_variables_end[];
 }
 
 namespace utracefs::agent {
@@ -29,7 +30,7 @@ const char* after_prefix(const char* text, const char* prefix) {
 }
 
 void note_run_name() {
-  const auto* path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  const auto* path = reinterpret_cast<const char*>(imported::auxiliary_value(AT_EXECFN));
   std::size_t length = 0;
   for (; path != nullptr && *path != '\0'; ++path) {
     if (*path == '/') {
@@ -59,9 +60,19 @@ std::uint32_t count_seccomp_filters() {
   return count;
 }
 
-/// Linked with `-z initfirst`, so it runs before any other constructor, and before getenv works.
-/// Under dlopen, the loader's lock is held and every module is relocated.
-[[gnu::constructor]] void start(int /*argc*/, char** /*argv*/, char** environment) {
+/// Whether the constructor has found a C library that the agent can work beside.
+[[gnu::section(".data")]] bool usable;
+
+/// Maps the zeroed variables; see agent.ld. RLIMIT_DATA does not count what looks like a stack.
+/// This one cannot grow, since the agent's code lies just below it.
+bool map_variables() {
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE | MAP_STACK;
+  const std::size_t size = utracefs_variables_end - utracefs_variables;
+  return !failed(system_call(SYS_mmap, &utracefs_variables[0], size, PROT_READ | PROT_WRITE,
+                             kFlags | MAP_GROWSDOWN, -1, 0));
+}
+
+void describe_process() {
   prepare_process();
   info.gate = reinterpret_cast<std::uint64_t>(&gate);
   info.entry = reinterpret_cast<std::uint64_t>(&utracefs_entry);
@@ -70,11 +81,10 @@ std::uint32_t count_seccomp_filters() {
   info.loader_debug = reinterpret_cast<std::uint64_t>(find_loader_debug());
   note_run_name();
   resolve_ifuncs();
-  register_atfork(nullptr, nullptr, rejoin_after_fork, nullptr);
+  imported::register_atfork(nullptr, nullptr, rejoin_after_fork, nullptr);
+}
 
-  // libc's own constructor sets this, so it tells a preload from a dlopen.
-  const bool preloaded = program_invocation_name != nullptr && program_invocation_name[0] == '\0';
-  if (!preloaded || getauxval(AT_SECURE) != 0) return;
+void join_at_start(char** environment) {
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const char* const text = after_prefix(*environment, "UTRACEFS_ADDRESS=");
     EngineAddress address{};
@@ -89,16 +99,32 @@ std::uint32_t count_seccomp_filters() {
   }
 }
 
+/// Linked with `-z initfirst`, so it usually runs before any other constructor, and before getenv
+/// works. Under dlopen, the loader's lock is held and every module is relocated. Only glibc passes
+/// the arguments.
+[[gnu::constructor]] void start(int /*argc*/, char** /*argv*/, char** environment) {
+  const link_map* const agent = find_own_module();
+  if (agent == nullptr || &imported::glibc_version == nullptr) return;
+  const bool preloaded = libc::is_preloaded(*agent, *find_loader_debug());
+  const std::uint32_t release = libc::release_of(imported::glibc_version());
+  usable = release >= libc::kOldestRelease && map_variables();
+  if (usable) {
+    glibc_release = release;
+    describe_process();
+    if (preloaded && imported::auxiliary_value(AT_SECURE) == 0) join_at_start(environment);
+  }
+  if (preloaded) start_sanitizer();
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] int utracefs_agent_attach(int socket, const char* text) {
   EngineAddress address{};
-  if (!address.parse(text)) {
+  if (!usable || !address.parse(text)) {
     system_call(SYS_close, socket);
-    return EINVAL;
+    return usable ? EINVAL : ENOTSUP;
   }
-  // The callback runs under the lock that guards the loader's lists.
-  dl_iterate_phdr(
+  imported::visit_modules(
       [](dl_phdr_info*, std::size_t, void*) {
         forget_unloaded_modules();
         reserve_arenas();

@@ -2,6 +2,9 @@
 
 #include <sys/mman.h>
 
+#include "probes/agent/imports.h"
+#include "probes/libc/link_map.h"
+
 namespace utracefs::agent {
 namespace {
 
@@ -29,33 +32,6 @@ void for_each_module(Visit visit) {
       if (module->l_ld != nullptr) visit(*module);
     }
   });
-}
-
-std::uint64_t dynamic_value(const link_map& module, std::int64_t tag) {
-  for (const ElfW(Dyn)* entry = module.l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == tag) return entry->d_un.d_val;
-  }
-  return 0;
-}
-
-/// The loader adds the bias to these entries unless the dynamic section is read-only.
-template <typename T>
-const T* dynamic_table(const link_map& module, std::int64_t tag) {
-  const std::uint64_t value = dynamic_value(module, tag);
-  return reinterpret_cast<const T*>(value != 0 && value < module.l_addr ? value + module.l_addr
-                                                                        : value);
-}
-
-std::uint32_t count_symbols(const link_map& module) {
-  if (const auto* hash = dynamic_table<std::uint32_t>(module, DT_HASH)) return hash[1];
-  const auto* hash = dynamic_table<std::uint32_t>(module, DT_GNU_HASH);
-  if (hash == nullptr) return 0;
-  const std::uint32_t* const buckets = hash + 4 + std::size_t{2} * hash[2];
-  std::uint32_t last = 0;
-  for (std::uint32_t i = 0; i < hash[0]; ++i) last = buckets[i] > last ? buckets[i] : last;
-  if (last == 0 || last < hash[1]) return 0;
-  while (buckets[hash[0] + last - hash[1]] % 2 == 0) ++last;
-  return last + 1;
 }
 
 /// The resolver is ordinary code, which expects an aligned stack.
@@ -106,9 +82,19 @@ void reserve_arena_near(std::uint64_t anchor) {
 
 }  // namespace
 
+std::uint32_t glibc_release;
+
 const r_debug* find_loader_debug() {
-  const std::uint64_t own = dynamic_value(*_r_debug.r_map, DT_DEBUG);
-  return own != 0 ? reinterpret_cast<const r_debug*>(own) : &_r_debug;
+  if (&imported::loader_debug == nullptr || imported::loader_debug.r_map == nullptr) return nullptr;
+  const std::uint64_t own = libc::dynamic_value(*imported::loader_debug.r_map, DT_DEBUG);
+  return own != 0 ? reinterpret_cast<const r_debug*>(own) : &imported::loader_debug;
+}
+
+link_map* find_own_module() {
+  const r_debug* const loader = find_loader_debug();
+  link_map* module = loader != nullptr ? loader->r_map : nullptr;
+  while (module != nullptr && module->l_ld != _DYNAMIC) module = module->l_next;
+  return module;
 }
 
 bool loader_is(int state) {
@@ -136,13 +122,10 @@ void resolve_ifuncs() {
     }
     if (surveyed_count == kMaxSurveyed) return;
     surveyed_modules[surveyed_count++] = module.l_ld;
-    const auto* symbols = dynamic_table<ElfW(Sym)>(module, DT_SYMTAB);
-    const std::uint32_t count = symbols != nullptr ? count_symbols(module) : 0;
-    for (std::uint32_t i = 0; i < count; ++i) {
-      if (ELF64_ST_TYPE(symbols[i].st_info) == STT_GNU_IFUNC && symbols[i].st_shndx != SHN_UNDEF) {
-        note_ifunc(module.l_addr + symbols[i].st_value);
-      }
-    }
+    libc::for_each_definition(module, [&](const ElfW(Sym) & symbol) {
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC)
+        note_ifunc(module.l_addr + symbol.st_value);
+    });
   });
 }
 

@@ -10,8 +10,15 @@
 /// keeps the loader's lists from changing.
 namespace utracefs::agent {
 
-/// The loader's own record, and not a copy that a relocation has made of it.
+/// See libc/version.h. It is 0 beside another C library.
+extern std::uint32_t glibc_release;
+
+/// The loader's own record, and not a copy that a relocation has made of it. Null unless the
+/// loader is glibc's.
 const r_debug* find_loader_debug();
+
+/// The loader's record of the agent, or null.
+link_map* find_own_module();
 
 /// Whether any of the loader's namespaces is in that state.
 bool loader_is(int state);

@@ -157,6 +157,7 @@ function utracefs_return_entry
 // Each stub takes the place of the probed function's caller, and calls its body. One frame
 // description covers them all. It claims 8 bytes of stack, since libgcc tells frames apart by
 // their addresses, and so needs its own rule for the stack pointer.
+  .section .stubs, "ax", @progbits
   .p2align 12
   .cfi_startproc
   // def_cfa_expression: rsp + 8 + 8 * (rip % 16 >= 11)
