@@ -32,6 +32,14 @@ require() {
   for tool; do command -v "$tool" >/dev/null || unavailable "$tool"; done
 }
 
+# require_debian_package SUITE NAME: sets $PACKAGE to a folder with the files of that package, which
+# is downloaded the first time.
+# shellcheck disable=SC2034
+require_debian_package() {
+  PACKAGE=$("$SOURCE_DIR/tests/oracle/debian-package" "$1" "$2" </dev/null) ||
+    unavailable "a Debian mirror, to download $2 of $1"
+}
+
 # The real root, not that of the harness's user namespace.
 require_root() { grep -q ' 4294967295$' /proc/self/uid_map || unavailable root; }
 

@@ -1,4 +1,4 @@
-# Each e2e/*.sh is one test, as is each conformance case.
+# Each e2e/*.sh is one test, as is each case of conformance/ and of faults/.
 #
 # A script's "# labels: WORDS" line labels it. A sanitized daemon takes seconds to analyse libc, for
 # each mount. So those builds run the scripts that stress it most, and all cases on one mount.
@@ -28,8 +28,14 @@ if(UTRACEFS_SANITIZE)
   add_script_test(conformance/all conformance ${CMAKE_CURRENT_LIST_DIR}/conformance.sh)
   return()
 endif()
-file(GLOB cases CONFIGURE_DEPENDS conformance/cases/*.sh)
-foreach(case IN LISTS cases)
-  cmake_path(GET case STEM name)
-  add_script_test(conformance/${name} conformance ${CMAKE_CURRENT_LIST_DIR}/conformance.sh ${name})
-endforeach()
+
+# Each FOLDER/cases/NAME.sh is a test, which `runner NAME` runs.
+function(add_case_tests folder runner)
+  file(GLOB cases CONFIGURE_DEPENDS ${folder}/cases/*.sh)
+  foreach(case IN LISTS cases)
+    cmake_path(GET case STEM name)
+    add_script_test(${folder}/${name} ${folder} ${runner} ${name})
+  endforeach()
+endfunction()
+add_case_tests(conformance ${CMAKE_CURRENT_LIST_DIR}/conformance.sh)
+add_case_tests(faults ${CMAKE_CURRENT_LIST_DIR}/fault.sh)
