@@ -18,6 +18,12 @@
 #include "probes/x86_64/registers.h"
 
 int main() {
+  using enum utracefs::probes::Register;
+  int number = 0;
+  for (const auto reg : {kAx,  kDx,  kCx,  kBx,  kSi,  kDi, kBp,    kSp, kR8, kR9,    kR10,
+                         kR11, kR12, kR13, kR14, kR15, kIp, kFlags, kCs, kSs, kOrigAx}) {
+    if (static_cast<int>(reg) != number++) return 1;
+  }
   const utracefs::probes::UnwindRegisters registers{};
-  return static_cast<int>(registers.values[static_cast<int>(utracefs::probes::Register::kIp)]);
+  return static_cast<int>(registers.values[utracefs::probes::UnwindRegisters::kCount - 1]);
 }
