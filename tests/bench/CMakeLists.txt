@@ -3,7 +3,10 @@ add_executable(bench_subject subject.cpp subject_functions.S)
 target_compile_options(bench_subject PRIVATE -O2)
 target_include_directories(bench_subject PRIVATE ${PROJECT_SOURCE_DIR})
 
-add_custom_target(benchmarks DEPENDS bench_subject utracefs)
+add_executable(bench_reader reader.cpp)
+target_include_directories(bench_reader PRIVATE ${PROJECT_SOURCE_DIR})
+
+add_custom_target(benchmarks DEPENDS bench_subject bench_reader utracefs)
 
 find_package(benchmark QUIET)
 if(benchmark_FOUND)

@@ -2,9 +2,13 @@
 # shellcheck shell=bash
 
 declare -A SAMPLES
+# Whose samples are meant: those of this build, or of the other that it is measured beside.
+SIDE=this
 
 # sample NAME EXPRESSION: adds the value of an awk expression.
-sample() { SAMPLES[$1]+="$(awk "BEGIN { print $2 }") "; }
+sample() { SAMPLES[$SIDE/$1]+="$(awk "BEGIN { print $2 }") "; }
+
+latest() { awk '{ print $NF }' <<<"${SAMPLES[$SIDE/$1]}"; }
 
 # timed NAME COMMAND...: samples how many milliseconds it takes.
 timed() {
@@ -26,11 +30,13 @@ summarize() {
     }'
 }
 
-figure() { summarize <<<"${SAMPLES[$1]-}"; }
+figure() { summarize <<<"${SAMPLES[$SIDE/$1]-}"; }
 median() { figure "$1" | cut -d ' ' -f 1; }
 
 # ratio NAME NAME: the first over the second, run by run.
-ratio() {
+ratio() { paired_ratio "$SIDE/$1" "$SIDE/$2"; }
+
+paired_ratio() {
   awk -v over="${SAMPLES[$1]-}" -v under="${SAMPLES[$2]-}" 'BEGIN {
     pairs = split(over, a); others = split(under, b)
     for (i = 1; i <= pairs && i <= others; i++) if (b[i] > 0) print a[i] / b[i] }' | summarize
@@ -50,3 +56,13 @@ row() {
 
 # compare WORK OURS PEER PEERS: a row with both figures, and how many times smaller ours is.
 compare() { row "$1" "$(figure "$2")" "$3" "$(figure "$4")" "$(ratio "$4" "$2")"; }
+
+# figure_row WORK NAME [higher]: a row with one figure, and with the other build's if there is one.
+figure_row() {
+  if [[ $BESIDE ]]; then
+    row "$1" "$(figure "$2")" "$(SIDE=other figure "$2")" \
+      "$(paired_ratio "this/$2" "other/$2" | sed s/skipped/-/)" "${3:-lower}"
+  else
+    row "$1" "$(figure "$2")"
+  fi
+}

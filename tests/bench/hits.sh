@@ -36,7 +36,7 @@ hit_cost() {
 }
 
 uftrace_cost() {
-  command -v uftrace >/dev/null || return 0
+  [[ -z $BESIDE ]] && command -v uftrace >/dev/null || return 0
   local calls=1000000 bare cost
   bare=$(taskset -c 1 "$SUBJECT" pushes "$calls")
   cost=$(uftrace record --no-libcall --no-sched -d uftrace.data -P '^pushes$' "$SUBJECT" pushes "$calls") || return 0
@@ -52,27 +52,41 @@ bpftrace_cost() {
   [[ $output != *"@hits: $calls"* ]] || sample bpftrace "$(grep -x '[0-9]\+' <<<"$output") / 1000"
 }
 
-bench_hits() {
-  local round tracer place floor registers='p a=%di b=%si'
-  for ((round = 0; round < ROUNDS; round++)); do
-    fresh_mount
-    for tracer in "${TRACERS[@]}"; do
-      use "$tracer"
-      echo 32768 >"$TRACE/buffer_size_kb"
-      start_subject
-      hit_cost entry pushes 1 pushes "$registers"
-      CALLS=100000 hit_cost long pushes 1 pushes "$registers"
-      hit_cost threads threads 2 pushes "$registers"
-      hit_cost stepped steps 1 steps "$registers"
-      hit_cost return pushes 2 pushes "$registers" 'r value=$retval'
-      for place in stack module heap; do hit_cost "$place" "$place" 1 pushes 'p text=+0(%di):string'; done
-      for floor in rdtsc readv; do burst_cost "$floor" 10000 && sample "$TRACER-$floor" "$COST / 1000"; done
-      hang_up
-    done
-    uftrace_cost
-    bpftrace_cost
+measure_hits() {
+  local tracer place floor registers='p a=%di b=%si'
+  fresh_mount
+  for tracer in "${TRACERS[@]}"; do
+    use "$tracer"
+    echo 32768 >"$TRACE/buffer_size_kb"
+    start_subject
+    hit_cost entry pushes 1 pushes "$registers"
+    CALLS=100000 hit_cost long pushes 1 pushes "$registers"
+    hit_cost threads threads 2 pushes "$registers"
+    hit_cost stepped steps 1 steps "$registers"
+    hit_cost return pushes 2 pushes "$registers" 'r value=$retval'
+    for place in stack module heap; do hit_cost "$place" "$place" 1 pushes 'p text=+0(%di):string'; done
+    for floor in rdtsc readv; do burst_cost "$floor" 10000 && sample "$TRACER-$floor" "$COST / 1000"; done
+    hang_up
   done
+  uftrace_cost
+  bpftrace_cost
+}
 
+list_hits() {
+  local place
+  figure_row 'Entry, two registers, ns' ours-entry
+  figure_row 'The same, in bursts of 100,000, ns' ours-long
+  figure_row 'The same, on a lea, ns' ours-stepped
+  figure_row 'Entry and return, ns' ours-return
+  for place in stack module heap; do figure_row "A 31-byte string: $place, ns" "ours-$place"; done
+  figure_row 'Entry, with a second thread, ns' ours-threads
+  figure_row 'A disabled site, ns' ours-disabled
+  figure_row 'A restored site, ns' ours-restored
+  figure_row 'One rdtsc, untraced, which shows the noise, ns' ours-rdtsc
+}
+
+report_hits() {
+  local place
   table 'A hit, ns' utracefs Peer Peer 'Times faster'
   compare 'Entry, two registers' ours-entry 'kernel, on a push' kernel-entry
   compare 'The same, in bursts of 100,000' ours-long 'kernel, on a push' kernel-long

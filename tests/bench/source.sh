@@ -1,21 +1,31 @@
 # The timings that the project started from: 256 events, with and without async. Part of run.sh.
 # shellcheck shell=bash
 
-bench_source() {
-  local script=$SOURCE_DIR/scripts/timing/time-probes round async enable disable remove rest periods
-  for ((round = 0; round < ROUNDS; round++)); do
-    fresh_mount
-    use ours
-    start_subject
-    while read -r _ _ async enable _ disable _ remove _ rest _ periods; do
-      sample "enable-$async" "$enable"
-      sample "disable-$async" "$disable"
-      sample "remove-$async" "$remove"
-      sample "rest-$async" "$rest"
-      sample "periods-$async" "$periods"
-    done < <("$UTRACEFS" enter "$MNT" -- bash "$script" | grep '^async')
-    hang_up
+measure_source() {
+  local script=$SOURCE_DIR/scripts/timing/time-probes async enable disable remove rest periods
+  fresh_mount
+  use ours
+  start_subject
+  while read -r _ _ async enable _ disable _ remove _ rest _ periods; do
+    sample "enable-$async" "$enable"
+    sample "disable-$async" "$disable"
+    sample "remove-$async" "$remove"
+    sample "rest-$async" "$rest"
+    sample "periods-$async" "$periods"
+  done < <("$UTRACEFS" enter "$MNT" -- bash "$script" | grep '^async')
+  hang_up
+}
+
+list_source() {
+  local async step
+  for async in 0 1; do
+    for step in enable disable remove; do figure_row "256 events, async = $async: $step, ms" "$step-$async"; done
+    figure_row "256 events, async = $async: grace periods" "periods-$async"
   done
+}
+
+report_source() {
+  local async
   table '256 events, ms' Enable Disable Remove 'Then a sync' 'Grace periods'
   for async in 0 1; do
     row "async = $async" "$(figure "enable-$async")" "$(figure "disable-$async")" \

@@ -79,16 +79,16 @@ long time_two_threads(long count) {
   return (cost + other_cost) / 2;
 }
 
-/// Makes `rate` calls a second, evenly, for two seconds.
-long time_paced_calls(long rate) {
+/// Makes `rate` calls a second, evenly, for that many seconds.
+long time_paced_calls(long rate, long seconds) {
   constexpr long kBurst = 1000;
   const long start = now(CLOCK_MONOTONIC);
-  for (long made = 0; made < 2 * rate; made += kBurst) {
+  for (long made = 0; made < seconds * rate; made += kBurst) {
     while (now(CLOCK_MONOTONIC) - start < made * 1'000'000'000 / rate) {
     }
     for (long i = 0; i < kBurst; ++i) pushes(made, i);
   }
-  return (now(CLOCK_MONOTONIC) - start) * 1000 / (2 * rate);
+  return (now(CLOCK_MONOTONIC) - start) * 1000 / (seconds * rate);
 }
 
 /// The median, from the call to the child's end.
@@ -119,6 +119,28 @@ pid_t spawn_self() {
   return child;
 }
 
+/// The threads call for as long as the program lives.
+long start_flood(long threads, char* text) {
+  const auto body = [](void* argument) -> void* {
+    for (long i = 0;; ++i) pushes(reinterpret_cast<long>(argument), i);
+  };
+  pthread_t thread{};
+  for (long i = 0; i < threads; ++i) CHECK(pthread_create(&thread, nullptr, body, text) == 0);
+  return 0;
+}
+
+/// The children sleep for as long as the program lives.
+long start_workers(long count) {
+  for (long i = 0; i < count; ++i) {
+    const pid_t child = fork();
+    CHECK(child >= 0);
+    if (child > 0) continue;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (;;) pause();
+  }
+  return 0;
+}
+
 long obey(std::string_view word, long count) {
   static char* const on_heap = strdup(kText);
   char on_stack[sizeof kText];
@@ -131,7 +153,10 @@ long obey(std::string_view word, long count) {
   if (word == "rdtsc") return time_calls<read_time_stamp>(count, nullptr);
   if (word == "readv") return time_calls<read_by_kernel>(count, on_heap);
   if (word == "threads") return time_two_threads(count);
-  if (word == "paced") return time_paced_calls(count);
+  if (word == "paced") return time_paced_calls(count, 2);
+  if (word == "paced_briefly") return time_paced_calls(count, 1);
+  if (word == "flood") return start_flood(count, on_heap);
+  if (word == "workers") return start_workers(count);
   if (word == "fork") return time_children(count, fork_child);
   if (word == "spawn") return time_children(count, spawn_self);
   CHECK(word == "pin");

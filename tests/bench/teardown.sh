@@ -83,18 +83,31 @@ plot 'kernel-down:separate' title 'kernel, an event each', 'kernel-down:single' 
 END
 }
 
-bench_teardown() {
-  local round count
-  for ((round = 0; round < ROUNDS; round++)); do
-    for count in 16 64 256 2560 10000 25600; do
-      cycle ours "$count" separate
-      has_kernel || continue
-      ((round >= 3 || count > 256)) || cycle kernel "$count" separate
-      ((count > 10000)) || cycle kernel "$count" single
-    done
+measure_teardown() {
+  local count counts=(256 2560 10000 25600)
+  [[ -z ${PLOT-} ]] || counts=(16 64 "${counts[@]}")
+  for count in "${counts[@]}"; do
+    cycle ours "$count" separate
+    has_kernel || continue
+    ((ROUND >= 3 || count > 256)) || cycle kernel "$count" separate
+    ((count > 10000)) || cycle kernel "$count" single
   done
-  bpftrace_teardown
+  ((ROUND > 0)) || bpftrace_teardown
+}
 
+list_teardown() {
+  local count
+  for count in 256 2560 10000 25600; do
+    figure_row "Define and enable $count events, ms" "ours-up-$count-separate"
+    figure_row '- disable and remove, ms' "ours-down-$count-separate"
+    figure_row '- then restored and freed, ms' "ours-reclaim-$count-separate"
+    figure_row '- the daemon, MB' "ours-daemon-$count-separate"
+    figure_row '- the target, bytes a site' "ours-target-$count-separate"
+  done
+}
+
+report_teardown() {
+  local count
   table 'Setting up and tearing down, ms' utracefs Peer Peer 'Times faster'
   compare 'Disable and remove 256 events' ours-down-256-separate kernel kernel-down-256-separate
   compare 'The same' ours-down-256-separate "bpftrace's exit" bpftrace-down

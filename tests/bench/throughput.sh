@@ -27,6 +27,7 @@ redis_round() {
     switch_group 1
     [[ $TRACER == ours ]] || requests=$((pipeline == 1 ? 20000 : 40000))
     sample "$TRACER-redis-$pipeline" "$(redis_rate "$requests" "$pipeline") / 1000"
+    sample "$TRACER-kept-$pipeline" "$(latest "$TRACER-redis-$pipeline") / $(latest "$TRACER-bare-$pipeline")"
     [[ $TRACER != ours ]] ||
       sample "lost-$pipeline" "$(($(stat_of lost_events) - lost)) / $(awk '{ sum += $3 } END { print sum }' "$MNT/uprobe_profile")"
     remove_group
@@ -35,18 +36,24 @@ redis_round() {
   stop
 }
 
-# highest_rate NAME STEP: samples the highest rate, in millions a second, that is kept up for two
-# seconds with nothing lost and the rings all but empty at the end.
+# keeps_up RATE: whether that many million hits a second are kept up for two seconds (one, in a short
+# run), with nothing lost and the rings all but empty at the end.
+keeps_up() {
+  local lost start
+  lost=$(stat_of lost_events)
+  tell "paced${SHORT:+_briefly} ${1}000000"
+  start=${EPOCHREALTIME/./}
+  (($(stat_of lost_events) == lost && ${EPOCHREALTIME/./} - start < 30000)) || return
+  ((REPLY * $1 < 1010000)) # else the subject itself fell behind
+}
+
+# highest_rate NAME: samples the highest such rate, in steps of 2, by bisection.
 highest_rate() {
-  local rate best=0 lost start
-  for ((rate = $2; ; rate += $2)); do
-    lost=$(stat_of lost_events)
-    tell "paced ${rate}000000"
-    start=${EPOCHREALTIME/./}
-    (($(stat_of lost_events) == lost && ${EPOCHREALTIME/./} - start < 30000)) || break
-    ((REPLY * rate < 1010000)) || break # the subject itself could not keep up
-    best=$rate
+  local best=0 step
+  for step in 16 8 4 2; do
+    if keeps_up $((best + step)); then best=$((best + step)); fi
   done
+  while ((best >= 30)) && keeps_up $((best + 2)); do best=$((best + 2)); done
   sample "$1" "$best"
 }
 
@@ -54,10 +61,10 @@ recording_round() {
   use ours
   start_subject
   trace_function pushes 'p a=%di b=%si'
-  highest_rate recording 2
+  highest_rate recording
   echo 'hist:keys=b' >"$MNT/events/$GROUP/p/trigger"
   echo 0 >"$MNT/events/$GROUP/p/enable"
-  highest_rate histogram 2
+  highest_rate histogram
   echo '!hist:keys=b' >"$MNT/events/$GROUP/p/trigger"
   remove_group
   hang_up
@@ -77,25 +84,36 @@ text_round() {
   hang_up
 }
 
-bench_throughput() {
+measure_throughput() {
   require redis-server redis-benchmark redis-cli
   cp "$(command -v redis-server)" "$TMP/redis-server"
-  local round tracer pipeline
-  for ((round = 0; round < ROUNDS; round++)); do
-    fresh_mount
-    ((round >= 3)) || recording_round
-    for tracer in "${TRACERS[@]}"; do
-      use "$tracer"
-      text_round
-      if [[ $tracer == ours ]] || ((round < 3)); then redis_round; fi
-    done
+  local tracer
+  fresh_mount
+  ((ROUND >= 3)) || recording_round
+  for tracer in "${TRACERS[@]}"; do
+    use "$tracer"
+    text_round
+    if [[ $tracer == ours ]] || ((ROUND < 3)); then redis_round; fi
   done
+}
 
+list_throughput() {
+  local pipeline
+  for pipeline in 1 16; do
+    figure_row "redis GET in pipelines of $pipeline, 20 functions probed: share kept" "ours-kept-$pipeline" higher
+    figure_row '- hits lost for each recorded' "lost-$pipeline"
+  done
+  figure_row '300,000 lines from trace_pipe, ms' ours-text
+  figure_row 'Recorded with no loss, millions a second' recording higher
+  figure_row 'Into a histogram with no loss, millions a second' histogram higher
+}
+
+report_throughput() {
+  local pipeline
   table 'redis GET, 20 functions probed' 'Untraced, thousands a second' 'Share kept, utracefs' 'Share kept, kernel' 'Hits lost for each recorded'
   for pipeline in 1 16; do
     row "Pipelines of $pipeline" "$(figure "ours-bare-$pipeline")" \
-      "$(ratio "ours-redis-$pipeline" "ours-bare-$pipeline")" "$(ratio "kernel-redis-$pipeline" "kernel-bare-$pipeline")" \
-      "$(figure "lost-$pipeline")"
+      "$(figure "ours-kept-$pipeline")" "$(figure "kernel-kept-$pipeline")" "$(figure "lost-$pipeline")"
   done
   table Records utracefs Peer Peer 'Times faster'
   compare '300,000 lines from trace_pipe, ms' ours-text kernel kernel-text

@@ -41,9 +41,8 @@ test_the_engine_and_its_clients() {
 }
 
 require_a_later_build() {
-  local source
-  source=$(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$BUILD_DIR/CMakeCache.txt")
-  [[ $(git -C "$source" rev-parse HEAD 2>/dev/null) != "$RELEASE"* ]] || skip "this is the release itself"
+  [[ $(git -C "$(source_of "$BUILD_DIR")" rev-parse HEAD 2>/dev/null) != "$RELEASE"* ]] ||
+    skip "this is the release itself"
 }
 
 test_the_daemon_refuses_the_released_agent() {

@@ -43,6 +43,9 @@ require_debian_package() {
 # The real root, not that of the harness's user namespace.
 require_root() { grep -q ' 4294967295$' /proc/self/uid_map || unavailable root; }
 
+# source_of BUILD: the tree that a build folder was made from.
+source_of() { sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$1/CMakeCache.txt"; }
+
 is_sanitized() { grep -q '^UTRACEFS_SANITIZE:STRING=.' "$BUILD_DIR/CMakeCache.txt"; }
 
 # assert_eq EXPECTED ACTUAL [WHAT]
