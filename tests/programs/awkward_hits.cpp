@@ -70,7 +70,7 @@ void use_libc(long count) {
       }};
   for (long i = 0; i < count; ++i) {
     void* block = nullptr;
-    for (const auto act : first_acts) in_thread(act, &block);
+    for (const auto act : first_acts) in_thread(act, static_cast<void*>(&block));
   }
 }
 

@@ -137,7 +137,7 @@ void check_backtrace() {
     while (next < count && std::strstr(names[next], wanted) == nullptr) ++next;
     CHECK(next < count);
   }
-  std::free(names);
+  std::free(static_cast<void*>(names));
 }
 
 long obey(std::string_view word, long count) {

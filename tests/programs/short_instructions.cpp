@@ -66,7 +66,7 @@ std::atomic<Hold> hold;
 void call_windows(int count, int number) {
   const long first = program::opaque(reinterpret_cast<long>(&window_00));
   for (int i = 0; i < count; ++i) {
-    CHECK(reinterpret_cast<int (*)(int)>(first + i * kWindowSize)(number) == 3 * number);
+    CHECK(reinterpret_cast<int (*)(int)>(first + long{i} * kWindowSize)(number) == 3 * number);
   }
 }
 
