@@ -19,6 +19,8 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS fuse3)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-  "trace-cmd, linux-perf, libdw-dev, libfmt-dev, liburcu-dev, libzydis-dev, libzycore-dev, pkgconf")
+# It is loaded with dlopen. Debian 13 has it under the second name.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1 | libdebuginfod1t64")
+string(JOIN ", " CPACK_DEBIAN_PACKAGE_SUGGESTS trace-cmd linux-perf
+  libdw-dev libfmt-dev libiberty-dev liblzma-dev liburcu-dev libzydis-dev libzycore-dev pkgconf)
 include(CPack)

@@ -19,6 +19,7 @@
 
 set -Eeuo pipefail
 export LC_ALL=C
+unset DEBUGINFOD_URLS # no test may fetch debug files from the user's servers
 
 SOURCE_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 BUILD_DIR=$(realpath -m "${UTRACEFS_BUILD:-$SOURCE_DIR/build}")
