@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "probes/abi/hook.h"
+
 /// What agents and clients say to the engine on its SOCK_SEQPACKET socket.
 ///
 /// The caller sends one Hello and gets a Reply, after any number of Replies that say "wait".
@@ -90,21 +92,6 @@ struct Reply {
 /// What keeps handlers from running, when it is in the gate; any greater value lets them.
 inline constexpr std::uint32_t kGateWiped = 0;
 inline constexpr std::uint32_t kGateClosed = 2;
-
-/// Functions of libc and the loader at which the agent must act.
-enum class Hook : std::uint8_t {
-  kNone,
-  kLoaderState,
-  kLoaderCall,
-  kPrctl,
-  kSyscall,
-  kMprotect,
-  kVfork,
-  kSetLimit,
-  kLockMemory,
-};
-/// A hook's trampoline passes its kind above the site's index.
-inline constexpr int kHookShift = 24;
 
 /// What the engine reads from an agent's private memory. It outlasts forks and engines.
 struct AgentInfo {

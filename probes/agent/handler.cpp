@@ -147,7 +147,11 @@ template <bool kAtReturn>
 /// `resume` is where the trampoline goes on.
 extern "C" Outcome utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uint64_t resume) {
   if (site >= kMaxSites) [[unlikely]] {
-    run_hook(static_cast<Hook>(site >> kHookShift), frame);
+    const auto hook = static_cast<Hook>(site >> kHookShift);
+    const CallAction action = run_hook(hook, frame);
+    // These are called apart from any probe at their site.
+    if (precedes_system_call(hook) || hook == Hook::kAfterClone)
+      return static_cast<Outcome>(action);
     site %= kMaxSites;
     if (!gate.is_open() || process.control->active[site] == Control::kOff) return Outcome::kGoOn;
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "probes/abi/protocol.h"
+#include "probes/abi/hook.h"
 #include "probes/arch/agent.h"
 
 #pragma GCC visibility push(hidden)
@@ -8,7 +8,7 @@
 namespace utracefs::agent {
 
 /// Takes note of what the program is about to do. It runs outside any Section.
-void run_hook(Hook hook, const HitFrame& frame);
+CallAction run_hook(Hook hook, HitFrame& frame);
 
 }  // namespace utracefs::agent
 

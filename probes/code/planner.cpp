@@ -206,9 +206,41 @@ class SitePlanner {
   const Instruction::Kind first_kind_ = instruction_at(site_).value_or(Instruction{}).kind;
 };
 
+Result<PatchPlan> stretch_to_system_call(const CodeMap& code, PatchPlan plan,
+                                         const Neighbours& neighbours) {
+  const auto call = system_call_after(code, plan.site);
+  if (!call) return refuse_site("no straight line leads from it to a system call");
+  if ((neighbours.taken && neighbours.taken({plan.site, *call})) ||
+      (neighbours.entered && neighbours.entered({plan.site + 1, *call}))) {
+    return refuse_site(kAnotherProbe);
+  }
+  plan.length = static_cast<std::uint8_t>(*call - plan.site);
+  return plan;
+}
+
 }  // namespace
 
-Result<PatchPlan> plan_patch(const CodeMap& code, ImageAddress site, const Neighbours& neighbours) {
+std::optional<ImageAddress> system_call_after(const CodeMap& code, ImageAddress site) {
+  const CodeFacts& facts = code.facts();
+  for (ImageAddress at = site; at - site <= kMaxHookLength && facts.starts.contains(at);) {
+    if (at != site && facts.entered.contains(at)) break;
+    const auto bytes = code.image().code(at);
+    if (is_native_system_call(bytes)) {
+      if (find_overlap(facts.exclusions, {site, at + kSystemCallSize}) != nullptr) break;
+      return at;
+    }
+    const auto instruction = decode_instruction(bytes);
+    if (!instruction || instruction->is_call() || instruction->ends_flow() ||
+        !obstacle_to_moving(*instruction).empty()) {
+      break;
+    }
+    at = at + instruction->length;
+  }
+  return std::nullopt;
+}
+
+Result<PatchPlan> plan_patch(const CodeMap& code, ImageAddress site, const Neighbours& neighbours,
+                             agent::Hook hook) {
   const CodeFacts& facts = code.facts();
   const Range<ImageAddress> first_byte{site, site + 1};
   const Function* function = facts.function_at(site);
@@ -222,7 +254,9 @@ Result<PatchPlan> plan_patch(const CodeMap& code, ImageAddress site, const Neigh
     return refuse_site("it is padding, which never runs");
   }
   if (function == nullptr) return refuse_site("no symbol or unwind entry says that it is code");
-  return SitePlanner(code, *function, site, neighbours).best_plan();
+  const Result<PatchPlan> plan = SitePlanner(code, *function, site, neighbours).best_plan();
+  if (!plan || !agent::precedes_system_call(hook)) return plan;
+  return stretch_to_system_call(code, *plan, neighbours);
 }
 
 std::optional<ImageAddress> first_plain_site(const CodeMap& code, ImageAddress function) {

@@ -113,7 +113,7 @@ test_the_agent_imports_nothing_for_the_hit_path_and_uses_no_vector_register() {
   require objdump nm
   local agent=$BUILD_DIR/lib/utracefs/libutracefs-agent.so
   assert_eq '' "$(nm -Du --without-symbol-versions "$agent" | awk '{ print $2 }' |
-    grep -vxE '__progname_full|__register_atfork|__rseq_offset|_r_debug|dl_iterate_phdr|getauxval|program_invocation_name' || true)"
+    grep -vxE '__asan_init|__environ|__register_atfork|__rseq_offset|_r_debug|dl_iterate_phdr|getauxval|gnu_get_libc_version' || true)"
   assert_no_match '%[xyz]?mm[0-9]|%st' "$(objdump -d --no-show-raw-insn "$agent" | grep -F % | grep -v utracefs_stub_records)"
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "probes/code/code_facts.h"
+#include "probes/code/hooks.h"
 #include "probes/code/planner.h"
 #include "probes/elf/unwinder.h"
 
@@ -40,6 +41,7 @@ inline bool exercise(const std::shared_ptr<const Image>& image) {
   static_cast<void>(image->find("names::overloaded"));
 
   const auto code = CodeMap::analyse(image);
+  find_hooks(*code);
   const Unwinder::Module module{image, 0};
   Unwinder unwinder;
   std::vector<RemoteAddress> frames;

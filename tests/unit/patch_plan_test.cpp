@@ -149,19 +149,6 @@ TEST_P(PatchPlanTest, RefusesReturnProbesThatWouldShow) {
             Cause::kNotFunctionEntry);
 }
 
-TEST(SystemCodeTest, TheEnginesHooksNeedNoPause) {
-  const AnalysedFile libc(kLibc);
-  for (const char* name :
-       {"prctl", "syscall", "mprotect", "vfork", "posix_spawn", "posix_spawnp"}) {
-    const auto site = first_plain_site(libc.code(), libc.at(name));
-    ASSERT_TRUE(site) << name;
-    EXPECT_FALSE(value_of(plan_patch(libc.code(), *site, {})).needs_pause());
-  }
-  const AnalysedFile loader(kLoader);
-  EXPECT_EQ(first_plain_site(loader.code(), loader.at("_dl_debug_state")),
-            loader.at("_dl_debug_state"));
-}
-
 TEST(SystemCodeTest, LibcsSpecialFunctionsAreRefused) {
   const AnalysedFile libc(kLibc);
   for (const char* name :

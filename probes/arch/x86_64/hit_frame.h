@@ -35,6 +35,13 @@ struct HitFrame {
   }
   std::uint64_t argument(std::uint64_t number) const { return (*this)[argument_register(number)]; }
 
+  /// At a system call. Its arguments are counted from 1.
+  long call_number() const { return static_cast<int>(result()); }
+  std::uint64_t call_argument(std::uint64_t number) const {
+    return number == 4 ? (*this)[probes::Register::kR10] : argument(number);
+  }
+  void set_result(long value) { (*this)[kResult] = static_cast<std::uint64_t>(value); }
+
   /// Whether the frame that a quick handler gets has this register.
   static bool is_saved_first(probes::Register which) {
     using enum probes::Register;

@@ -147,6 +147,7 @@ Result<RelocatedCode> relocate(std::span<const std::uint8_t> code, RemoteAddress
     goes_on = !instruction->ends_flow() && !instruction->is_call();
     offset += instruction->length;
   }
+  result.exit = result.bytes.size();
   if (goes_on) relocator.jump(from + code.size());
   return result;
 }

@@ -17,6 +17,7 @@ struct RelocatedCode {
 
   std::vector<std::uint8_t> bytes;
   std::vector<Origin> origins;
+  std::size_t exit = 0;  ///< Where the stand-ins end, and the jump back, if any, starts.
 };
 
 /// Code for address `to` that does what the whole instructions in `code` do at `from`, and then

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "probes/arch/x86_64/hit_frame.h"
+#include "probes/arch/x86_64/known_registers.h"
 
 namespace utracefs::probes {
 namespace {
@@ -48,14 +49,74 @@ Patch long_jump(RemoteAddress from, RemoteAddress to) {
   return patch;
 }
 
+/// Writes what follows the displaced instructions of a hook that precedes a system call.
+class SystemCallTail {
+ public:
+  SystemCallTail(std::vector<std::uint8_t>& bytes, RemoteAddress start, RemoteAddress entry_slot)
+      : bytes_(bytes), start_(start), entry_slot_(entry_slot) {}
+
+  void write(agent::Hook hook, RemoteAddress call) {
+    const RemoteAddress after = call + kSystemCallSize;
+    call_agent(hook, call);
+    // By CallAction, and again without touching the flags.
+    emit({0xe3, 2 + kRestoreSize + PatchPlan::kJumpSize});    // jrcxz make
+    emit({0xe2, 2 * (kRestoreSize + PatchPlan::kJumpSize)});  // loop follow
+    go_on_at(after);
+    go_on_at(call);  // make
+    restore();       // follow
+    emit({0x0f, 0x05});
+    call_agent(agent::Hook::kAfterClone, after);
+    go_on_at(after);
+  }
+
+ private:
+  static constexpr std::uint8_t kRestoreSize = 9;
+  static constexpr std::uint8_t kCallSize = 17;
+
+  RemoteAddress here() const { return start_ + bytes_.size(); }
+  void emit(std::initializer_list<std::uint8_t> code) {
+    for (const std::uint8_t byte : code) bytes_.push_back(byte);
+  }
+  void emit_word(std::uint64_t value, int size) {
+    for (int i = 0; i < size; ++i) bytes_.push_back(static_cast<std::uint8_t>(value >> 8 * i));
+  }
+
+  /// Unwinders look for `origin` as far before the return address as a header's `address` is.
+  void call_agent(agent::Hook hook, RemoteAddress origin) {
+    constexpr std::uint8_t kGap = kAfterCall - kCallSize;
+    emit({0xeb, sizeof origin + kGap});  // jmp
+    emit_word(origin.value, sizeof origin);
+    bytes_.resize(bytes_.size() + kGap, kFiller);
+    emit({0x48, 0x8d, 0x64, 0x24, 0x80, 0x51, 0xb9});  // lea rsp, [rsp - 128]; push rcx; mov ecx
+    emit_word(static_cast<std::uint64_t>(hook) << agent::kHookShift, 4);
+    emit({0xff, 0x15});  // call [entry]
+    emit_word(entry_slot_ - (here() + 4), 4);
+  }
+  void restore() { emit({0x59, 0x48, 0x8d, 0xa4, 0x24, 128, 0, 0, 0}); }  // as in the prologue
+  void go_on_at(RemoteAddress address) {
+    restore();
+    for (const std::uint8_t byte : long_jump(here(), address).bytes) bytes_.push_back(byte);
+  }
+
+  std::vector<std::uint8_t>& bytes_;
+  RemoteAddress start_;
+  RemoteAddress entry_slot_;
+};
+
 }  // namespace
 
 RemoteAddress Trampoline::body(RemoteAddress header) { return code(header) + sizeof kPrologue; }
 
 Result<void> Trampoline::build(TrampolineHeader header, std::span<const std::uint8_t> displaced,
                                RemoteAddress at, AgentLinks links, std::vector<std::uint8_t>& out) {
-  const auto relocated = relocate(displaced, header.address, body(at));
+  auto relocated = relocate(displaced, header.address, body(at));
   if (!relocated) return relocated.error();
+  const bool hooks_call = agent::precedes_system_call(header.hook());
+  if (hooks_call) {
+    relocated->bytes.resize(relocated->exit);
+    SystemCallTail(relocated->bytes, body(at), links.entry_slot)
+        .write(header.hook(), header.address + displaced.size());
+  }
   const std::size_t size = sizeof header + sizeof kPrologue + relocated->bytes.size();
   header.size = static_cast<std::uint32_t>((size + kAlignment - 1) / kAlignment * kAlignment);
 
@@ -67,8 +128,8 @@ Result<void> Trampoline::build(TrampolineHeader header, std::span<const std::uin
   prologue[kStackOperand] = static_cast<std::uint8_t>(8 * header.plan.pushes - kRedZoneBytes);
   std::memcpy(prologue + kTableOperand, &links.active_sites, sizeof links.active_sites);
   put_word32(prologue + kIndexOperand, header.index());
-  if (header.hook() != agent::Hook::kNone) prologue[kSkipOperand] = 0;
-  put_word32(prologue + kSiteOperand, header.site);
+  if (header.hook() != agent::Hook::kNone && !hooks_call) prologue[kSkipOperand] = 0;
+  put_word32(prologue + kSiteOperand, hooks_call ? header.index() : header.site);
   put_word32(prologue + kEntryOperand, links.entry_slot - (code(at) + kAfterCall));
   std::memcpy(prologue + sizeof kPrologue, relocated->bytes.data(), relocated->bytes.size());
   return {};

@@ -30,7 +30,8 @@ struct AgentLinks {
 };
 
 /// A trampoline's code calls the agent, unless the site is disabled and has no hook. Then it runs
-/// the displaced instructions, either directly or as the callee of a return stub.
+/// the displaced instructions, either directly or as the callee of a return stub. A hook that
+/// precedes a system call is run after those, when the call's registers are final.
 struct Trampoline {
   static constexpr std::uint64_t kAlignment = 16;
 

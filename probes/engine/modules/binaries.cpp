@@ -48,8 +48,15 @@ Binaries::Opened open_binary(const Binaries::Source& source) {
     if (file != mapping.file && !is_mapped_as(fd.get(), mapping.file)) continue;
     auto image = Image::open(std::move(fd), {mapping.path, root});
     if (!image) return image.error();
-    return std::make_shared<Binary>(Binary{*std::move(image), std::string(base_name(mapping.path)),
-                                           file, mapping.file, fingerprint_of(status), nullptr});
+    const bool hooked = needs_hooks(**image);
+    return std::make_shared<Binary>(Binary{*std::move(image),
+                                           std::string(base_name(mapping.path)),
+                                           file,
+                                           mapping.file,
+                                           fingerprint_of(status),
+                                           nullptr,
+                                           hooked,
+                                           {}});
   }
   return Error{ENOENT, mapping.deleted ? "it has been deleted, and only root can still open it"
                                        : "the mapped file cannot be opened"};
@@ -109,14 +116,20 @@ void Binaries::analyse(const std::shared_ptr<Binary>& binary, Loop::Task done) {
   waiters.push_back(std::move(done));
   if (waiters.size() > 1) return;
   const auto code = std::make_shared<std::shared_ptr<const CodeMap>>();
-  loop_.offload([code, image = binary->image] { *code = CodeMap::analyse(image); },
-                [code, binary, self = std::weak_ptr(self_)] {
-                  const auto alive = self.lock();
-                  if (!alive) return;
-                  binary->code = std::move(*code);
-                  const auto finished = (*alive)->analysing_.extract(binary.get());
-                  for (const Loop::Task& waiter : finished.mapped()) waiter();
-                });
+  const auto hooks = std::make_shared<Hooks>();
+  loop_.offload(
+      [code, hooks, image = binary->image, hooked = binary->needs_hooks] {
+        *code = CodeMap::analyse(image);
+        if (hooked) *hooks = find_hooks(**code);
+      },
+      [code, hooks, binary, self = std::weak_ptr(self_)] {
+        const auto alive = self.lock();
+        if (!alive) return;
+        binary->code = std::move(*code);
+        binary->hooks = std::move(*hooks);
+        const auto finished = (*alive)->analysing_.extract(binary.get());
+        for (const Loop::Task& waiter : finished.mapped()) waiter();
+      });
 }
 
 }  // namespace utracefs::probes

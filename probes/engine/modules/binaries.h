@@ -8,6 +8,7 @@
 #include "probes/base/loop.h"
 #include "probes/base/memory_map.h"
 #include "probes/code/code_map.h"
+#include "probes/code/hooks.h"
 
 namespace utracefs::probes {
 
@@ -21,6 +22,8 @@ struct Binary {
   std::uint64_t fingerprint = 0;
   /// Null until Binaries::analyse has finished. Only the strand may look.
   std::shared_ptr<const CodeMap> code;
+  bool needs_hooks = false;
+  Hooks hooks;  ///< Set along with `code`.
 };
 
 /// Opens and analyses files on worker threads, each once.

@@ -60,8 +60,8 @@ Result<void> Patcher::plan(Site& site, CodeEditor& editor) {
   const Module& module = module_of(site);
   const bool reuse = site.map->can_reuse_plan(site);
   if (!reuse) {
-    const auto plan =
-        plan_patch(*module.binary->code, site.address, site.map->neighbours(site.address));
+    const auto plan = plan_patch(*module.binary->code, site.address,
+                                 site.map->neighbours(site.address), site.hook);
     if (!plan) return plan.error();
     const TrampolineHeader header{module.binary->fingerprint,
                                   0,

@@ -68,7 +68,7 @@ Site* SiteMap::take_back_relay(ImageAddress address,
     };
     // No thread has been in its trampoline, so none will resume from there.
     auto resume = resumes_.extract(resumes_.find(other.plan.resume()));
-    if (plan_patch(*module->binary->code, other.address, no_relays)) {
+    if (plan_patch(*module->binary->code, other.address, no_relays, other.hook)) {
       donor = &other;
     } else {
       resumes_.insert(std::move(resume));

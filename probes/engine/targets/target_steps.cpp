@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "probes/engine/targets/countdown.h"
-#include "probes/engine/targets/hook_sites.h"
 #include "probes/engine/targets/target.h"
 
 namespace utracefs::probes {
@@ -70,7 +69,7 @@ Result<void> Target::apply(const ModuleList::Change& change) {
   Result<void> updated = patcher_.update(modules_.agent_info());
   for (const Module* module : change.added) {
     patcher_.add_module(*module);
-    if (has_hook_sites(*module) && state_ != State::kDetaching) unhooked_.push_back(module);
+    if (module->binary->needs_hooks && state_ != State::kDetaching) unhooked_.push_back(module);
   }
   std::vector<MappedModules::Entry> entries;
   for (const auto& module : modules_.all()) {
@@ -100,7 +99,9 @@ Target::Step Target::place_wanted() {
   }
   if (!unanalysed.empty()) return wait_for_analysis(unanalysed);
   for (const Module* module : std::exchange(unhooked_, {})) {
-    add_hooks(*module, patcher_);
+    for (const HookSite& site : module->binary->hooks.sites) {
+      static_cast<void>(patcher_.add_hook({module, site.address}, site.hook));
+    }
     arming_hooks_ = patcher_.has_wanted() && !(holder_ && holder_->is_waiting());
   }
   // Until the loader's hook is in, a library can go unnoticed, and another take its address.
