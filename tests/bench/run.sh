@@ -51,5 +51,5 @@ for part; do declare -F "measure_$part" >/dev/null || fail "there is no part cal
 
 echo "$(awk -F ': ' '/^model name/ { print $2; exit }' /proc/cpuinfo), $(nproc) CPUs, Linux $(uname -r)"
 echo "Each figure is a median, with its range. A ratio is the median of the ratios of paired runs."
-open_tracers
+if [[ -z $BESIDE && $* =~ teardown|hits|throughput ]]; then open_kernel; fi
 for part; do run_part "$part"; done

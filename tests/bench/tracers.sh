@@ -7,10 +7,10 @@
 GROUP=utracefs_bench_$$
 TRACERS=(ours)
 
-open_tracers() {
-  SUBJECT=$TMP/subject
-  cp "$BUILD_DIR/tests/bench/bench_subject" "$SUBJECT"
-  [[ -z $BESIDE ]] || return 0
+SUBJECT=$TMP/subject
+cp "$BUILD_DIR/tests/bench/bench_subject" "$SUBJECT"
+
+open_kernel() {
   KERNEL=$TMP/kernel
   mkdir "$KERNEL"
   if mount -t tracefs tracefs "$KERNEL" 2>/dev/null && [[ -w $KERNEL/uprobe_events ]] &&
