@@ -1,10 +1,9 @@
 find_package(CLI11 REQUIRED)
-pkg_check_modules(LIBELF REQUIRED IMPORTED_TARGET libelf)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/daemon/(main|launcher).cpp$")
 add_library(utracefs_daemon STATIC ${sources})
-target_link_libraries(utracefs_daemon PUBLIC utracefs_fs PRIVATE CLI11::CLI11 PkgConfig::LIBELF)
+target_link_libraries(utracefs_daemon PUBLIC utracefs_fs PRIVATE CLI11::CLI11)
 add_compile_definitions(
   UTRACEFS_VERSION="${PROJECT_VERSION}" UTRACEFS_AGENT_DIR="${UTRACEFS_AGENT_DIR}")
 # CLI11 is slow to instrument. The linker may take this file's copies of the standard templates for
@@ -32,7 +31,7 @@ else()
   set_target_properties(utracefs PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(utracefs PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(utracefs PRIVATE -O1 -ffunction-sections -fdata-sections)
-  target_link_libraries(utracefs PRIVATE fmt::fmt-header-only PkgConfig::LIBELF)
+  target_link_libraries(utracefs PRIVATE fmt::fmt-header-only)
   target_link_options(utracefs PRIVATE
     -fuse-ld=bfd -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--as-needed)
   add_dependencies(utracefs utracefs_full)

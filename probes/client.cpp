@@ -38,7 +38,10 @@ class EngineConnection {
   const agent::EngineAddress& address() const { return address_; }
 
   Result<void> ask(Hello::Kind kind, pid_t pid, std::span<const int> fds = {}) const {
-    Hello hello{.kind = kind, .pid = pid};
+    return ask({.kind = kind, .pid = pid}, fds);
+  }
+
+  Result<void> ask(Hello hello, std::span<const int> fds = {}) const {
     std::memcpy(hello.token, address_.token, sizeof hello.token);
     // A refusal may be waiting even if this fails.
     const Result<void> sent = send_message(socket_.get(), &hello, sizeof hello, fds);
@@ -78,6 +81,12 @@ Result<void> check_engine(const std::string& address) {
                  "kill the agent; if it will not, write 1 to utracefs/trust_seccomp"};
   }
   return engine->ask(Hello::Kind::kCheck, 0);
+}
+
+Result<void> report_untraced(const std::string& address, const agent::Note& note) {
+  const auto engine = EngineConnection::open(address);
+  if (!engine) return engine.error();
+  return engine->ask({.kind = Hello::Kind::kFailed, .note = note});
 }
 
 Result<void> attach_process(const std::string& address, pid_t pid, const std::string& agent_path) {

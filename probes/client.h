@@ -6,6 +6,10 @@
 
 #include "probes/base/result.h"
 
+namespace utracefs::agent {
+struct Note;
+}
+
 /// How a process comes under an Engine, given Engine::address().
 ///
 /// These calls block until the engine answers, so make them from another process or thread.
@@ -18,6 +22,9 @@ inline constexpr const char* kAgentFileName = "libutracefs-agent.so";
 
 /// Checks that the engine answers, admits this user, has room and is of this version.
 Result<void> check_engine(const std::string& address);
+
+/// Has the engine count and name the calling process, which is about to run untraced.
+Result<void> report_untraced(const std::string& address, const agent::Note& note);
 
 /// Loads the agent into a running process. Returns once its enabled probes are armed.
 Result<void> attach_process(const std::string& address, pid_t pid, const std::string& agent_path);

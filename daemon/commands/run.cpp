@@ -38,25 +38,33 @@ Result<void> preload(const std::string& agent) {
   return {};
 }
 
-Result<void> set_tracing_environment(const std::string& directory) {
+/// Returns the engine's address.
+Result<std::string> reach_engine(const std::string& directory) {
   const Progress progress("waiting for the daemon");
   const auto address = engine_address(directory);
   UTRACEFS_TRY(address);
   UTRACEFS_TRY(probes::check_engine(*address));
+  return address;
+}
+
+Result<void> set_tracing_environment(const std::string& address) {
   const auto agent = agent_path();
   UTRACEFS_TRY(agent);
-  ::setenv(probes::kAddressVariable, address->c_str(), 1);
+  ::setenv(probes::kAddressVariable, address.c_str(), 1);
   return preload(*agent);
 }
 
 }  // namespace
 
 int run(const std::string& directory, const Words& program) {
-  if (const auto set = set_tracing_environment(directory); !set) {
-    return fail(set.error(), kSetUpFailed);
-  }
-  const auto needs = check_traceable(program.front());
-  if (!needs) return fail(needs.error(), kCannotExecute);
+  const auto address = reach_engine(directory);
+  if (!address) return fail(address.error(), kSetUpFailed);
+  const auto note = check_traceable(program.front());
+  if (!note) return fail(note.error(), kCannotExecute);
+  const Result<void> prepared = note->obstacle == agent::Obstacle::kNone
+                                    ? set_tracing_environment(*address)
+                                    : probes::report_untraced(*address, *note);
+  if (!prepared) return fail(prepared.error(), kSetUpFailed);
   return execute(program);
 }
 

@@ -5,6 +5,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
+
+#include "probes/abi/notes.h"
 
 #include "probes/abi/hook.h"
 
@@ -31,6 +34,10 @@ struct EngineAddress {
   bool parse(const char* text) {
     return take_part(text, name) && take_part(text, token) && take_number(text, uid, ':') &&
            take_number(text, filters, '\0');
+  }
+
+  bool is_same_engine(const EngineAddress& other) const {
+    return std::string_view(name, kPartSize) == std::string_view(other.name, kPartSize);
   }
 
   socklen_t fill(sockaddr_un& socket_address) const {
@@ -64,7 +71,7 @@ struct Hello {
     kStart,   ///< From an agent, before the program's constructors.
     kFork,    ///< From an agent, in a new child or with less address space than before.
     kAttach,  ///< From an injected agent, on the socket that came with kAdopt.
-    kFailed,  ///< From an agent that could not map what it was given.
+    kFailed,  ///< From a process that runs untraced, at once or after any of those three.
     kCheck,
     kAdopt,  ///< With the socket on which the agent of `pid` will speak.
     kArm,    ///< Follows kAdopt, once `pid` is no longer ptraced.
@@ -77,12 +84,13 @@ struct Hello {
   std::int32_t pid = 0;  ///< Whom a client means.
   std::uint32_t shrink = 0;
   std::uint64_t info = 0;  ///< The address of the AgentInfo. /proc/self/mem comes along.
+  Note note = {};          ///< The sender's program, and with kFailed its obstacle.
 };
 
 struct Reply {
   static constexpr std::int32_t kWait = -1;
   /// The descriptors that admit an agent.
-  enum : std::uint8_t { kControlFd, kDataFd, kLivenessFd, kFdCount };
+  enum : std::uint8_t { kControlFd, kDataFd, kLivenessFd, kNotesFd, kFdCount };
 
   std::uint32_t version = kProtocolVersion;
   std::int32_t error = 0;

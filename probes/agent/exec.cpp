@@ -1,7 +1,174 @@
 #include "probes/agent/exec.h"
 
-namespace utracefs::agent {
+#include <sys/mman.h>
 
-void before_exec(int, const char*, char* const*, char* const*, int) {}
+#include <cerrno>
+
+#include "probes/agent/environment.h"
+#include "probes/agent/handshake.h"
+#include "probes/agent/imports.h"
+#include "probes/agent/notes.h"
+#include "probes/agent/session.h"
+#include "probes/agent/survey.h"
+#include "probes/libc/program.h"
+
+namespace utracefs::agent {
+namespace {
+
+/// A larger environment is built in a mapping.
+constexpr std::size_t kMostOnStack = 2048;
+
+/// That mapping. The successful exec of a vfork child leaves it in the parent, whose thread frees
+/// it at its next exec.
+constinit thread_local Span environment_room;
+
+void free_environment_room() {
+  if (environment_room.begin == 0) return;
+  system_call(SYS_munmap, environment_room.begin, environment_room.end - environment_room.begin);
+  environment_room = {};
+}
+
+/// The program's call. Its methods return minus an errno, or not at all.
+struct ExecCall {
+  int directory;
+  const char* path;
+  char* const* argv;
+  char* const* envp;
+  int flags;
+
+  long with(char* const* environment) const {
+    return directory == AT_FDCWD && flags == 0
+               ? system_call(SYS_execve, path, argv, environment)
+               : system_call(SYS_execveat, directory, path, argv, environment, flags);
+  }
+
+  /// With the environment that `build` makes in `size` bytes.
+  template <typename Build>
+  long with_built(std::size_t size, Build build) const {
+    if (size <= kMostOnStack) return with(build(__builtin_alloca(size)));
+    if (!process.may_call_kernel()) return -ENOMEM;
+    free_environment_room();
+    const long room = system_call(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE,
+                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (failed(room)) return -ENOMEM;
+    environment_room = {static_cast<std::uint64_t>(room), static_cast<std::uint64_t>(room) + size};
+    const long result = with(build(reinterpret_cast<void*>(room)));
+    free_environment_room();
+    return result;
+  }
+
+  long without_agent(const GivenEnvironment& given) const {
+    if (given.agent().empty()) return with(envp);
+    const long result =
+        with_built(given.room_for({}), [&](void* room) { return given.without_agent(room); });
+    return result == -ENOMEM ? with(envp) : result;
+  }
+
+  long with_agent(const GivenEnvironment& given, std::string_view agent,
+                  const Invitation& invitation) const {
+    return with_built(given.room_for(agent),
+                      [&](void* room) { return given.with_agent(room, agent, invitation); });
+  }
+};
+
+/// The loader complains on standard error of a library that it cannot preload.
+bool can_preload(std::string_view agent) {
+  char path[256];
+  if (agent.size() >= sizeof path) return true;
+  libc::TextBuilder(path) << agent;
+  return system_call(SYS_faccessat, AT_FDCWD, path, R_OK) == 0;
+}
+
+/// Nothing but the exec itself is sure to be allowed, so the program cannot be looked at, nor a
+/// pointer be checked. The agent could not join the engine either.
+void exec_under_filter(const ExecCall& call) {
+  if (call.envp != imported::environment) {
+    const ExecNote note(Obstacle::kFilter, own_program.file);
+    call.with(call.envp);
+    return;
+  }
+  PointerCheck trusting{PointerCheck::Trusting()};
+  const GivenEnvironment given(call.envp, trusting);
+  const ExecNote note(Obstacle::kFilter, own_program.file);
+  call.without_agent(given);
+}
+
+struct Verdict {
+  enum class Action : std::uint8_t { kNothing, kAppendAgent, kRemoveAgent, kKeepVariables };
+
+  Action action;
+  Obstacle obstacle = Obstacle::kNone;
+};
+
+/// `agent` is the file that the new program would preload. The frame is large, so it is gone
+/// before the environment is built.
+[[gnu::noinline]] Verdict judge(const ExecCall& call, std::string_view agent,
+                                const EngineAddress& address, bool invited) {
+  using enum Verdict::Action;
+  const libc::Program program(call.directory, call.path, call.flags);
+  if (!program.may_run()) return {kNothing};
+  Obstacle around = program.tight_limit();
+  if (!can_preload(agent)) {
+    around = Obstacle::kAgentOutOfReach;
+  } else if (!can_reach_engine(address)) {
+    around = Obstacle::kEngineOutOfReach;
+  }
+  const Obstacle inside = program.obstacle();
+  // A static program ignores the variables, and its children may be traced by them.
+  if (inside == Obstacle::kStatic && around == Obstacle::kNone) return {kKeepVariables, inside};
+  if (inside != Obstacle::kNone && !(inside == Obstacle::kUnknownProgram && invited)) {
+    return {kRemoveAgent, inside};
+  }
+  return around != Obstacle::kNone ? Verdict{kRemoveAgent, around} : Verdict{kAppendAgent};
+}
+
+}  // namespace
+
+void before_exec(int directory, const char* path, char* const* argv, char* const* envp, int flags) {
+  using enum Verdict::Action;
+  if (notes == nullptr || info.detached != 0) return;
+  const ExecCall call{directory, path, argv, envp, flags};
+  if (!process.may_call_kernel()) return exec_under_filter(call);
+
+  PointerCheck check;
+  const GivenEnvironment given(envp, check);
+  if (!given.is_readable() || !check.can_read_text(path)) return;
+  // An inner `utracefs run` may have invited the program to another engine.
+  Invitation invitation{};
+  const bool invited = !given.agent().empty() && given.address() != nullptr &&
+                       invitation.address.parse(given.address());
+  const bool to_ours = !invited || invitation.address.is_same_engine(joined_engine());
+  if (given.only_lists_libraries() || (to_ours && !process.engine_lives())) {
+    if (!given.agent().empty()) call.without_agent(given);
+    return;
+  }
+  if (!invited) invitation.address = joined_engine();
+
+  // A bare name is how `utracefs run` gets round a blank in the path.
+  const std::string_view own_file = find_own_module()->l_name;
+  const std::string_view item = invited ? given.agent() : own_file;
+  const bool is_bare = item.find('/') == item.npos;
+  Verdict verdict = judge(call, is_bare ? own_file : item, invitation.address, invited);
+  if (verdict.action == kAppendAgent && item.find_first_of(": ") != item.npos) {
+    verdict = {kRemoveAgent, Obstacle::kAgentOutOfReach};
+  }
+  if (verdict.action == kNothing) return;
+  if (verdict.action == kAppendAgent) {
+    // The new agent would keep away from a filter that this one has been told to trust.
+    const bool vouched = to_ours && (process.installed_filter || process.control->own_filter != 0);
+    if (vouched) invitation.address.filters = ~0U;
+    if (to_ours) invitation.mood = mood_for_new_program();
+    if (invited && !vouched && invitation.mood == Patience::Mood::kHopeful) return;
+    const long error = call.with_agent(given, item, invitation);
+    if (invited || (error != -E2BIG && error != -ENOMEM)) return;
+    verdict = {kRemoveAgent, Obstacle::kFullEnvironment};
+  }
+  const ExecNote note(verdict.obstacle, path[0] != '\0' ? path : "a descriptor's file");
+  if (verdict.action == kKeepVariables) {
+    call.with(envp);
+  } else {
+    call.without_agent(given);
+  }
+}
 
 }  // namespace utracefs::agent

@@ -1,8 +1,12 @@
 #include "probes/agent/handshake.h"
 
+#include <linux/sockios.h>
+#include <poll.h>
 #include <sys/prctl.h>
 
 #include <cerrno>
+
+#include "probes/agent/notes.h"
 
 namespace utracefs::agent {
 namespace {
@@ -14,43 +18,52 @@ struct Rights {
   int* fds() { return reinterpret_cast<int*>(CMSG_DATA(header())); }
 };
 
-long retry(auto call) {
-  long result = call();
-  while (result == -EINTR) result = call();
-  return result;
+long make_socket() {
+  return system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
 }  // namespace
 
-void limit_waits(int socket) {
-  const timeval patience{kPatienceSeconds, 0};
-  system_call(SYS_setsockopt, socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-  system_call(SYS_setsockopt, socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-}
+Handshake::Handshake(const EngineAddress& address, int socket)
+    : address_(address), socket_(socket >= 0 ? socket : make_socket()), borrowed_(socket >= 0) {}
 
-int connect_to_engine(int socket, const EngineAddress& engine_address) {
+int Handshake::connect() {
+  if (borrowed_) return 0;
+  if (socket_.get() < 0) return -socket_.get();
   sockaddr_un name;
-  const socklen_t size = engine_address.fill(name);
-  const long result = retry([&] { return system_call(SYS_connect, socket, &name, size); });
-  if (result < 0) return static_cast<int>(-result);
+  const socklen_t size = address_.fill(name);
+  if (const long result = system_call(SYS_connect, socket_.get(), &name, size); result < 0) {
+    return static_cast<int>(-result);
+  }
   ucred peer{};
   socklen_t peer_size = sizeof peer;
-  system_call(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size);
+  system_call(SYS_getsockopt, socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &peer_size);
   // Anyone can take a dead engine's name, and must not get our memory with it. In a user namespace
   // the engine's uid may show as our own.
   if (peer_size != sizeof peer ||
-      (peer.uid != engine_address.uid && peer.uid != system_call(SYS_geteuid))) {
+      (peer.uid != address_.uid && peer.uid != system_call(SYS_geteuid))) {
     return EPERM;
   }
+  engine_pid_ = static_cast<std::uint32_t>(peer.pid);
   // Under Yama this lets the engine pause us. Elsewhere it fails.
   if (peer.pid > 0) system_call(SYS_prctl, PR_SET_PTRACER, peer.pid);
   return 0;
 }
 
-int send_hello(int socket, const EngineAddress& engine_address, Hello::Kind kind, int memory) {
-  Hello hello{.kind = kind, .shrink = process.geometry.shrink};
+int Handshake::send_hello(Hello::Kind kind, int memory) {
+  Hello hello{.kind = kind, .shrink = process.geometry.shrink, .note = own_program};
   hello.info = reinterpret_cast<std::uint64_t>(&info);
-  machine::copy_bytes(hello.token, engine_address.token, sizeof hello.token);
+  return send(hello, memory);
+}
+
+int Handshake::send_failure(Obstacle obstacle) {
+  Hello hello{.kind = Hello::Kind::kFailed, .note = own_program};
+  hello.note.obstacle = obstacle;
+  return send(hello, -1);
+}
+
+int Handshake::send(Hello& hello, int memory) {
+  machine::copy_bytes(hello.token, address_.token, sizeof hello.token);
   iovec content{&hello, sizeof hello};
   msghdr message{};
   message.msg_iov = &content;
@@ -65,19 +78,42 @@ int send_hello(int socket, const EngineAddress& engine_address, Hello::Kind kind
     message.msg_control = &rights;
     message.msg_controllen = CMSG_SPACE(sizeof(int));
   }
-  const long sent = retry([&] { return system_call(SYS_sendmsg, socket, &message, MSG_NOSIGNAL); });
+  const long sent = system_call(SYS_sendmsg, socket_.get(), &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+  if (sent == -ETOOMANYREFS && memory >= 0) return send(hello, -1);
   return sent < 0 ? static_cast<int>(-sent) : 0;
 }
 
-int receive_regions(int socket, RawFd (&regions)[Reply::kFdCount]) {
-  for (;;) {
+bool Handshake::wait_for_message(Patience& patience) {
+  for (bool taken = borrowed_;;) {
+    pollfd request{socket_.get(), POLLIN, 0};
+    timespec nap = patience.next_nap();
+    long ready = -EINTR;
+    while (ready == -EINTR) ready = system_call(SYS_ppoll, &request, 1, &nap, nullptr, 0);
+    if (ready != 0) return ready > 0;
+    patience.note_nap();
+    int unread = -1;
+    if (!taken) system_call(SYS_ioctl, socket_.get(), SIOCOUTQ, &unread);
+    if (unread == 0) {
+      taken = true;
+      patience.note_sign_of_life();
+    }
+    if (patience.has_run_out()) return false;
+  }
+}
+
+int Handshake::receive(RawFd (&regions)[Reply::kFdCount], Patience::Mood mood) {
+  Patience patience(engine_pid_, mood);
+  // The engine has just answered the injector.
+  if (borrowed_) patience.note_sign_of_life();
+  for (; wait_for_message(patience); patience.note_sign_of_life()) {
     std::int32_t reply[2] = {};  // the start of a Reply
     iovec content{reply, sizeof reply};
     Rights rights{};
     msghdr message{nullptr, 0, &content, 1, &rights, sizeof rights, 0};
-    const long size =
-        retry([&] { return system_call(SYS_recvmsg, socket, &message, MSG_CMSG_CLOEXEC); });
-    if (size != sizeof reply) return size == -EAGAIN ? ETIMEDOUT : ECONNRESET;
+    if (system_call(SYS_recvmsg, socket_.get(), &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) !=
+        sizeof reply) {
+      return ECONNRESET;
+    }
     const std::size_t count =
         message.msg_controllen == 0 ? 0 : (rights.header()->cmsg_len - CMSG_LEN(0)) / sizeof(int);
     for (std::size_t i = 0; i < count && i < Reply::kFdCount; ++i) {
@@ -87,6 +123,16 @@ int receive_regions(int socket, RawFd (&regions)[Reply::kFdCount]) {
     if (reply[1] == Reply::kWait) continue;
     return reply[1] == 0 && count != Reply::kFdCount ? EMFILE : reply[1];
   }
+  return ETIMEDOUT;
+}
+
+bool can_reach_engine(const EngineAddress& address) {
+  const RawFd socket(make_socket());
+  if (socket.get() < 0) return socket.get() == -EMFILE;  // an exec may free some
+  sockaddr_un name;
+  const socklen_t size = address.fill(name);
+  // The name is taken wherever the engine can be reached.
+  return system_call(SYS_bind, socket.get(), &name, size) != 0;
 }
 
 }  // namespace utracefs::agent

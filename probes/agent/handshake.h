@@ -1,34 +1,41 @@
 #pragma once
 
+#include "probes/agent/patience.h"
 #include "probes/agent/process.h"
+#include "probes/libc/raw_file.h"
 
 #pragma GCC visibility push(hidden)
 
-/// The agent's side of protocol.h. Results of type int are 0 or an errno.
 namespace utracefs::agent {
 
-class RawFd {
- public:
-  explicit RawFd(long fd = -1) : fd_(static_cast<int>(fd)) {}
-  ~RawFd() {
-    if (fd_ >= 0) system_call(SYS_close, fd_);
-  }
-  RawFd(const RawFd&) = delete;
-  RawFd& operator=(const RawFd&) = delete;
+using libc::RawFd;
 
-  int get() const { return fd_; }
-  void adopt(int fd) { fd_ = fd; }
+/// The agent's side of protocol.h. Results of type int are 0 or an errno.
+class Handshake {
+ public:
+  /// With a `socket` of -1, it makes its own, which is still to be connected.
+  Handshake(const EngineAddress& address, int socket);
+
+  int connect();
+  /// `memory`, unless it is negative, goes with it.
+  int send_hello(Hello::Kind kind, int memory);
+  /// Says why the process runs untraced.
+  int send_failure(Obstacle obstacle);
+  /// Waits for the engine's answer.
+  int receive(RawFd (&regions)[Reply::kFdCount], Patience::Mood mood);
 
  private:
-  int fd_;
+  int send(Hello& hello, int memory);
+  bool wait_for_message(Patience& patience);
+
+  const EngineAddress& address_;
+  RawFd socket_;
+  std::uint32_t engine_pid_ = 0;
+  bool borrowed_;  ///< An injector has made the socket, and has borrowed the thread.
 };
 
-/// Bounds how long each of the calls below may wait.
-void limit_waits(int socket);
-int connect_to_engine(int socket, const EngineAddress& engine_address);
-/// `memory`, unless it is negative, goes with it.
-int send_hello(int socket, const EngineAddress& engine_address, Hello::Kind kind, int memory);
-int receive_regions(int socket, RawFd (&regions)[Reply::kFdCount]);
+/// Whether the engine's socket is in this network namespace. It does not wake the engine.
+bool can_reach_engine(const EngineAddress& address);
 
 }  // namespace utracefs::agent
 

@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <ctime>
 
+#include "probes/agent/notes.h"
+#include "probes/agent/session.h"
 #include "probes/agent/survey.h"
 #include "probes/libc/link_map.h"
 #include "probes/libc/version.h"
@@ -10,43 +12,53 @@
 namespace utracefs::agent {
 namespace {
 
-constexpr long kNapsPerSecond = 100;
-
-/// Waits while `word` has `value`, unless the engine is dead or gives no sign of life.
-void wait_for_engine(const std::atomic<std::uint32_t>& word, std::uint32_t value) {
+/// Waits while `word` has `value`. Returns false if the patience has run out.
+bool wait_for_engine(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+                     Patience patience) {
   const Control& control = *process.control;
-  const timespec nap{0, 1'000'000'000 / kNapsPerSecond};
   std::uint32_t heartbeat = control.heartbeat.load();
-  long naps = 0;
-  while (word.load() == value && gate.is_open() && process.engine_lives() &&
-         naps < kPatienceSeconds * kNapsPerSecond) {
-    const long result = system_call(SYS_futex, &word, FUTEX_WAIT, value, &nap);
-    if (result != -EINTR) ++naps;
+  while (word.load() == value && is_target() && process.engine_lives()) {
+    const timespec nap = patience.next_nap();
+    if (system_call(SYS_futex, &word, FUTEX_WAIT, value, &nap) != -EINTR) patience.note_nap();
     if (const std::uint32_t now = control.heartbeat.load(); now != heartbeat) {
       heartbeat = now;
-      naps = 0;
+      patience.note_sign_of_life();
     }
+    if (word.load() == value && patience.has_run_out()) return false;
   }
+  return true;
+}
+
+/// An engine that was stopped in the middle of a patch will finish it, so this wait is a long one.
+void wait_for_patches() {
+  Patience patience(0, Patience::Mood::kHopeful);
+  patience.note_sign_of_life();
+  wait_for_engine(process.control->patching, 1, patience);
 }
 
 /// The engine stores to its side of each pair of flags before it loads ours, as we do here, so at
-/// least one of us sees the other.
-void report_change() {
+/// least one of us sees the other. Returns false if the engine has been waited for in vain.
+bool report_change() {
   const Control& control = *process.control;
   Loader& loader = process.data->loader;
   const std::uint32_t done = control.loader_done.load();
   const std::uint32_t serial = loader.serial.load() + 1;
   loader.waiting.store(control.watch_loader.load() != 0 ? serial : 0);
   loader.serial.store(serial);
+  bool answered = true;
   if (control.watch_loader.load() != 0) {
-    wait_for_engine(control.loader_done, done);
+    const Patience patience(process.may_call_kernel() ? notes->engine_pid.load() : 0,
+                            shared_mood());
+    answered = wait_for_engine(control.loader_done, done, patience);
     // The engine may have been answering an earlier change.
     if (const std::uint32_t now = control.loader_done.load(); now != done && now != serial) {
-      wait_for_engine(control.loader_done, now);
+      answered = wait_for_engine(control.loader_done, now, patience);
     }
+    share_outcome(answered);
   }
   loader.waiting.store(0);
-  wait_for_engine(control.patching, 1);
+  wait_for_patches();
+  return answered;
 }
 
 /// Before glibc 2.31, no hook comes between dlopen's relocations and its constructors. But dlopen
@@ -91,13 +103,13 @@ void on_loader_state() {
     if (glibc_release < libc::kGuardedConstructorsRelease) LentPreinitArray::expect_module();
     return;
   }
-  if (loader_is(r_debug::RT_DELETE) || !gate.is_open()) LentPreinitArray::forget();
+  if (loader_is(r_debug::RT_DELETE) || !is_target()) LentPreinitArray::forget();
   if (!loader_is(r_debug::RT_DELETE)) forget_unloaded_modules();
-  if (!gate.is_open()) return;
+  if (!is_target()) return;
   Loader& loader = process.data->loader;
   if (loader_is(r_debug::RT_DELETE)) {
     loader.unloading.store(1);
-    wait_for_engine(process.control->patching, 1);
+    wait_for_patches();
   } else if (loader.unloading.load() != 0) {
     // Nothing is to be armed, so there is no need to wait.
     loader.unloads.fetch_add(1);
@@ -113,10 +125,12 @@ void on_loader_state() {
 }
 
 void on_modules_relocated() {
-  if (!gate.is_open() || process.data->loader.relocating.load() == 0) return;
+  if (!is_target() || process.data->loader.relocating.load() == 0) return;
+  const char* const library = first_new_module();
   resolve_ifuncs();
+  note_survey_limits();
   process.data->loader.relocating.store(0);
-  report_change();
+  if (!report_change()) leave_note(Obstacle::kLateLibrary, library);
 }
 
 }  // namespace utracefs::agent

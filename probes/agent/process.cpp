@@ -1,12 +1,10 @@
 #include "probes/agent/process.h"
 
+#include "probes/agent/regions.h"
+
 namespace utracefs::agent {
-namespace {
 
 std::uint8_t no_active_sites[kMaxSites];
-
-}  // namespace
-
 constinit Gate gate{};
 constinit Process process{};
 constinit AgentInfo info{};

@@ -5,6 +5,8 @@
 
 #include <ctime>
 
+#include "probes/agent/notes.h"
+
 namespace utracefs::agent {
 namespace {
 
@@ -42,6 +44,10 @@ bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement) {
   return true;
 }
 
+bool map_notes(const RawFd& region) {
+  return map_region(notes, Notes::kSize, PROT_READ | PROT_WRITE, region.get(), MAP_FIXED);
+}
+
 bool handlers_have_left() {
   if (process.data == nullptr) return true;
   const long pid = system_call(SYS_getpid);
@@ -71,6 +77,14 @@ void shrink_regions(Geometry smaller) {
   unmap_tail(process.control, smaller.control_size(), process.geometry.control_size());
   unmap_tail(process.data, smaller.data_size(), process.geometry.data_size());
   process.geometry = smaller;
+}
+
+void keep_only_headers() {
+  utracefs_active_sites = no_active_sites;
+  unmap_tail(process.control, Geometry::round_up(offsetof(Control, active)),
+             process.geometry.control_size());
+  unmap_tail(process.data, Geometry::round_up(offsetof(Data, owners)),
+             process.geometry.data_size());
 }
 
 void hide_parents_records() {

@@ -3,13 +3,14 @@
 #include <fcntl.h>
 #include <linux/membarrier.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include <cerrno>
-#include <csignal>
 
+#include "probes/agent/notes.h"
 #include "probes/agent/regions.h"
+#include "probes/agent/survey.h"
 #include "probes/agent/thread.h"
+#include "probes/libc/program.h"
 
 namespace utracefs::agent {
 namespace {
@@ -17,33 +18,63 @@ namespace {
 EngineAddress engine_address;
 std::uint32_t last_session = kGateClosed;
 long session_pid;
+bool joined;
+/// Only the regions' headers are mapped, for good. The hooks still run.
+bool dormant;
 
-/// A signal handler must not find our descriptors open, or leave them so.
-int start_session_unsignalled() {
-  const SignalsBlocked blocked;
-  return start_session(engine_address, Hello::Kind::kFork, -1);
+Obstacle obstacle_of(int error) {
+  switch (error) {
+    case EAGAIN:
+    case ETIMEDOUT:
+      return Obstacle::kNoAnswer;
+    case EMFILE:
+      return Obstacle::kDescriptorLimit;
+    case ENOMEM:
+      return Obstacle::kNoMemory;
+    default:
+      return Obstacle::kEngineOutOfReach;
+  }
 }
 
-bool can_rejoin() {
+/// A signal handler must not find our descriptors open, or leave them so.
+bool rejoin() {
+  const SignalsBlocked blocked;
+  return start_session({engine_address, shared_mood()}, Hello::Kind::kFork, -1) == 0;
+}
+
+Obstacle obstacle_to_rejoining() {
+  if (dormant) return Obstacle::kAddressLimit;
+  if (process.forbade_tsc) return Obstacle::kNoTsc;
+  if (!process.may_call_kernel()) return Obstacle::kFilter;
   // A signal handler may have forked inside a probe's handler, which must not lose its record.
-  return this_thread.frame == nullptr && !this_thread.joining && !process.forbade_tsc &&
-         process.may_call_kernel();
+  const bool in_handler = this_thread.frame != nullptr || this_thread.joining;
+  return in_handler ? Obstacle::kForkedInHandler : Obstacle::kNone;
+}
+
+int introduce(Handshake& handshake, Hello::Kind kind) {
+  // This fails after a setuid or a chroot, and the engine then tries for itself. It comes first,
+  // so that the engine wakes only once, to a connection that has already spoken.
+  const RawFd memory(system_call(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC));
+  const int error = handshake.connect();
+  return error != 0 ? error : handshake.send_hello(kind, memory.get());
+}
+
+bool has_one_thread() {
+  char buffer[2048];
+  return libc::number_after(libc::read_start("/proc/self/status", buffer), "\nThreads:") == 1;
 }
 
 }  // namespace
 
-void prepare_process() {
-  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-  system_call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &limit);
-  process.geometry = geometry_within(limit.rlim_cur);
+void prepare_process(std::uint64_t limit) {
+  process.geometry = geometry_within(limit);
   gate.close();
 }
 
-int start_session(const EngineAddress& address, Hello::Kind kind, int socket) {
-  const RawFd connection(
-      socket >= 0 ? socket : system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-  if (connection.get() < 0) return -connection.get();
+int start_session(const Invitation& invitation, Hello::Kind kind, int socket) {
+  Handshake handshake(invitation.address, socket);
   if (process.forbade_tsc) return ENOTSUP;
+  if (dormant) return ENOMEM;
   bool keep_old_regions = false;
   if (kind != Hello::Kind::kFork) {
     if (gate.is_open() && process.engine_lives() && info.detached == 0) return EEXIST;
@@ -51,47 +82,74 @@ int start_session(const EngineAddress& address, Hello::Kind kind, int socket) {
     keep_old_regions = this_thread.frame != nullptr || !handlers_have_left();
     if (failed(system_call(SYS_madvise, &gate, sizeof gate, MADV_WIPEONFORK))) return ENOSYS;
   }
-  engine_address = address;
+  joined = false;
+  engine_address = invitation.address;
   session_pid = system_call(SYS_getpid);
   process.needs_fence =
       system_call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) != 0;
 
-  limit_waits(connection.get());
-  {
-    // This fails after a setuid or a chroot, and the engine then tries for itself. It comes first,
-    // so that the engine wakes only once, to a connection that has already spoken.
-    const RawFd memory(system_call(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC));
-    if (const int error = socket < 0 ? connect_to_engine(connection.get(), address) : 0) {
-      return error;
-    }
-    if (const int error = send_hello(connection.get(), address, kind, memory.get())) return error;
+  if (const int error = introduce(handshake, kind)) {
+    if (kind == Hello::Kind::kFork) leave_note(obstacle_of(error));
+    return error;
   }
   RawFd regions[Reply::kFdCount];
-  int error = receive_regions(connection.get(), regions);
-  if (error == 0 && !map_regions(regions, keep_old_regions ? 0 : MAP_FIXED)) error = ENOMEM;
+  int error = handshake.receive(regions, invitation.mood);
+  if (error == 0 && (!map_regions(regions, keep_old_regions ? 0 : MAP_FIXED) ||
+                     (kind != Hello::Kind::kFork && !map_notes(regions[Reply::kNotesFd])))) {
+    error = ENOMEM;
+  }
   if (error != 0) {
-    send_hello(connection.get(), address, Hello::Kind::kFailed, -1);
+    handshake.send_failure(obstacle_of(error));
+    if (error == ETIMEDOUT) share_outcome(false);
     return error;
   }
   info.detached = 0;
+  joined = true;
   gate.session.store(++last_session, std::memory_order_release);  // pairs with Section
   return 0;
 }
 
+void decline(const Invitation& invitation, Obstacle obstacle) {
+  Handshake handshake(invitation.address, -1);
+  RawFd none[Reply::kFdCount];
+  // The answer shows that the engine has logged it, before the program can end.
+  if (handshake.connect() == 0 && handshake.send_failure(obstacle) == 0) {
+    handshake.receive(none, invitation.mood);
+  }
+}
+
+const EngineAddress& joined_engine() { return engine_address; }
+
+bool is_target() { return joined && info.detached == 0; }
+
 void fit_address_space(std::uint64_t limit) {
   static std::atomic<bool> busy;
   const Geometry smaller = geometry_within(limit);
+  const bool too_small = limit < libc::kLeastAddressRoom;
   // A vfork child has its parent's memory, but a limit of its own.
-  if (smaller.shrink <= process.geometry.shrink || process.control == nullptr || !can_rejoin() ||
-      system_call(SYS_getpid) != session_pid || busy.exchange(true)) {
+  if ((smaller.shrink <= process.geometry.shrink && !too_small) || process.control == nullptr ||
+      obstacle_to_rejoining() != Obstacle::kNone || system_call(SYS_getpid) != session_pid ||
+      busy.exchange(true)) {
     return;
   }
   const std::uint32_t session = gate.session.exchange(kGateClosed);
-  if (handlers_have_left()) {
-    shrink_regions(smaller);
-    if (session > kGateClosed && start_session_unsignalled() != 0) info.detached = 1;
-  } else {
+  if (!handlers_have_left()) {
     gate.session.store(session);
+    busy = false;
+    return;
+  }
+  shrink_regions(smaller);
+  if (session > kGateClosed) {
+    ArenaTrim trim;
+    if (rejoin()) trim.unmap_tails();
+  }
+  // Another thread could be on its way into a handler.
+  if (too_small && has_one_thread()) {
+    const SignalsBlocked blocked;
+    if (gate.is_open()) leave_note(Obstacle::kAddressLimit);
+    gate.close();
+    dormant = true;
+    keep_only_headers();
   }
   busy = false;
 }
@@ -101,14 +159,16 @@ void rejoin_after_fork() {
   if (!gate.session.compare_exchange_strong(wiped, kGateClosed) || process.control == nullptr) {
     return;
   }
+  joined = false;
   this_thread.vfork_checks = 0;
   if (process.may_call_kernel()) session_pid = system_call(SYS_getpid);
+  // A child that stays untraced keeps its hooks, so its own children try again.
   if (info.detached == 0 && process.engine_lives()) {
-    if (can_rejoin() && start_session_unsignalled() == 0) return;
-    process.data->untraced_children.fetch_add(1);
+    const Obstacle obstacle = obstacle_to_rejoining();
+    if (obstacle == Obstacle::kNone && rejoin()) return;
+    if (obstacle != Obstacle::kNone) leave_note(obstacle);
   }
-  info.detached = 1;
-  hide_parents_records();
+  if (!dormant) hide_parents_records();
 }
 
 }  // namespace utracefs::agent

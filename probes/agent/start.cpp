@@ -1,15 +1,16 @@
 // The two ways into the agent: its constructor, and the call that an injector makes.
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <cerrno>
 
 #include "probes/agent/imports.h"
+#include "probes/agent/notes.h"
 #include "probes/agent/sanitizers.h"
 #include "probes/agent/session.h"
 #include "probes/agent/survey.h"
 #include "probes/libc/link_map.h"
+#include "probes/libc/program.h"
 #include "probes/libc/version.h"
 
 extern "C" {
@@ -21,81 +22,79 @@ extern "C" {
 namespace utracefs::agent {
 namespace {
 
-/// What follows `prefix` in `text`, or null.
-const char* after_prefix(const char* text, const char* prefix) {
-  for (; *prefix != '\0'; ++text, ++prefix) {
-    if (*text != *prefix) return nullptr;
-  }
-  return text;
-}
-
-void note_run_name() {
-  const auto* path = reinterpret_cast<const char*>(imported::auxiliary_value(AT_EXECFN));
-  std::size_t length = 0;
-  for (; path != nullptr && *path != '\0'; ++path) {
-    if (*path == '/') {
-      length = 0;
-    } else if (length + 1 < sizeof info.run_name) {
-      info.run_name[length++] = *path;
-    }
-  }
-  info.run_name[length] = '\0';
-}
-
-/// It uses only calls that the loader has just made, so no filter can object to it.
-std::uint32_t count_seccomp_filters() {
-  const long fd = system_call(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return 0;
-  char status[4096];
-  const long size = system_call(SYS_read, fd, status, sizeof status - 1);
-  system_call(SYS_close, fd);
-  status[size > 0 ? size : 0] = '\0';
-  std::uint32_t count = 0;
-  for (long i = 0; i < size; ++i) {
-    const char* digit = after_prefix(status + i, "\nSeccomp_filters:\t");
-    for (; digit != nullptr && *digit >= '0' && *digit <= '9'; ++digit) {
-      count = count * 10 + static_cast<std::uint32_t>(*digit - '0');
-    }
-  }
-  return count;
-}
-
 /// Whether the constructor has found a C library that the agent can work beside.
 [[gnu::section(".data")]] bool usable;
 
 /// Maps the zeroed variables; see agent.ld. RLIMIT_DATA does not count what looks like a stack.
 /// This one cannot grow, since the agent's code lies just below it.
 bool map_variables() {
-  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE | MAP_STACK;
+  constexpr int kFlags =
+      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE | MAP_STACK | MAP_GROWSDOWN;
   const std::size_t size = utracefs_variables_end - utracefs_variables;
-  return !failed(system_call(SYS_mmap, &utracefs_variables[0], size, PROT_READ | PROT_WRITE,
-                             kFlags | MAP_GROWSDOWN, -1, 0));
+  return !failed(
+      system_call(SYS_mmap, &utracefs_variables[0], size, PROT_READ | PROT_WRITE, kFlags, -1, 0));
 }
 
-void describe_process() {
-  prepare_process();
+std::uint64_t auxiliary_value(std::uint64_t type) {
+  return &imported::auxiliary_value != nullptr ? imported::auxiliary_value(type) : 0;
+}
+
+void note_run_name() {
+  const auto* const path = reinterpret_cast<const char*>(auxiliary_value(AT_EXECFN));
+  if (path == nullptr) return;
+  own_program = Note::of(Obstacle::kNone, path);
+  std::string_view name = libc::file_name(path);
+  if (name.size() >= sizeof info.run_name) name = {name.data(), sizeof info.run_name - 1};
+  libc::TextBuilder(info.run_name) << name;
+}
+
+void describe_process(std::uint64_t address_limit) {
+  prepare_process(address_limit);
   info.gate = reinterpret_cast<std::uint64_t>(&gate);
   info.entry = reinterpret_cast<std::uint64_t>(&utracefs_entry);
   info.hook_entry = reinterpret_cast<std::uint64_t>(&utracefs_hook_entry);
   info.active_sites = reinterpret_cast<std::uint64_t>(&utracefs_active_sites);
   info.loader_debug = reinterpret_cast<std::uint64_t>(find_loader_debug());
-  note_run_name();
   resolve_ifuncs();
   imported::register_atfork(nullptr, nullptr, rejoin_after_fork, nullptr);
 }
 
-void join_at_start(char** environment) {
-  for (; environment != nullptr && *environment != nullptr; ++environment) {
-    const char* const text = after_prefix(*environment, "UTRACEFS_ADDRESS=");
-    EngineAddress address{};
-    if (text == nullptr || !address.parse(text)) continue;
-    if (count_seccomp_filters() > address.filters) return;
-    reserve_arenas();
-    if (start_session(address, Hello::Kind::kStart, -1) == EPROTO) {
-      constexpr char kMessage[] = "utracefs: not tracing: the daemon is of another version\n";
-      system_call(SYS_write, 2, kMessage, sizeof kMessage - 1);
-    }
-    return;
+struct Status {
+  std::uint64_t filters;
+  std::uint64_t mapped_bytes;
+};
+
+/// It uses only calls that the loader has just made, so no filter can object to it.
+[[gnu::noinline]] Status read_status() {
+  char buffer[4096];
+  const std::string_view text = libc::read_start("/proc/self/status", buffer);
+  return {libc::number_after(text, "\nSeccomp_filters:"),
+          libc::number_after(text, "\nVmSize:") * 1024};
+}
+
+/// `obstacle` is what is wrong with the C library, if anything.
+void join_at_start(char** environment, Obstacle obstacle, std::uint64_t address_limit) {
+  Invitation invitation{};
+  if (auxiliary_value(AT_SECURE) != 0 || !take_invitation(environment, invitation)) return;
+  const Status status = read_status();
+  if (status.filters > invitation.address.filters) return;
+  // Before the exec, only the program's own size was known, and not that of its libraries.
+  if (obstacle == Obstacle::kNone &&
+      address_limit < status.mapped_bytes + libc::kLeastAddressRoom * 3 / 4) {
+    obstacle = Obstacle::kAddressLimit;
+  }
+  if (obstacle != Obstacle::kNone) return decline(invitation, obstacle);
+
+  reserve_arenas();
+  const int error = start_session(invitation, Hello::Kind::kStart, -1);
+  if (error == EPROTO) {
+    constexpr char kMessage[] = "utracefs: not tracing: the daemon is of another version\n";
+    system_call(SYS_write, 2, kMessage, sizeof kMessage - 1);
+  }
+  if (error != 0) return;
+  note_survey_limits();
+  if (libc::starts_after_others(*find_own_module()) && process.control->watch_loader.load() != 0) {
+    leave_note(Obstacle::kLateStart);
   }
 }
 
@@ -103,15 +102,21 @@ void join_at_start(char** environment) {
 /// works. Under dlopen, the loader's lock is held and every module is relocated. Only glibc passes
 /// the arguments.
 [[gnu::constructor]] void start(int /*argc*/, char** /*argv*/, char** environment) {
-  const link_map* const agent = find_own_module();
-  if (agent == nullptr || &imported::glibc_version == nullptr) return;
-  const bool preloaded = libc::is_preloaded(*agent, *find_loader_debug());
-  const std::uint32_t release = libc::release_of(imported::glibc_version());
-  usable = release >= libc::kOldestRelease && map_variables();
-  if (usable) {
-    glibc_release = release;
-    describe_process();
-    if (preloaded && imported::auxiliary_value(AT_SECURE) == 0) join_at_start(environment);
+  const link_map* const agent = &imported::glibc_version != nullptr ? find_own_module() : nullptr;
+  const bool preloaded = agent != nullptr && libc::is_preloaded(*agent, *find_loader_debug());
+  if (map_variables()) {
+    note_run_name();
+    if (agent == nullptr) {
+      if (&imported::environment == nullptr) return;
+      return join_at_start(imported::environment, Obstacle::kOtherLibc, 0);
+    }
+    glibc_release = libc::release_of(imported::glibc_version());
+    usable = glibc_release >= libc::kOldestRelease;
+    const std::uint64_t address_limit = libc::soft_limit(RLIMIT_AS);
+    if (usable) describe_process(address_limit);
+    if (preloaded) {
+      join_at_start(environment, usable ? Obstacle::kNone : Obstacle::kOldGlibc, address_limit);
+    }
   }
   if (preloaded) start_sanitizer();
 }
@@ -119,8 +124,8 @@ void join_at_start(char** environment) {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] int utracefs_agent_attach(int socket, const char* text) {
-  EngineAddress address{};
-  if (!usable || !address.parse(text)) {
+  Invitation invitation{};
+  if (!usable || !invitation.address.parse(text)) {
     system_call(SYS_close, socket);
     return usable ? EINVAL : ENOTSUP;
   }
@@ -131,7 +136,9 @@ extern "C" [[gnu::visibility("default")]] int utracefs_agent_attach(int socket, 
         return 1;
       },
       nullptr);
-  return start_session(address, Hello::Kind::kAttach, socket);
+  const int error = start_session(invitation, Hello::Kind::kAttach, socket);
+  if (error == 0) note_survey_limits();
+  return error;
 }
 
 }  // namespace utracefs::agent

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "probes/agent/imports.h"
+#include "probes/agent/notes.h"
 #include "probes/libc/link_map.h"
 
 namespace utracefs::agent {
@@ -16,6 +17,35 @@ constexpr std::uint32_t kMaxSurveyed = 4096;
 AgentInfo::Ifunc ifunc_table[AgentInfo::kMaxIfuncs];
 const void* surveyed_modules[kMaxSurveyed];
 std::uint32_t surveyed_count;
+
+/// A limit that the process has passed, which is noted once.
+struct PassedLimit {
+  bool passed;
+  bool noted;
+
+  void note(Obstacle obstacle) {
+    if (passed && !noted) leave_note(obstacle);
+    noted = passed;
+  }
+};
+PassedLimit many_modules, many_arenas, many_ifuncs;
+
+bool is_surveyed(const link_map& module) {
+  for (std::uint32_t i = 0; i < surveyed_count; ++i) {
+    if (surveyed_modules[i] == module.l_ld) return true;
+  }
+  return false;
+}
+
+/// The engine fills an arena from its start, and no trampoline has a page of zeros.
+std::uint64_t bytes_in_use(std::uint64_t address, std::uint64_t size) {
+  const auto* const words = reinterpret_cast<const std::uint64_t*>(address);
+  std::uint64_t end = 0;
+  for (std::uint64_t at = 0; at < size && at < end + kPageSize; at += sizeof *words) {
+    if (words[at / sizeof *words] != 0) end = (at / kPageSize + 1) * kPageSize;
+  }
+  return end;
+}
 
 template <typename Visit>
 void for_each_namespace(Visit visit) {
@@ -38,6 +68,7 @@ void for_each_module(Visit visit) {
 [[gnu::force_align_arg_pointer, gnu::noinline]] void note_ifunc(std::uint64_t resolver) {
   std::uint32_t index = 0;
   while (index < info.ifunc_count && ifunc_table[index].resolver != resolver) ++index;
+  many_ifuncs.passed |= index == AgentInfo::kMaxIfuncs;
   if (index == AgentInfo::kMaxIfuncs) return;
   ifunc_table[index] = {resolver, reinterpret_cast<std::uint64_t (*)()>(resolver)()};
   if (index == info.ifunc_count) ++info.ifunc_count;
@@ -69,6 +100,7 @@ void reserve_arena_near(std::uint64_t anchor) {
     if (is_near(info.arenas[i].address, anchor)) return;
   }
   const std::uint64_t size = AgentInfo::kArenaSize >> process.geometry.shrink;
+  many_arenas.passed |= info.arena_count == AgentInfo::kMaxArenas;
   if (info.arena_count == AgentInfo::kMaxArenas || try_arena(0, size, anchor)) return;
   constexpr std::uint64_t kStep = AgentInfo::kArenaSize;
   const std::uint64_t top = anchor < kLowMemoryEnd ? kLowMemoryEnd - kStep : anchor / kStep * kStep;
@@ -117,9 +149,8 @@ void reserve_arenas() {
 void resolve_ifuncs() {
   info.ifuncs = reinterpret_cast<std::uint64_t>(ifunc_table);
   for_each_module([](const link_map& module) {
-    for (std::uint32_t i = 0; i < surveyed_count; ++i) {
-      if (surveyed_modules[i] == module.l_ld) return;
-    }
+    if (is_surveyed(module)) return;
+    many_modules.passed |= surveyed_count == kMaxSurveyed;
     if (surveyed_count == kMaxSurveyed) return;
     surveyed_modules[surveyed_count++] = module.l_ld;
     libc::for_each_definition(module, [&](const ElfW(Sym) & symbol) {
@@ -127,6 +158,40 @@ void resolve_ifuncs() {
         note_ifunc(module.l_addr + symbol.st_value);
     });
   });
+}
+
+const char* first_new_module() {
+  const char* name = nullptr;
+  for_each_module([&](const link_map& module) {
+    if (name == nullptr && !is_surveyed(module)) name = module.l_name;
+  });
+  return name != nullptr ? name : "";
+}
+
+void note_survey_limits() {
+  many_modules.note(Obstacle::kManyModules);
+  many_arenas.note(Obstacle::kManyArenas);
+  many_ifuncs.note(Obstacle::kManyIfuncs);
+}
+
+ArenaTrim::ArenaTrim() {
+  for (; count_ < info.arena_count; ++count_) {
+    AgentInfo::Arena& arena = info.arenas[count_];
+    mapped_[count_] = arena.size;
+    const std::uint64_t wanted = bytes_in_use(arena.address, arena.size) +
+                                 (AgentInfo::kArenaSize >> process.geometry.shrink);
+    if (wanted < arena.size) arena.size = wanted;
+  }
+}
+
+void ArenaTrim::unmap_tails() const {
+  for (std::uint32_t i = 0; i < count_; ++i) {
+    const AgentInfo::Arena& arena = info.arenas[i];
+    const std::uint64_t tail = mapped_[i] - arena.size;
+    if (tail != 0 && bytes_in_use(arena.address + arena.size, tail) == 0) {
+      system_call(SYS_munmap, arena.address + arena.size, tail);
+    }
+  }
 }
 
 void forget_unloaded_modules() {

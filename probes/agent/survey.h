@@ -30,6 +30,25 @@ void reserve_arenas();
 /// relocated.
 void resolve_ifuncs();
 
+/// The path of the first module that resolve_ifuncs has not seen.
+const char* first_new_module();
+
+/// Tells the engine, once each, of the limits on modules, arenas and IFUNCs that have been passed.
+void note_survey_limits();
+
+/// Cuts the arenas down to what is in use, and the room that the process's geometry gives.
+class ArenaTrim {
+ public:
+  /// Puts the smaller sizes in the AgentInfo.
+  ArenaTrim();
+  /// Call it once the engine has read them, by admitting the process afresh.
+  void unmap_tails() const;
+
+ private:
+  std::uint32_t count_ = 0;
+  std::uint64_t mapped_[AgentInfo::kMaxArenas];
+};
+
 /// Forgets unloaded modules, since others may take their addresses.
 void forget_unloaded_modules();
 

@@ -69,13 +69,12 @@ inline bool is_preloaded(const link_map& module, const r_debug& loader) {
 }
 
 /// Of the modules that are linked with `-z initfirst`, only the last has its constructors run
-/// first. Before glibc 2.34, libpthread is one. Returns the one that wins over `module`, or null.
-inline const link_map* find_earlier_starter(const link_map& module) {
-  const link_map* winner = nullptr;
+/// first. Before glibc 2.34, libpthread is one. Returns whether `module` loses to another.
+inline bool starts_after_others(const link_map& module) {
   for (const link_map* next = module.l_next; next != nullptr; next = next->l_next) {
-    if ((dynamic_value(*next, DT_FLAGS_1) & DF_1_INITFIRST) != 0) winner = next;
+    if ((dynamic_value(*next, DT_FLAGS_1) & DF_1_INITFIRST) != 0) return true;
   }
-  return winner;
+  return false;
 }
 
 /// Where the loader notes the module's dynamic entry with that tag, which is below DT_NUM. The

@@ -27,8 +27,8 @@ class Caller {
 
   /// Called once when it hangs up.
   std::function<void()> on_hangup;
-  /// It is a new program, which has no parent's memory in which to count itself as untraced.
-  bool counts_on_us = false;
+  /// If it ends up untraced, that is still to be counted. An injector tells the user itself.
+  bool counts_on_us = true;
   std::optional<WaiterProgress> progress;
 
  private:

@@ -14,7 +14,6 @@ void add_counters(const Target& target, Stats& stats) {
   if (data.canary != agent::Data::kCanary) return;
   stats.lost_events += data.dropped + data.dropped_without_slot;
   stats.missed_events += data.missed;
-  stats.untraced_children += data.untraced_children;
   stats.stale_reads += data.stale_reads;
 }
 
@@ -35,6 +34,9 @@ TargetSet::~TargetSet() {
 }
 
 Result<void> TargetSet::listen() {
+  auto untraced = UntracedLog::create([this](const std::string& text) { context_.notice(text); });
+  UTRACEFS_TRY(untraced);
+  untraced_.emplace(*std::move(untraced));
   auto listener =
       Listener::open(context_.loop, [this](const auto& caller, const auto& hello, UniqueFd fd) {
         answer(caller, hello, std::move(fd));
@@ -77,6 +79,7 @@ void TargetSet::apply_settings() {
 
 void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello& hello,
                        UniqueFd fd) {
+  untraced_->collect();
   const bool from_client = hello.kind == HelloKind::kArm || hello.kind == HelloKind::kDetach;
   const std::shared_ptr<Target> target = find(from_client ? hello.pid : caller->pid());
   if (from_client && !target) {
@@ -88,16 +91,17 @@ void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello
     case HelloKind::kFork:
     case HelloKind::kAttach:
       if (target) remove(*target);  // it has exec'd
-      caller->counts_on_us = hello.kind == HelloKind::kStart;
+      caller->counts_on_us = hello.kind != HelloKind::kAttach;
       if (const auto admitted = admit(caller, hello, std::move(fd)); !admitted) {
         caller->reply(admitted);
-        if (admitted.error().code != ESRCH) report_untraced(*caller, admitted.error().message);
+        if (admitted.error().code != ESRCH && std::exchange(caller->counts_on_us, false)) {
+          untraced_->add_refused(caller->pid(), hello.note, admitted.error().message);
+        }
       }
       break;
     case HelloKind::kFailed:
-      if (target || caller->counts_on_us) {
-        report_untraced(*caller, "its agent ran out of time or memory while starting");
-      }
+      if (std::exchange(caller->counts_on_us, false)) untraced_->add(caller->pid(), hello.note);
+      caller->reply({});
       if (target) detach(target, [](const Result<void>&) {});
       break;
     case HelloKind::kCheck:
@@ -122,11 +126,6 @@ void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello
     default:
       caller->reply(Error{EPROTO, "unknown request"});
   }
-}
-
-void TargetSet::report_untraced(Caller& caller, std::string_view reason) {
-  if (std::exchange(caller.counts_on_us, false)) ++context_.totals.untraced_children;
-  context_.notice(fmt::format("process {} is not traced: {}", caller.pid(), reason));
 }
 
 Result<void> TargetSet::check_room(pid_t pid) {
@@ -191,7 +190,8 @@ void TargetSet::welcome(Target& target, Caller& caller) {
     return;
   }
   SharedMemory& shared = *target.shared();
-  const int fds[] = {shared.control_region.fd(), shared.data_region.fd(), drain_.liveness_fd()};
+  const int fds[] = {shared.control_region.fd(), shared.data_region.fd(), drain_.liveness_fd(),
+                     untraced_->fd()};
   caller.reply({}, fds);
   shared.control_region.close_fd();
   shared.data_region.close_fd();
@@ -249,7 +249,9 @@ void TargetSet::remove_departed() {
   }
 }
 
-void TargetSet::add_stats(Stats& stats) const {
+void TargetSet::add_stats(Stats& stats) {
+  untraced_->collect();
+  stats.untraced_children = untraced_->count();
   stats.targets = targets_.size();
   for (const auto& [pid, target] : targets_) {
     add_counters(*target, stats);

@@ -2,6 +2,7 @@
 
 #include "probes/engine/drain/drain.h"
 #include "probes/engine/targets/target.h"
+#include "probes/engine/targets/untraced_log.h"
 
 namespace utracefs::probes {
 
@@ -30,11 +31,10 @@ class TargetSet {
   void attend(pid_t pid);
   /// Forgets targets that have exec'd an untraced program.
   void remove_departed();
-  void add_stats(Stats& stats) const;
+  void add_stats(Stats& stats);
 
  private:
   void answer(const std::shared_ptr<Caller>& caller, const agent::Hello& hello, UniqueFd fd);
-  void report_untraced(Caller& caller, std::string_view reason);
   Result<void> check_room(pid_t pid);
   Result<void> admit(const std::shared_ptr<Caller>& caller, const agent::Hello& hello,
                      UniqueFd memory);
@@ -55,6 +55,7 @@ class TargetSet {
   std::map<pid_t, std::shared_ptr<Target>> targets_;
   /// For the next target, made while none waits.
   std::shared_ptr<SharedMemory> spare_;
+  std::optional<UntracedLog> untraced_;
   std::unique_ptr<Listener> listener_;
 };
 
