@@ -99,9 +99,12 @@ class Program {
     may_run_ = machine::system_call(SYS_newfstatat, directory, path_, &status, flags) == 0 &&
                S_ISREG(status.st_mode) && (status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0;
     if (!may_run_) return false;
-    const RawFd opened(machine::system_call(SYS_openat, directory, path_,
+    // The descriptor itself may have been opened with O_PATH.
+    char again[32];
+    if (path_[0] == '\0') TextBuilder(again) << "/proc/self/fd/" << static_cast<std::uint32_t>(directory);
+    const RawFd opened(machine::system_call(SYS_openat, directory, path_[0] == '\0' ? again : path_,
                                             O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-    file_ = path_[0] == '\0' ? directory : opened.get();
+    file_ = opened.get() < 0 && path_[0] == '\0' ? directory : opened.get();
     window_size_ = 0;
     std::string_view line = read(0, kMaxFirstLine);
     if (!line.starts_with("#!")) {

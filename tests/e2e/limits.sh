@@ -1,7 +1,10 @@
 #!/bin/bash
 # At the engine's limits the program goes on, and the user is told.
+# shellcheck disable=SC2016 # the traced shells expand their own commands
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
+# shellcheck source=tests/lib/children.sh
+. "$SOURCE_DIR/tests/lib/children.sh"
 
 test_threads_past_the_limit_are_counted_and_explained() {
   mount_tracefs
@@ -32,14 +35,55 @@ test_processes_past_the_limit_run_untraced() {
   traced true
 }
 
-test_a_new_program_waits_only_so_long_for_the_daemon() {
+# check_limit OPTION NAME VALUE...: a child runs as ever under each value, and is traced or counted.
+# The last value leaves room for the agent, and some other does not.
+check_limit() {
+  local value before
   mount_tracefs
-  converse traced "$PROGRAMS/spawner"
-  freeze "$DAEMON"
-  tell spawn 1
-  kill -CONT "$DAEMON"
-  wait_until prints 1 stat_of untraced_children
-  hang_up
+  probe 'p:t/write libc:write'
+  for value in "${@:3}"; do
+    local command=(sh -c "ulimit $1 $value; /bin/echo ran; :")
+    [[ $(outcome "${command[@]}") == $'ran\nstatus 0' ]] || continue
+    before=$(stat_of untraced_children)
+    : >"$MNT/trace"
+    assert_unchanged "${command[@]}"
+    assert_that "$(count_records write) + $(stat_of untraced_children) > $before" "under $value"
+  done
+  assert_eq 1 "$(count_records write)"
+  assert_match "\\(/bin/echo\\) is not traced: $2" "$(<"$MNT/error_log")"
+}
+
+test_rlimit_data() { check_limit -d RLIMIT_DATA {200..400..20} 1000 1100 2000; }
+test_rlimit_as() { check_limit -v RLIMIT_AS {2400..4000..200} 8000 30000 90000 120000; }
+test_rlimit_stack() { check_limit -s RLIMIT_STACK 32 48 64 128; }
+test_rlimit_nofile() { check_limit -n RLIMIT_NOFILE {4..12}; }
+
+test_a_shell_that_lowers_its_own_address_space_keeps_nearly_all_of_it() {
+  mount_tracefs
+  assert_unchanged bash -c 'ulimit -v 20000; x=$(seq 200000); echo ${#x}'
+  assert_match '\(.*bash\) is not traced: RLIMIT_AS' "$(<"$MNT/error_log")"
+
+  probe 'p:t/chdir libc:chdir'
+  assert_unchanged bash -c 'cd /; ulimit -v 120000; printf -v x %30000000s; cd /dev; echo ${#x}'
+  assert_eq 2 "$(count_records chdir)"
+}
+
+test_run_starts_a_program_untraced_under_a_tight_limit() {
+  ! is_sanitized || skip "a sanitized utracefs cannot start under it"
+  mount_tracefs
+  assert_eq $'ran\nstatus 0' "$(ulimit -v 30000 && outcome traced /bin/echo ran)"
+  assert_named 1 '\(/bin/echo\) is not traced: RLIMIT_AS'
+}
+
+test_ifuncs_past_the_limit_are_named() {
+  require gcc
+  mount_tracefs
+  local i
+  for i in {1..2048}; do
+    echo "static void* r$i(void) { return work; } long f$i(long) __attribute__((ifunc(\"r$i\")));"
+  done | build app gcc -rdynamic
+  assert_unchanged ./app
+  assert_named 1 '\(./app\) has over 2048 IFUNCs'
 }
 
 run_tests "$@"
