@@ -140,6 +140,7 @@ class LocalEngine final : public Engine {
   void flush() override { drain_.flush(); }
   void in_hit_order(std::function<void()> action) override { drain_.mark(std::move(action)); }
   void flush_async(Done done) override {
+    targets_.collect_notes();
     drain_.mark(
         [&loop = context_.loop, self = std::weak_ptr(self_), done = std::move(done)]() mutable {
           loop.post([self, done = std::move(done)] {

@@ -118,7 +118,7 @@ test_a_setuid_program_is_named() {
 test_an_agent_that_is_out_of_reach_is_left_out() {
   mount_tracefs
   assert_unchanged unshare --mount sh -c 'mount -t tmpfs tmpfs "$0" && /bin/echo ran' "$BUILD_DIR/lib"
-  assert_match '\(/bin/echo\) .*cannot preload the agent' "$(<"$MNT/error_log")"
+  assert_named 1 '\(/bin/echo\) .*cannot preload the agent'
 }
 
 test_an_agent_that_the_new_user_cannot_read_is_left_out() {

@@ -59,6 +59,11 @@ bool Caller::is_waiting() const {
          recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;
 }
 
+bool Caller::has_spoken_again() const {
+  char byte = 0;
+  return recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
 Listener::Listener(Loop& loop, Handler handler)
     : loop_(loop), handler_(std::move(handler)), backoff_(loop) {}
 

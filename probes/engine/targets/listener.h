@@ -25,6 +25,9 @@ class Caller {
   /// Whether it is sure to go on waiting for the next second or two.
   bool is_waiting() const;
 
+  /// Whether another message of its is waiting to be read.
+  bool has_spoken_again() const;
+
   /// Called once when it hangs up.
   std::function<void()> on_hangup;
   /// If it ends up untraced, that is still to be counted. An injector tells the user itself.

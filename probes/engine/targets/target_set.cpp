@@ -92,6 +92,8 @@ void TargetSet::answer(const std::shared_ptr<Caller>& caller, const agent::Hello
     case HelloKind::kAttach:
       if (target) remove(*target);  // it has exec'd
       caller->counts_on_us = hello.kind != HelloKind::kAttach;
+      // One that has given up keeps what hooks it has. Its kFailed comes next.
+      if (caller->has_spoken_again()) break;
       if (const auto admitted = admit(caller, hello, std::move(fd)); !admitted) {
         caller->reply(admitted);
         if (admitted.error().code != ESRCH && std::exchange(caller->counts_on_us, false)) {

@@ -31,6 +31,8 @@ class TargetSet {
   void attend(pid_t pid);
   /// Forgets targets that have exec'd an untraced program.
   void remove_departed();
+  /// Reports what agents have noted as untraced.
+  void collect_notes() { untraced_->collect(); }
   void add_stats(Stats& stats);
 
  private:
