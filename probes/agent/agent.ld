@@ -29,7 +29,11 @@ SECTIONS {
 
   .bss ALIGN(4096) (NOLOAD) : {
     HIDDEN(utracefs_variables = .);
-    *(.bss .bss.*)
+    /* To save page faults, the small variables come together, and then a table that starts small. */
+    *(.bss.large)
+    *(.bss)
+    *(.bss._* .bss.utracefs_*)
+    *(.bss.*)
     . = ALIGN(4096);
     HIDDEN(utracefs_variables_end = .);
   } :NONE

@@ -91,23 +91,26 @@ bool take_invitation(char** environment, Invitation& invitation) {
 
 bool PointerCheck::can_read(const void* address) {
   const std::uint64_t page = reinterpret_cast<std::uint64_t>(address) / kPageSize;
-  std::uint64_t& known = page_ends_[page % kRemembered];
-  if (trusting_ || known == page + 1) return true;
+  if (trusting_) return true;
+  if (page == 0) return false;
+  for (const std::uint64_t known : pages_) {
+    if (known == page) return true;
+  }
   // The kernel copies the set before it rejects the operation.
   constexpr int kNoOperation = -1;
-  if (page == 0 || system_call(SYS_rt_sigprocmask, kNoOperation, page * kPageSize, nullptr,
-                               sizeof(std::uint64_t)) != -EINVAL) {
+  if (system_call(SYS_rt_sigprocmask, kNoOperation, page * kPageSize, nullptr,
+                  sizeof(std::uint64_t)) != -EINVAL) {
     return false;
   }
-  known = page + 1;
+  pages_[checks_++ % kRemembered] = page;
   return true;
 }
 
 bool PointerCheck::can_read_text(const char* text) {
   while (can_read(text)) {
-    const std::size_t rest = kPageSize - reinterpret_cast<std::uint64_t>(text) % kPageSize;
-    if (std::string_view(text, rest).find('\0') != std::string_view::npos) return true;
-    text += rest;
+    do {
+      if (*text++ == '\0') return true;
+    } while (reinterpret_cast<std::uint64_t>(text) % kPageSize != 0);
   }
   return false;
 }

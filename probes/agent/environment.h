@@ -40,7 +40,8 @@ class PointerCheck {
   static constexpr std::size_t kRemembered = 8;
 
   bool trusting_ = false;
-  std::uint64_t page_ends_[kRemembered] = {};
+  std::size_t checks_ = 0;
+  std::uint64_t pages_[kRemembered] = {};
 };
 
 /// The environment that a program has given to exec.

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cerrno>
+#include <new>
 
 #include "probes/agent/environment.h"
 #include "probes/agent/handshake.h"
@@ -16,7 +17,7 @@ namespace utracefs::agent {
 namespace {
 
 /// A larger environment is built in a mapping.
-constexpr std::size_t kMostOnStack = 2048;
+constexpr std::size_t kMostOnStack = 1024;
 
 /// That mapping. The successful exec of a vfork child leaves it in the parent, whose thread frees
 /// it at its next exec.
@@ -100,12 +101,10 @@ struct Verdict {
   Obstacle obstacle = Obstacle::kNone;
 };
 
-/// `agent` is the file that the new program would preload. The frame is large, so it is gone
-/// before the environment is built.
-[[gnu::noinline]] Verdict judge(const ExecCall& call, std::string_view agent,
-                                const EngineAddress& address, bool invited) {
+/// `agent` is the file that the new program would preload.
+Verdict judge(const libc::Program& program, std::string_view agent, const EngineAddress& address,
+              bool invited) {
   using enum Verdict::Action;
-  const libc::Program program(call.directory, call.path, call.flags);
   if (!program.may_run()) return {kNothing};
   Obstacle around = program.tight_limit();
   if (!can_preload(agent)) {
@@ -122,11 +121,28 @@ struct Verdict {
   return around != Obstacle::kNone ? Verdict{kRemoveAgent, around} : Verdict{kAppendAgent};
 }
 
+template <typename Judge>
+[[gnu::noinline]] Verdict with_program_on_stack(const ExecCall& call, Judge judge) {
+  return judge(libc::Program(call.directory, call.path, call.flags));
+}
+
+/// A libc::Program is large for a signal's stack, so it goes there only while another thread has
+/// the spare room.
+template <typename Judge>
+Verdict with_program(const ExecCall& call, Judge judge) {
+  alignas(libc::Program) static char spare[sizeof(libc::Program)];
+  static std::atomic<bool> taken;
+  if (taken.exchange(true)) return with_program_on_stack(call, judge);
+  const Verdict verdict = judge(*new (spare) libc::Program(call.directory, call.path, call.flags));
+  taken = false;
+  return verdict;
+}
+
 }  // namespace
 
 void before_exec(int directory, const char* path, char* const* argv, char* const* envp, int flags) {
   using enum Verdict::Action;
-  if (notes == nullptr || info.detached != 0) return;
+  if (notes == nullptr || process.control == nullptr || info.detached != 0) return;
   const ExecCall call{directory, path, argv, envp, flags};
   if (!process.may_call_kernel()) return exec_under_filter(call);
 
@@ -148,7 +164,9 @@ void before_exec(int directory, const char* path, char* const* argv, char* const
   const std::string_view own_file = find_own_module()->l_name;
   const std::string_view item = invited ? given.agent() : own_file;
   const bool is_bare = item.find('/') == item.npos;
-  Verdict verdict = judge(call, is_bare ? own_file : item, invitation.address, invited);
+  Verdict verdict = with_program(call, [&](const libc::Program& program) {
+    return judge(program, is_bare ? own_file : item, invitation.address, invited);
+  });
   if (verdict.action == kAppendAgent && item.find_first_of(": ") != item.npos) {
     verdict = {kRemoveAgent, Obstacle::kAgentOutOfReach};
   }

@@ -63,6 +63,22 @@ int Handshake::send_failure(Obstacle obstacle) {
   return send(hello, -1);
 }
 
+void Handshake::give_up(Obstacle obstacle) {
+  const int hello_bytes = hello_taken_ ? 0 : unread_bytes();
+  send_failure(obstacle);
+  if (hello_taken_ || (hello_bytes > 0 && unread_bytes() > hello_bytes)) return;
+  // It has taken the hello at the last moment.
+  Patience patience(engine_pid_, Patience::Mood::kHopeful);
+  patience.note_sign_of_life();
+  wait_for_message(patience);
+}
+
+int Handshake::unread_bytes() const {
+  int bytes = -1;
+  system_call(SYS_ioctl, socket_.get(), SIOCOUTQ, &bytes);
+  return bytes;
+}
+
 int Handshake::send(Hello& hello, int memory) {
   machine::copy_bytes(hello.token, address_.token, sizeof hello.token);
   iovec content{&hello, sizeof hello};
@@ -85,17 +101,16 @@ int Handshake::send(Hello& hello, int memory) {
 }
 
 bool Handshake::wait_for_message(Patience& patience) {
-  for (bool taken = borrowed_;;) {
+  for (;;) {
     pollfd request{socket_.get(), POLLIN, 0};
     timespec nap = patience.next_nap();
     long ready = -EINTR;
     while (ready == -EINTR) ready = system_call(SYS_ppoll, &request, 1, &nap, nullptr, 0);
+    hello_taken_ |= ready > 0;
     if (ready != 0) return ready > 0;
     patience.note_nap();
-    int unread = -1;
-    if (!taken) system_call(SYS_ioctl, socket_.get(), SIOCOUTQ, &unread);
-    if (unread == 0) {
-      taken = true;
+    if (!hello_taken_ && unread_bytes() == 0) {
+      hello_taken_ = true;
       patience.note_sign_of_life();
     }
     if (patience.has_run_out()) return false;
@@ -105,6 +120,7 @@ bool Handshake::wait_for_message(Patience& patience) {
 int Handshake::receive(RawFd (&regions)[Reply::kFdCount], Patience::Mood mood) {
   Patience patience(engine_pid_, mood);
   // The engine has just answered the injector.
+  hello_taken_ = borrowed_;
   if (borrowed_) patience.note_sign_of_life();
   for (; wait_for_message(patience); patience.note_sign_of_life()) {
     std::int32_t reply[2] = {};  // the start of a Reply

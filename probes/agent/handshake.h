@@ -21,16 +21,20 @@ class Handshake {
   int send_hello(Hello::Kind kind, int memory);
   /// Says why the process runs untraced.
   int send_failure(Obstacle obstacle);
+  /// The same after a hello. The engine may be patching a process that it takes to be waiting.
+  void give_up(Obstacle obstacle);
   /// Waits for the engine's answer.
   int receive(RawFd (&regions)[Reply::kFdCount], Patience::Mood mood);
 
  private:
   int send(Hello& hello, int memory);
+  int unread_bytes() const;
   bool wait_for_message(Patience& patience);
 
   const EngineAddress& address_;
   RawFd socket_;
   std::uint32_t engine_pid_ = 0;
+  bool hello_taken_ = false;
   bool borrowed_;  ///< An injector has made the socket, and has borrowed the thread.
 };
 

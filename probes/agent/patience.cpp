@@ -13,6 +13,8 @@ constexpr int kHopefulMs = 1000;
 constexpr int kDoubtfulMs = 30;
 /// strace stops its subject too, but only for moments.
 constexpr int kDebuggedMs = 300;
+/// An engine that is stopped in the middle of our job counts on us to be there when it goes on.
+constexpr int kInterruptedMs = 1000;
 
 /// The letter of /proc/PID/stat, or 0.
 char state_of(std::uint32_t task) {
@@ -29,20 +31,21 @@ char state_of(std::uint32_t task) {
 void Patience::note_nap() {
   silent_ms_ += nap_ms_;
   idle_ms_ += nap_ms_;
-  debugged_ms_ += nap_ms_;
+  stopped_ms_ += nap_ms_;
   nap_ms_ = kLongNapMs;
 }
 
 void Patience::note_sign_of_life() {
   heard_ = true;
-  silent_ms_ = idle_ms_ = debugged_ms_ = 0;
+  silent_ms_ = idle_ms_ = stopped_ms_ = 0;
 }
 
 bool Patience::has_run_out() {
   const char state = state_of(engine_task_);
   if (state == 'R' || state == 'D') idle_ms_ = 0;
-  if (state != 't') debugged_ms_ = 0;
-  return state == 'T' || debugged_ms_ >= kDebuggedMs || silent_ms_ >= kPatienceSeconds * 1000 ||
+  if (state != 't' && state != 'T') stopped_ms_ = 0;
+  const int allowed_stop = heard_ ? kInterruptedMs : state == 'T' ? 0 : kDebuggedMs;
+  return stopped_ms_ > allowed_stop || silent_ms_ >= kPatienceSeconds * 1000 ||
          (!heard_ && idle_ms_ >= (mood_ == Mood::kHopeful ? kHopefulMs : kDoubtfulMs));
 }
 

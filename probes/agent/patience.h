@@ -31,8 +31,8 @@ class Patience {
   bool heard_ = false;
   int nap_ms_ = 2;
   int silent_ms_ = 0;
-  int idle_ms_ = 0;      ///< Of those, since the engine was last seen to run,
-  int debugged_ms_ = 0;  ///< and since it was last seen outside a debugger's stop.
+  int idle_ms_ = 0;     ///< Of those, since the engine was last seen to run,
+  int stopped_ms_ = 0;  ///< and since it was last seen not to be stopped.
 };
 
 /// What the waits of all the engine's targets have shown.

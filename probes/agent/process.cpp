@@ -4,8 +4,8 @@
 
 namespace utracefs::agent {
 
-std::uint8_t no_active_sites[kMaxSites];
-constinit Gate gate{};
+[[gnu::section(".bss.large")]] std::uint8_t no_active_sites[kMaxSites];
+[[gnu::section(".bss.large")]] constinit Gate gate{};
 constinit Process process{};
 constinit AgentInfo info{};
 

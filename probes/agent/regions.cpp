@@ -15,7 +15,7 @@ bool map_region(T*& region, std::size_t size, int protection, int fd, int placem
   const int flags = MAP_SHARED | MAP_NORESERVE | (region != nullptr ? placement : 0);
   const long address = system_call(SYS_mmap, region, size, protection, flags, fd, 0);
   if (failed(address)) return false;
-  system_call(SYS_madvise, address, size, MADV_DONTDUMP);
+  if (size > Notes::kSize) system_call(SYS_madvise, address, size, MADV_DONTDUMP);
   region = reinterpret_cast<T*>(address);
   return true;
 }
@@ -28,9 +28,7 @@ void unmap_tail(const void* region, std::size_t kept, std::size_t size) {
 
 bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement) {
   const Geometry geometry = process.geometry;
-  if (!map_region(process.liveness, kPageSize, PROT_READ, regions[Reply::kLivenessFd].get(),
-                  MAP_FIXED) ||
-      !map_region(process.data, geometry.data_size(), PROT_READ | PROT_WRITE,
+  if (!map_region(process.data, geometry.data_size(), PROT_READ | PROT_WRITE,
                   regions[Reply::kDataFd].get(), placement) ||
       !map_region(process.control, geometry.control_size(), PROT_READ,
                   regions[Reply::kControlFd].get(), placement)) {
@@ -44,8 +42,11 @@ bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement) {
   return true;
 }
 
-bool map_notes(const RawFd& region) {
-  return map_region(notes, Notes::kSize, PROT_READ | PROT_WRITE, region.get(), MAP_FIXED);
+bool map_engine_regions(const RawFd (&regions)[Reply::kFdCount]) {
+  return map_region(process.liveness, kPageSize, PROT_READ, regions[Reply::kLivenessFd].get(),
+                    MAP_FIXED) &&
+         map_region(notes, Notes::kSize, PROT_READ | PROT_WRITE, regions[Reply::kNotesFd].get(),
+                    MAP_FIXED);
 }
 
 bool handlers_have_left() {

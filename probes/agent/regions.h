@@ -20,8 +20,8 @@ bool handlers_have_left();
 /// up. With 0 those stay, for a thread that may still be using them.
 bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement);
 
-/// A forked child need not call it.
-bool map_notes(const RawFd& region);
+/// Maps what all of an engine's targets share, and a forked child has already.
+bool map_engine_regions(const RawFd (&regions)[Reply::kFdCount]);
 
 /// Unmaps what lies beyond the smaller sizes. The headers stay, since trampolines and hooks read
 /// them whatever the gate says.

@@ -51,10 +51,13 @@ Obstacle obstacle_to_rejoining() {
   return in_handler ? Obstacle::kForkedInHandler : Obstacle::kNone;
 }
 
-int introduce(Handshake& handshake, Hello::Kind kind) {
+int introduce(Handshake& handshake, Hello::Kind kind, Patience::Mood mood) {
   // This fails after a setuid or a chroot, and the engine then tries for itself. It comes first,
-  // so that the engine wakes only once, to a connection that has already spoken.
-  const RawFd memory(system_call(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC));
+  // so that the engine wakes only once, to a connection that has already spoken. Descriptors that
+  // pile up at a stopped engine would count against what the user's programs may send.
+  const RawFd memory(mood == Patience::Mood::kDoubtful
+                         ? -1
+                         : system_call(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC));
   const int error = handshake.connect();
   return error != 0 ? error : handshake.send_hello(kind, memory.get());
 }
@@ -88,18 +91,18 @@ int start_session(const Invitation& invitation, Hello::Kind kind, int socket) {
   process.needs_fence =
       system_call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) != 0;
 
-  if (const int error = introduce(handshake, kind)) {
+  if (const int error = introduce(handshake, kind, invitation.mood)) {
     if (kind == Hello::Kind::kFork) leave_note(obstacle_of(error));
     return error;
   }
   RawFd regions[Reply::kFdCount];
   int error = handshake.receive(regions, invitation.mood);
-  if (error == 0 && (!map_regions(regions, keep_old_regions ? 0 : MAP_FIXED) ||
-                     (kind != Hello::Kind::kFork && !map_notes(regions[Reply::kNotesFd])))) {
+  if (error == 0 && ((kind != Hello::Kind::kFork && !map_engine_regions(regions)) ||
+                     !map_regions(regions, keep_old_regions ? 0 : MAP_FIXED))) {
     error = ENOMEM;
   }
   if (error != 0) {
-    handshake.send_failure(obstacle_of(error));
+    handshake.give_up(obstacle_of(error));
     if (error == ETIMEDOUT) share_outcome(false);
     return error;
   }

@@ -8,7 +8,7 @@ std::atomic<std::uint32_t> stubs_taken;
 }  // namespace
 
 static_assert(1U << kStubBucketBits > StubRecord::kCount, "a search must end at an empty bucket");
-std::atomic<std::uint32_t> stub_buckets[1U << kStubBucketBits];
+[[gnu::section(".bss.large")]] std::atomic<std::uint32_t> stub_buckets[1U << kStubBucketBits];
 
 std::uint64_t stub_for(const StubRecord& wanted) {
   for (std::uint32_t fresh = 0;;) {

@@ -14,8 +14,8 @@ constexpr std::uint64_t kLowMemoryEnd = std::uint64_t{1} << 31;
 constexpr std::uint64_t kArenaDistance = 0x60000000;
 constexpr std::uint32_t kMaxSurveyed = 4096;
 
-AgentInfo::Ifunc ifunc_table[AgentInfo::kMaxIfuncs];
-const void* surveyed_modules[kMaxSurveyed];
+[[gnu::section(".bss.growing")]] AgentInfo::Ifunc ifunc_table[AgentInfo::kMaxIfuncs];
+[[gnu::section(".bss.large")]] const void* surveyed_modules[kMaxSurveyed];
 std::uint32_t surveyed_count;
 
 /// A limit that the process has passed, which is noted once.
@@ -101,7 +101,9 @@ void reserve_arena_near(std::uint64_t anchor) {
   }
   const std::uint64_t size = AgentInfo::kArenaSize >> process.geometry.shrink;
   many_arenas.passed |= info.arena_count == AgentInfo::kMaxArenas;
-  if (info.arena_count == AgentInfo::kMaxArenas || try_arena(0, size, anchor)) return;
+  if (info.arena_count == AgentInfo::kMaxArenas) return;
+  // The kernel chooses an address among the libraries, where the agent is too.
+  if (is_near(reinterpret_cast<std::uint64_t>(&info), anchor) && try_arena(0, size, anchor)) return;
   constexpr std::uint64_t kStep = AgentInfo::kArenaSize;
   const std::uint64_t top = anchor < kLowMemoryEnd ? kLowMemoryEnd - kStep : anchor / kStep * kStep;
   for (std::uint64_t distance = kStep; distance < kArenaDistance; distance += kStep) {
@@ -110,6 +112,7 @@ void reserve_arena_near(std::uint64_t anchor) {
   for (std::uint64_t distance = kArenaDistance - kStep; distance != 0; distance -= kStep) {
     if (try_arena(top + distance, size, anchor)) return;
   }
+  try_arena(0, size, anchor);
 }
 
 }  // namespace

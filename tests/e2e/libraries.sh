@@ -30,7 +30,7 @@ begin() {
 check_sanitizers() {
   local sanitizer
   begin "$1"
-  for sanitizer in address thread undefined leak; do
+  for sanitizer in address thread undefined leak "${@:2}"; do
     rm -f app
     build app "$1" "-fsanitize=$sanitizer" </dev/null
     ./app >/dev/null || continue # the kernel's layout of memory may not suit it
@@ -40,7 +40,7 @@ check_sanitizers() {
 }
 
 test_gccs_sanitizers() { check_sanitizers gcc; }
-test_clangs_sanitizers() { check_sanitizers clang-19; }
+test_clangs_sanitizers() { check_sanitizers clang-19 memory; }
 
 test_clangs_shared_address_sanitizer() {
   begin clang-19
