@@ -27,7 +27,7 @@ bool take_invitation(char** environment, Invitation& invitation);
 /// Tells whether the program's memory can be read, by one system call for each page.
 class PointerCheck {
  public:
-  /// For pointers that libc itself follows.
+  /// For pointers that the kernel has just followed.
   struct Trusting {};
 
   PointerCheck() = default;

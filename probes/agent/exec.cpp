@@ -7,7 +7,6 @@
 
 #include "probes/agent/environment.h"
 #include "probes/agent/handshake.h"
-#include "probes/agent/imports.h"
 #include "probes/agent/notes.h"
 #include "probes/agent/session.h"
 #include "probes/agent/survey.h"
@@ -80,21 +79,32 @@ bool can_preload(std::string_view agent) {
   return system_call(SYS_faccessat, AT_FDCWD, path, R_OK) == 0;
 }
 
-/// Nothing but the exec itself is sure to be allowed, so the program cannot be looked at, nor a
-/// pointer be checked. The agent could not join the engine either.
+/// Has the kernel check the path and the environment, by an exec that cannot succeed. It copies
+/// both before it comes to an argument that is too long.
+bool passes_trial(ExecCall call) {
+  constexpr std::size_t kLongestArgument = 32 * kPageSize;
+  [[gnu::section(".bss.large")]] static char too_long[kLongestArgument + 1];
+  machine::fill_bytes(too_long, 'x', kLongestArgument);
+  char* const arguments[] = {too_long, nullptr};
+  call.argv = arguments;
+  return call.with(call.envp) == -E2BIG;
+}
+
+std::string_view name_of(const ExecCall& call) {
+  return call.path[0] != '\0' ? call.path : "a descriptor's file";
+}
+
+/// Nothing but the exec itself is sure to be allowed, so the program cannot be looked at. Its agent
+/// could not join the engine either.
 void exec_under_filter(const ExecCall& call) {
-  if (call.envp != imported::environment) {
-    const ExecNote note(Obstacle::kFilter, own_program.file);
-    call.with(call.envp);
-    return;
-  }
+  if (!passes_trial(call)) return;
   PointerCheck trusting{PointerCheck::Trusting()};
   const GivenEnvironment given(call.envp, trusting);
-  const ExecNote note(Obstacle::kFilter, own_program.file);
+  const ExecNote note(Obstacle::kFilter, name_of(call));
   call.without_agent(given);
 }
 
-struct Verdict {
+struct ExecPlan {
   enum class Action : std::uint8_t { kNothing, kAppendAgent, kRemoveAgent, kKeepVariables };
 
   Action action;
@@ -102,9 +112,9 @@ struct Verdict {
 };
 
 /// `agent` is the file that the new program would preload.
-Verdict judge(const libc::Program& program, std::string_view agent, const EngineAddress& address,
-              bool invited) {
-  using enum Verdict::Action;
+ExecPlan judge(const libc::Program& program, std::string_view agent, const EngineAddress& address,
+               bool invited) {
+  using enum ExecPlan::Action;
   if (!program.may_run()) return {kNothing};
   Obstacle around = program.tight_limit();
   if (!can_preload(agent)) {
@@ -118,30 +128,30 @@ Verdict judge(const libc::Program& program, std::string_view agent, const Engine
   if (inside != Obstacle::kNone && !(inside == Obstacle::kUnknownProgram && invited)) {
     return {kRemoveAgent, inside};
   }
-  return around != Obstacle::kNone ? Verdict{kRemoveAgent, around} : Verdict{kAppendAgent};
+  return around != Obstacle::kNone ? ExecPlan{kRemoveAgent, around} : ExecPlan{kAppendAgent};
 }
 
 template <typename Judge>
-[[gnu::noinline]] Verdict with_program_on_stack(const ExecCall& call, Judge judge) {
+[[gnu::noinline]] ExecPlan with_program_on_stack(const ExecCall& call, Judge judge) {
   return judge(libc::Program(call.directory, call.path, call.flags));
 }
 
 /// A libc::Program is large for a signal's stack, so it goes there only while another thread has
 /// the spare room.
 template <typename Judge>
-Verdict with_program(const ExecCall& call, Judge judge) {
+ExecPlan with_program(const ExecCall& call, Judge judge) {
   alignas(libc::Program) static char spare[sizeof(libc::Program)];
   static std::atomic<bool> taken;
   if (taken.exchange(true)) return with_program_on_stack(call, judge);
-  const Verdict verdict = judge(*new (spare) libc::Program(call.directory, call.path, call.flags));
+  const ExecPlan plan = judge(*new (spare) libc::Program(call.directory, call.path, call.flags));
   taken = false;
-  return verdict;
+  return plan;
 }
 
 }  // namespace
 
 void before_exec(int directory, const char* path, char* const* argv, char* const* envp, int flags) {
-  using enum Verdict::Action;
+  using enum ExecPlan::Action;
   if (notes == nullptr || process.control == nullptr || info.detached != 0) return;
   const ExecCall call{directory, path, argv, envp, flags};
   if (!process.may_call_kernel()) return exec_under_filter(call);
@@ -164,14 +174,14 @@ void before_exec(int directory, const char* path, char* const* argv, char* const
   const std::string_view own_file = find_own_module()->l_name;
   const std::string_view item = invited ? given.agent() : own_file;
   const bool is_bare = item.find('/') == item.npos;
-  Verdict verdict = with_program(call, [&](const libc::Program& program) {
+  ExecPlan plan = with_program(call, [&](const libc::Program& program) {
     return judge(program, is_bare ? own_file : item, invitation.address, invited);
   });
-  if (verdict.action == kAppendAgent && item.find_first_of(": ") != item.npos) {
-    verdict = {kRemoveAgent, Obstacle::kAgentOutOfReach};
+  if (plan.action == kAppendAgent && item.find_first_of(": ") != item.npos) {
+    plan = {kRemoveAgent, Obstacle::kAgentOutOfReach};
   }
-  if (verdict.action == kNothing) return;
-  if (verdict.action == kAppendAgent) {
+  if (plan.action == kNothing) return;
+  if (plan.action == kAppendAgent) {
     // The new agent would keep away from a filter that this one has been told to trust.
     const bool vouched = to_ours && (process.installed_filter || process.control->own_filter != 0);
     if (vouched) invitation.address.filters = ~0U;
@@ -179,10 +189,10 @@ void before_exec(int directory, const char* path, char* const* argv, char* const
     if (invited && !vouched && invitation.mood == Patience::Mood::kHopeful) return;
     const long error = call.with_agent(given, item, invitation);
     if (invited || (error != -E2BIG && error != -ENOMEM)) return;
-    verdict = {kRemoveAgent, Obstacle::kFullEnvironment};
+    plan = {kRemoveAgent, Obstacle::kFullEnvironment};
   }
-  const ExecNote note(verdict.obstacle, path[0] != '\0' ? path : "a descriptor's file");
-  if (verdict.action == kKeepVariables) {
+  const ExecNote note(plan.obstacle, name_of(call));
+  if (plan.action == kKeepVariables) {
     call.with(envp);
   } else {
     call.without_agent(given);

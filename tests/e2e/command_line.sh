@@ -216,6 +216,7 @@ test_a_slow_analysis_shows_progress_before_the_program_starts() {
   probe 'p:t/twice doubler:twice'
   serve_second /usr/lib/debug
   expect_progress "$PID" "analysing the program's code" "$UTRACEFS run $MNT -- $PROGRAMS/doubler </dev/null"
+  assert_eq 0 "$(stat_of untraced_children)"
 }
 
 run_tests "$@"

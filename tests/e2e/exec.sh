@@ -149,7 +149,7 @@ test_an_exec_under_a_filter_is_named() {
   mount_tracefs
   build narrow gcc -m32 </dev/null
   assert_unchanged "$EXECER" filter ./narrow
-  assert_named 1 '.*seccomp filter'
+  assert_named 1 '\(./narrow\) .*seccomp filter'
 }
 
 test_a_full_environment_leaves_the_agent_out() {

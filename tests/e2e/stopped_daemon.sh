@@ -9,7 +9,7 @@
 # Were each to wait for even a second, the script would outlast `hear`.
 COMMANDS=100
 SCRIPT='echo ready; while read -r word && [ "$word" != quit ]; do
-  i=0; while [ $((i += 1)) -le "$word" ]; do /bin/true; done; echo over; done'
+  i=0; while [ $((i += 1)) -le "$word" ]; do /bin/true || exit; done; echo over; done'
 
 # check_script COMMAND...: it is a shell, to which the script is added.
 check_script() {
@@ -60,6 +60,24 @@ test_the_children_of_a_child_that_was_missed_are_traced() {
   wait_until prints 1 stat_of untraced_children
   tell fork
   assert_eq 1 "$(count_records chdir)"
+  hang_up
+}
+
+test_a_script_is_unharmed_by_a_daemon_that_keeps_stopping() {
+  mount_tracefs
+  converse traced bash -c "$SCRIPT"
+  define 'p:c/ libc:str*' 'p:t/exit libc:exit'
+  put events/enable 1 2>/dev/null || true
+  say "$COMMANDS"
+  until read -r -t 0 -u "$FROM_PARTNER"; do
+    kill -STOP "$DAEMON"
+    sleep 0.003
+    kill -CONT "$DAEMON"
+    sleep 0.003
+  done
+  hear
+  is_accounted() { (($(hits_of exit) + $(stat_of untraced_children) >= COMMANDS)); }
+  wait_until is_accounted
   hang_up
 }
 

@@ -99,7 +99,11 @@ void fail_to_exec(char** argv) {
 
 void exec_under_filter(char** argv) {
   CHECK(program::filter_call(SYS_socket, SECCOMP_RET_KILL_PROCESS) == 0);
-  CHECK(execv(argv[0], argv) == 0);
+  pass_bad_pointers(argv);
+  std::vector<char*> copy;
+  for (char** entry = environ; *entry != nullptr; ++entry) copy.push_back(*entry);
+  copy.push_back(nullptr);
+  CHECK(execve(argv[0], argv, copy.data()) == 0);
 }
 
 char* const kOneEntry[] = {one_entry, nullptr};

@@ -40,8 +40,8 @@ std::string_view outcome_of(agent::Obstacle obstacle) {
     case kEngineOutOfReach:
       return "is not traced: it cannot reach the daemon, as from another network namespace";
     case kFilter:
-      return "has started a process or program that is not traced: its seccomp filter might kill "
-             "the agent; if it will not, write 1 to utracefs/trust_seccomp";
+      return "is not traced: its seccomp filter might kill the agent; if it will not, write 1 to "
+             "utracefs/trust_seccomp";
     case kNoTsc:
       return "is not traced: it may not read the time stamp counter";
     case kAddressLimit:
