@@ -1,5 +1,5 @@
 #!/bin/bash
-# One build of the agent works beside older C libraries and beside sanitizers.
+# One build of the agent works beside older and newer C libraries and beside sanitizers.
 # shellcheck disable=SC2016,SC2054 # inner shells expand their own commands; the linker's flags have commas
 TIME_LIMIT=600
 # shellcheck source=tests/lib/harness.sh
@@ -89,23 +89,25 @@ test_a_library_that_starts_first_is_named() {
 
 # check_glibc ROOT: the folder has a glibc with its headers and its files for linking.
 check_glibc() {
-  local folder
-  folder=$(dirname "$(find "$1/" -name 'ld-2.*.so' | head -n 1)")
-  local old=(gcc "--sysroot=$1" "-B$1/usr/lib64" "-B$1/usr/lib/x86_64-linux-gnu" -fno-builtin
-    "-Wl,-rpath,$folder,--disable-new-dtags" "-Wl,--dynamic-linker=$(echo "$folder"/ld-2.*.so)")
+  local loader folder threads=libc
+  loader=$(realpath "$(find "$1/" \( -name 'ld-2.*.so' -o -name ld-linux-x86-64.so.2 \) -type f | head -n 1)")
+  folder=$(dirname "$loader")
+  [[ $loader != */ld-2.*.so ]] || threads=libpthread
+  local compiler=(gcc "--sysroot=$1" "-B$1/usr/lib64" "-B$1/usr/lib/x86_64-linux-gnu" -fno-builtin
+    "-Wl,-rpath,$folder,--disable-new-dtags" "-Wl,--dynamic-linker=$loader")
   begin gcc
-  build app "${old[@]}" </dev/null
+  build app "${compiler[@]}" </dev/null
   check_traced ./app
   assert_none_named
 
-  "${old[@]}" -shared -fPIC -o libplugin.so -x c - <<<'
+  "${compiler[@]}" -shared -fPIC -o libplugin.so -x c - <<<'
     static long chosen(long n) { return n * 1000003; }
     static void* choose(void) { return chosen; }
     long picked(long) __attribute__((ifunc("choose")));
     void* dlsym(void*, const char*);
     __attribute__((constructor)) static void begin(void) { ((long (*)(long))dlsym(0, "picked"))(1); }'
   rm app
-  build app "${old[@]}" -pthread -ldl -include dlfcn.h -include pthread.h -include string.h \
+  build app "${compiler[@]}" -pthread -ldl -include dlfcn.h -include pthread.h -include string.h \
     -include unistd.h -include sys/wait.h <<<'
     void* in_thread(void* unused) { return (void*)strlen("in a thread"); }
     __attribute__((constructor)) void use_all(void) {
@@ -114,27 +116,32 @@ check_glibc() {
       for (int i = 0; i < 2; i++) dlclose(dlopen("./libplugin.so", RTLD_NOW | RTLD_GLOBAL));
       if (fork() != 0) _exit(wait(0) < 0);
     }'
-  probe 'p:t/picked libplugin:picked' 'r:t/length libc:strlen' 'p:t/create libpthread:pthread_create'
+  probe 'p:t/picked libplugin:picked' 'r:t/length libc:strlen' "p:t/create $threads:pthread_create"
   check_traced ./app
   assert_eq '6 3' "$(count_records picked) $(count_records create)"
   assert_match 'length: \(in_thread' "$(records length)"
   assert_eq 0 "$(stat_of untraced_children)"
 }
 
-test_glibc_2_31() {
+# check_debians_glibc SUITE
+check_debians_glibc() {
   local package
   mkdir root
   for package in libc6 libc6-dev; do
-    require_debian_package bullseye "$package"
+    require_debian_package "$1" "$package"
     cp -a "$PACKAGE/." root
   done
+  [[ -e root/lib ]] || ln -s usr/lib usr/lib64 root
   ln -s /usr/include/{linux,asm-generic,x86_64-linux-gnu/asm} root/usr/include
   find root -lname '/lib/*' -exec sh -c 'ln -sfn "$0$(readlink "$1")" "$1"' "$TMP/root" {} \;
   check_glibc "$TMP/root"
 }
 
+test_glibc_2_31() { check_debians_glibc bullseye; }
+test_glibc_2_41() { check_debians_glibc trixie; }
+
 test_another_glibc() {
-  [[ ${UTRACEFS_GLIBC_ROOT-} ]] || skip "UTRACEFS_GLIBC_ROOT names no system root of glibc 2.28 to 2.33"
+  [[ ${UTRACEFS_GLIBC_ROOT-} ]] || skip "UTRACEFS_GLIBC_ROOT names no system root of another glibc, such as 2.28"
   check_glibc "$UTRACEFS_GLIBC_ROOT"
 }
 
