@@ -167,7 +167,7 @@ char* const* GivenEnvironment::with_agent(void* room, std::string_view agent,
                               << std::string_view(address.token, sizeof address.token) << ":"
                               << address.uid << ":" << address.filters;
   write_preload(preload, preload_, agent);
-  machine::copy_bytes(list, entries_, count_ * sizeof(char*));
+  for (std::size_t i = 0; i < count_; ++i) list[i] = entries_[i];
   list[count_] = preload;
   list[count_ + 1] = appended;
   list[count_ + 2] = nullptr;

@@ -44,7 +44,8 @@ void note_run_name() {
   if (path == nullptr) return;
   own_program = Note::of(Obstacle::kNone, path);
   std::string_view name = libc::file_name(path);
-  if (name.size() >= sizeof info.run_name) name = {name.data(), sizeof info.run_name - 1};
+  if (name.size() >= sizeof info.run_name)
+    name.remove_suffix(name.size() - sizeof info.run_name + 1);
   libc::TextBuilder(info.run_name) << name;
 }
 

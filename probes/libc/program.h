@@ -101,7 +101,8 @@ class Program {
     if (!may_run_) return false;
     // The descriptor itself may have been opened with O_PATH.
     char again[32];
-    if (path_[0] == '\0') TextBuilder(again) << "/proc/self/fd/" << static_cast<std::uint32_t>(directory);
+    if (path_[0] == '\0')
+      TextBuilder(again) << "/proc/self/fd/" << static_cast<std::uint32_t>(directory);
     const RawFd opened(machine::system_call(SYS_openat, directory, path_[0] == '\0' ? again : path_,
                                             O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
     file_ = opened.get() < 0 && path_[0] == '\0' ? directory : opened.get();
@@ -151,7 +152,7 @@ class Program {
   template <typename T>
   bool load(std::uint64_t offset, T& value) {
     const std::string_view bytes = read(offset, sizeof value);
-    if (bytes.size() == sizeof value) __builtin_memcpy(&value, bytes.data(), sizeof value);
+    machine::copy_bytes(&value, bytes.data(), bytes.size());
     return bytes.size() == sizeof value;
   }
 

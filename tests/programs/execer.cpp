@@ -78,7 +78,7 @@ void pass_bad_pointers(char** argv) {
       mmap(nullptr, 2 * kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   char* const hole = page + kPage;
   CHECK(mprotect(hole, kPage, PROT_NONE) == 0);
-  const auto faults = [](const void* path, const void* arguments, const void* entries) {
+  const auto faults = [](auto path, auto arguments, auto entries) {
     return syscall(SYS_execve, path, arguments, entries) == -1 && errno == EFAULT;
   };
   std::memcpy(hole - 12, "LD_PRELOAD=x", 12);
