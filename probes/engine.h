@@ -34,6 +34,7 @@ class Engine {
   /// Gets what no caller is waiting to hear, such as a refusal in a target that started later.
   /// The message is printable.
   using Notice = std::function<void(const std::string& message)>;
+  using OnNewBinary = std::function<void(const NewBinary& binary, Done done)>;
 
   /// Starts the drain thread and listens for agents. `consumer` must outlive the engine.
   static Result<std::unique_ptr<Engine>> create(Loop& loop, HitConsumer& consumer);
@@ -45,6 +46,10 @@ class Engine {
   virtual const Settings& settings() const = 0;
   virtual void configure(const Settings& settings) = 0;
   virtual void on_notice(Notice notice) = 0;
+  /// From now on, `listener` hears once of each binary that a target loads or is attached with.
+  /// The target waits for `done`, so probes that are enabled before that miss nothing. Null ends
+  /// it.
+  virtual void on_new_binary(OnNewBinary listener) = 0;
 
   /// Whether register_probe can check `location` without first analysing a file.
   virtual bool prepared(const Location& location) = 0;
@@ -92,6 +97,7 @@ class Engine {
   virtual Result<std::vector<FunctionMatch>> match_functions(const std::string& module,
                                                              const std::string& pattern) = 0;
   virtual const SymbolMap& symbols() = 0;
+  virtual std::vector<BinaryStatus> binaries() = 0;
   virtual std::vector<TargetStatus> targets() = 0;
   virtual std::vector<SiteStatus> sites() = 0;
   virtual Stats stats() = 0;

@@ -29,6 +29,20 @@ struct SiteStatus {
   std::string reason;      ///< Why it was refused.
 };
 
+/// A file that some target has loaded.
+struct BinaryStatus {
+  std::string module;  ///< As in FunctionMatch.
+  std::string path;    ///< One by which this process can open it, for use at once.
+  bool is_executable = false;
+  bool is_stripped = false;
+};
+
+/// See Engine::on_new_binary.
+struct NewBinary {
+  std::string module;
+  bool executable = false;
+};
+
 struct FunctionMatch {
   std::string module;
   std::string name;

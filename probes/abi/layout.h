@@ -6,12 +6,14 @@
 
 /// The memory that the engine shares with one target.
 ///
-/// The engine writes the control region, which the target can only read. The target writes the
-/// data region, which the engine distrusts. Zeroed memory is a valid start for both.
+/// The engine writes the control region, which the target can only read. Right after it lie the
+/// ProbeRecords, which all targets share. The target writes the data region, which the engine
+/// distrusts. Zeroed memory is a valid start for each.
 namespace utracefs::agent {
 
 inline constexpr std::uint32_t kMaxSites = 1U << 18;
 inline constexpr std::uint32_t kMaxBindings = 1U << 18;
+inline constexpr std::uint32_t kMaxFiles = 1U << 14;
 inline constexpr std::uint32_t kMaxThreads = 4096;
 inline constexpr std::uint32_t kChunkSize = 1U << 16;
 inline constexpr std::uint32_t kMaxChunks = 8192;
@@ -29,7 +31,7 @@ struct Span {
 
 /// One recorded value; see probes::FetchArg.
 struct FetchOp {
-  enum class Source : std::uint8_t { kRegister, kSaved, kImmediate, kComm, kText };
+  enum class Source : std::uint8_t { kRegister, kSaved, kImmediate, kComm, kText, kAddress };
   enum class Store : std::uint8_t { kValue, kMemory, kString, kStringArray };
 
   Source source;
@@ -40,13 +42,14 @@ struct FetchOp {
   std::uint8_t bit_width;
   std::uint8_t bit_offset;
   std::uint8_t loads;
-  std::uint32_t at;      ///< Where the value goes in the hit's data.
+  std::uint16_t at;      ///< Where the value goes in the hit's data.
+  std::uint16_t file;    ///< Whose bias an address is counted from; see Control::biases.
   std::uint32_t extra;   ///< From the ProbeRecord to the offsets of the loads, or to the text.
-  std::uint64_t number;  ///< The immediate, or the length of the text.
+  std::uint64_t number;  ///< The immediate or address, or the length of the text.
   std::int64_t offset;
 };
 
-/// One probe at one site, in a slot of the control region. Only `next` and `mode` ever change.
+/// One probe at one site, in every target that admits it. Only `next` and `mode` ever change.
 ///
 /// Its FetchOps follow it, and then the numbers of the arguments to save at the entry.
 struct ProbeRecord {
@@ -55,12 +58,13 @@ struct ProbeRecord {
   static constexpr std::uint8_t kOnReturn = 2;
   static constexpr std::uint8_t kStack = 4;
   static constexpr std::uint8_t kComplex = 8;  ///< Some value is more than a plain register.
+  static constexpr std::uint8_t kPooled = 16;  ///< Each call needs an instance.
 
   std::uint32_t magic;  ///< kLive, until the slot is freed.
   std::atomic<std::uint32_t> next;
   std::uint32_t binding;
-  std::uint32_t pool;  ///< In the pool area; 0 if calls need no instance.
-  std::uint64_t address;
+  std::uint32_t file;
+  std::uint64_t address;  ///< In the file.
   std::uint16_t fixed_size;
   std::atomic<std::uint8_t> mode;
   std::uint8_t op_count;
@@ -79,7 +83,7 @@ struct alignas(8) QuickRecords {
   std::uint32_t at_return;
 };
 
-/// The start of the control region. Slots follow.
+/// The control region. Offsets of records count from its start.
 struct Control {
   static constexpr std::uint32_t kMaxReadable = 256;
 
@@ -103,7 +107,14 @@ struct Control {
   enum Handler : std::uint8_t { kOff, kQuick, kFull };
   std::atomic<Handler> active[kMaxSites];
   std::atomic<QuickRecords> quick[kMaxSites];
-  std::atomic<std::uint32_t> records[kMaxSites];  ///< The offset of each site's first record.
+  /// For each site, the offset of a word among the records, which has that of its first. Or 0.
+  std::atomic<std::uint32_t> lists[kMaxSites];
+
+  /// For each binding: 0 if it is not for this target, else its pool's offset or just this.
+  static constexpr std::uint32_t kAdmitted = 1;
+  std::atomic<std::uint32_t> admitted[kMaxBindings];
+  /// Where each file is loaded, by the number that records know it by.
+  std::uint64_t biases[kMaxFiles];
 };
 
 /// What starts each entry of a ring. Entries start at multiples of 8.
@@ -201,8 +212,9 @@ struct Geometry {
   static constexpr std::size_t round_up(std::size_t size) {
     return (size + kChunkSize - 1) / kChunkSize * kChunkSize;
   }
-  std::size_t slots_offset() const { return round_up(sizeof(Control)); }
-  std::size_t control_size() const { return slots_offset() + (std::size_t{64} << 20 >> shrink); }
+  std::size_t records_offset() const { return round_up(sizeof(Control)); }
+  /// With the records.
+  std::size_t control_size() const { return records_offset() + (std::size_t{64} << 20 >> shrink); }
   std::size_t pools_offset() const { return round_up(sizeof(Data)); }
   std::uint32_t pools_size() const { return 64U << 20 >> shrink; }
   std::size_t chunks_offset() const { return pools_offset() + pools_size(); }

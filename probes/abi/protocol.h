@@ -90,7 +90,7 @@ struct Hello {
 struct Reply {
   static constexpr std::int32_t kWait = -1;
   /// The descriptors that admit an agent.
-  enum : std::uint8_t { kControlFd, kDataFd, kLivenessFd, kNotesFd, kFdCount };
+  enum : std::uint8_t { kControlFd, kDataFd, kLivenessFd, kNotesFd, kRecordsFd, kFdCount };
 
   std::uint32_t version = kProtocolVersion;
   std::int32_t error = 0;
@@ -122,6 +122,11 @@ struct AgentInfo {
   std::uint64_t active_sites;  ///< The agent's pointer to Control::active.
   std::uint64_t loader_debug;  ///< The loader's `struct r_debug`.
   std::uint64_t ifuncs;        ///< An array of Ifunc.
+  /// For each site, how far from it the counter is that the engine has raised, in 32 bits.
+  std::uint64_t raised_counters;
+  /// The engine's name for the state of the code, or 0 while it changes. By it, a forked child is
+  /// known to be as its parent is.
+  std::uint64_t edition;
   std::uint32_t ifunc_count;
   std::uint32_t arena_count;
   std::uint32_t detached;    ///< Set by the engine, so that children stay away.

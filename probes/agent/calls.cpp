@@ -1,5 +1,6 @@
 #include "probes/agent/calls.h"
 
+#include "probes/agent/hit_record.h"
 #include "probes/agent/memory.h"
 
 namespace utracefs::agent {
@@ -53,10 +54,10 @@ void evict_foreign_call(Thread& thread, std::uint32_t pool, CallKey key) {
 }  // namespace
 
 bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record, CallKey key) {
-  Call* call = process.pools.take(record.pool, thread.cpu());
+  Call* call = process.pools.take(pool_of(record), thread.cpu());
   if (call == nullptr && thread.has_foreign_calls) {
-    evict_foreign_call(thread, record.pool, key);
-    call = process.pools.take(record.pool, thread.cpu());
+    evict_foreign_call(thread, pool_of(record), key);
+    call = process.pools.take(pool_of(record), thread.cpu());
   }
   if (call == nullptr) return false;
 
@@ -83,7 +84,7 @@ Call* find_call(const Thread& thread, const ProbeRecord& record, CallKey key) {
   Call* call = process.pools.call(thread.slot->calls.load(std::memory_order_relaxed));
   for (std::uint32_t step = 0; call != nullptr && step < PoolArea::kMaxWalk; ++step) {
     if (call->stack_slot == key.stack_slot && call->depth == key.depth &&
-        call->pool == record.pool) {
+        call->pool == pool_of(record)) {
       return call;
     }
     if (encloses(thread, *call, key)) break;

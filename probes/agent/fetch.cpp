@@ -91,6 +91,7 @@ class Fetcher {
 
   std::uint64_t source_value(const FetchOp& op, const std::uint64_t* saved) const {
     if (op.source == Source::kRegister) return frame_.registers[op.index];
+    if (op.source == Source::kAddress) return process.control->biases[op.file] + op.number;
     return op.source == Source::kSaved ? saved[op.index] : op.number;
   }
 

@@ -19,12 +19,19 @@ constexpr std::uint32_t kMaxTailCalls = 8;
 template <typename Visit>
 [[gnu::always_inline]] inline void for_each_record(std::uint32_t site, Visit visit) {
   const Control& control = *process.control;
-  // These loads pair with the release stores in Bindings.
-  std::uint32_t offset = control.records[site].load(std::memory_order_acquire);
+  // These loads pair with the release stores in ControlTables, FileBindings and Bindings.
+  const std::uint32_t list = control.lists[site].load(std::memory_order_acquire);
+  if (list == 0) return;
+  std::uint32_t offset = reinterpret_cast<const std::atomic<std::uint32_t>*>(
+                             reinterpret_cast<const std::uint8_t*>(&control) + list)
+                             ->load(std::memory_order_acquire);
   while (offset != 0) {
     const ProbeRecord& record = record_at(control, offset);
     const std::uint8_t mode = record.mode.load(std::memory_order_acquire);
-    if ((mode & ProbeRecord::kEnabled) != 0) visit(record, mode);
+    if ((mode & ProbeRecord::kEnabled) != 0 &&
+        control.admitted[record.binding].load(std::memory_order_acquire) != 0) {
+      visit(record, mode);
+    }
     offset = record.next.load(std::memory_order_acquire);
     if (!check_still_live(record)) return;
   }
@@ -32,13 +39,13 @@ template <typename Visit>
 
 [[gnu::noinline]] void count_miss(const ProbeRecord& record) {
   process.data->counters[record.binding].missed.fetch_add(1, std::memory_order_relaxed);
-  process.data->missed.fetch_add(1, std::memory_order_relaxed);
+  process.data->missed.fetch_add(1, std::memory_order_release);  // pairs with Feed::report_losses
 }
 
 [[gnu::noinline]] void count_drop(const Thread& thread, const ProbeRecord& record) {
   process.data->counters[record.binding].dropped.fetch_add(1, std::memory_order_relaxed);
   process.data->last_drop_cpu.store(thread.cpu(), std::memory_order_relaxed);
-  process.data->dropped.fetch_add(1, std::memory_order_release);  // pairs with Feed::report_drops
+  process.data->dropped.fetch_add(1, std::memory_order_release);  // pairs with Feed::report_losses
 }
 
 /// 0 leaves it to the engine to say when.
@@ -85,7 +92,8 @@ template <bool kAtReturn>
   constexpr std::uint32_t kLead = kHitLead<kAtReturn>;
   const bool plain = (mode & (ProbeRecord::kComplex | ProbeRecord::kStack)) == 0;
   if (!plain) [[unlikely]] {
-    frame.set_ip(kAtReturn ? occasion.caller : record.address);
+    frame.set_ip(kAtReturn ? occasion.caller
+                           : process.control->biases[record.file] + record.address);
     if ((mode & ProbeRecord::kStack) != 0) record_stack(thread, frame, occasion.time);
   }
   ThreadSlot& slot = *thread.slot;
@@ -121,7 +129,8 @@ template <bool kAtReturn>
   bool followed = false;
   for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
     if ((mode & ProbeRecord::kOnReturn) == 0) return;
-    if (address != 0 && (record.pool == 0 || begin_call(thread, frame, record, key))) {
+    if (address != 0 &&
+        ((mode & ProbeRecord::kPooled) == 0 || begin_call(thread, frame, record, key))) {
       followed = true;
     } else {
       count_miss(record);
@@ -185,7 +194,7 @@ extern "C" void utracefs_on_return(HitFrame& frame, const StubRecord& stub) {
   for_each_record(stub.site, [&](const ProbeRecord& record, std::uint8_t mode) {
     if ((mode & ProbeRecord::kOnReturn) == 0) return;
     const std::uint64_t* saved = nullptr;
-    if (record.pool != 0) {
+    if ((mode & ProbeRecord::kPooled) != 0) {
       Call* const call = find_call(thread, record, key);
       if (call == nullptr) {
         if (stub.partial == 0) count_miss(record);

@@ -18,6 +18,11 @@ inline constexpr std::uint32_t kHitLead = sizeof(RecordHeader) + (kAtReturn ? 8 
                                                offset);
 }
 
+/// In the pool area, for a record that is kPooled. No pool is at 0.
+inline std::uint32_t pool_of(const ProbeRecord& record) {
+  return process.control->admitted[record.binding].load(std::memory_order_acquire);
+}
+
 /// For after the last read of a record. It fails only if a grace period was cut short.
 [[gnu::always_inline]] inline bool check_still_live(const ProbeRecord& record) {
   if (record.magic == ProbeRecord::kLive) [[likely]]

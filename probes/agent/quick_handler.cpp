@@ -10,6 +10,10 @@ namespace {
 template <bool kAtReturn>
 [[gnu::always_inline]] inline bool record_quickly(const Thread& thread, const HitFrame& frame,
                                                   const ProbeRecord& record, std::uint64_t caller) {
+  // The record is shared, and may have changed before this target's table.
+  constexpr std::uint8_t kPlain = ProbeRecord::kEnabled | (kAtReturn ? ProbeRecord::kOnReturn : 0);
+  if (record.mode.load(std::memory_order_relaxed) != kPlain) [[unlikely]]
+    return false;
   const std::uint32_t size = kHitLead<kAtReturn> + record.fixed_size;
   RecordHeader* const header = reserve_in_chunk(*thread.slot, size);
   if (header == nullptr) [[unlikely]]
@@ -31,7 +35,7 @@ extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site,
   if (section.state() != Section::State::kEntered) [[unlikely]]
     return Outcome::kNotQuick;
   const Control& control = *process.control;
-  // Pairs with the release in Bindings::update.
+  // Pairs with the release in ControlTables::set_site.
   const QuickRecords quick = control.quick[site].load(std::memory_order_acquire);
   if (quick.at_return != 0) {
     std::uint32_t stub = 0;

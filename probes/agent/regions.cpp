@@ -34,6 +34,12 @@ bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement) {
                   regions[Reply::kControlFd].get(), placement)) {
     return false;
   }
+  const auto* records =
+      reinterpret_cast<const std::uint8_t*>(process.control) + geometry.records_offset();
+  if (!map_region(records, geometry.control_size() - geometry.records_offset(), PROT_READ,
+                  regions[Reply::kRecordsFd].get(), MAP_FIXED)) {
+    return false;
+  }
   auto* const data = reinterpret_cast<std::uint8_t*>(process.data);
   process.pools = PoolArea(data + geometry.pools_offset(), geometry.pools_size());
   process.chunks = data + geometry.chunks_offset();

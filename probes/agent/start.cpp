@@ -51,6 +51,8 @@ void note_run_name() {
 
 void describe_process(std::uint64_t address_limit) {
   prepare_process(address_limit);
+  static std::int32_t raised_counters[kMaxSites];
+  info.raised_counters = reinterpret_cast<std::uint64_t>(raised_counters);
   info.gate = reinterpret_cast<std::uint64_t>(&gate);
   info.entry = reinterpret_cast<std::uint64_t>(&utracefs_entry);
   info.hook_entry = reinterpret_cast<std::uint64_t>(&utracefs_hook_entry);

@@ -1,7 +1,7 @@
 #pragma once
 
 // What patching needs of a processor: decoding and relocating an Instruction, the sizes in a
-// PatchPlan, building a Trampoline and its jumps, whether a LiveWrite can tear, and the
+// PatchPlan, a Trampoline's Blueprint and its jumps, whether a LiveWrite can tear, and the
 // KnownRegisters at a system call.
 #if defined(__x86_64__)
 #include "probes/arch/x86_64/instruction.h"

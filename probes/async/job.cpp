@@ -84,6 +84,10 @@ Job<bool> Jobs::wait(Latch latch, std::optional<Cancellation> cancellation,
   co_return latch.is_set();
 }
 
+Job<> Jobs::wait_all(std::vector<Latch> latches) {
+  for (const Latch& latch : latches) co_await wait(latch);
+}
+
 Job<bool> Jobs::sleep(Clock::duration duration, std::optional<Cancellation> cancellation) {
   const Latch end = cancellation.value_or(Latch());
   const bool cancelled = co_await wait(end, std::nullopt, Clock::now() + duration);

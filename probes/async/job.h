@@ -54,6 +54,7 @@ class Jobs {
   /// Returns whether `latch` is set; if not, it was cancelled or the deadline has passed.
   Job<bool> wait(Latch latch, std::optional<Cancellation> cancellation = std::nullopt,
                  std::optional<Clock::time_point> deadline = std::nullopt);
+  Job<> wait_all(std::vector<Latch> latches);
   /// Returns false if it was cancelled.
   Job<bool> sleep(Clock::duration duration,
                   std::optional<Cancellation> cancellation = std::nullopt);

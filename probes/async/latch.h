@@ -11,6 +11,12 @@ namespace utracefs {
 /// belongs to the strand.
 class Latch {
  public:
+  static Latch already_set() {
+    Latch latch;
+    latch.set();
+    return latch;
+  }
+
   bool is_set() const { return state_->is_set; }
   /// The jobs that wait go on after the present task.
   void set() const {

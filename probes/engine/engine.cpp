@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "probes/engine/targets/countdown.h"
-#include "probes/engine/targets/probe_check.h"
+#include "probes/engine/targets/queries.h"
+#include "probes/engine/targets/reception.h"
 #include "probes/engine/targets/reclaimer.h"
 
 namespace utracefs::probes {
@@ -14,117 +14,103 @@ namespace {
 class LocalEngine final : public Engine {
  public:
   LocalEngine(Loop& loop, HitConsumer& consumer, SharedRegion liveness)
-      : context_(loop),
-        drain_(consumer, std::move(liveness),
-               [&loop, self = std::weak_ptr(self_)](pid_t pid) {
-                 loop.post([self, pid] {
-                   if (const auto alive = self.lock()) (*alive)->targets_.attend(pid);
-                 });
-               }),
-        targets_(context_, probes_, drain_, [this] { reclaimer_.schedule(); }),
-        reclaimer_(context_, targets_, drain_) {}
+      : context_(loop, consumer, std::move(liveness)) {
+    context_.on_garbage = [this] { reclaimer_.schedule(); };
+    context_.on_attention = [this](pid_t pid) { targets_.attend(pid); };
+  }
   /// What has been deferred may post to the loop, which need not outlive us.
   ~LocalEngine() override { rcu::barrier(); }
 
-  Result<void> listen() { return targets_.listen(); }
+  Result<void> listen() { return reception_.listen(); }
 
-  const std::string& address() const override { return targets_.address(); }
+  const std::string& address() const override { return reception_.address(); }
   const Settings& settings() const override { return context_.settings; }
   void configure(const Settings& settings) override {
     context_.settings = settings;
+    reception_.apply_settings();
     targets_.apply_settings();
   }
   void on_notice(Notice notice) override { context_.on_notice = std::move(notice); }
+  void on_new_binary(OnNewBinary listener) override {
+    context_.announcer.listen(std::move(listener));
+    update_tracing();
+  }
 
   bool prepared(const Location& location) override {
     if (std::holds_alternative<FileLocation>(location)) return true;
     for (const auto& [pid, target] : targets_.all()) {
       if (target->owes_modules()) return false;
     }
-    const auto place = find_place(location, targets_, context_.symbols);
-    return !place || unanalysed_files(*place, targets_).empty();
+    return unanalysed(location).empty();
   }
 
   void prepare(const Location& location, Done done) override {
-    Countdown modules_known([this, location, done = std::move(done)] {
-      Countdown analysed(done);
-      if (const auto place = find_place(location, targets_, context_.symbols)) {
-        for (const auto& binary : unanalysed_files(*place, targets_)) {
-          context_.binaries.analyse(binary, analysed.add());
-        }
-      }
-      analysed.start();
-    });
-    for (const auto& target : targets_.snapshot()) {
-      if (target->owes_modules()) target->settle(modules_known.add());
-    }
-    modules_known.start();
+    context_.jobs.start(then(prepare_for(location), std::move(done)));
   }
 
   Result<ProbeId> register_probe(ProbeSpec spec) override {
-    if (probes_.size() >= kMaxProbes) {
+    context_.strand.check();
+    if (context_.probes.size() >= kMaxProbes) {
       return Error{ENOSPC, fmt::format("there can be at most {} probes", kMaxProbes)};
     }
     update_modules();
     auto layout = lay_out(spec);
-    if (!layout) return layout.error();
-    auto place = find_place(spec.location, targets_, context_.symbols);
-    if (!place) return place.error();
-    auto probe = std::make_shared<Registration>(
-        Registration{ProbeId{}, std::move(spec), *std::move(place), *std::move(layout)});
+    UTRACEFS_TRY(layout);
+    auto location = fix_location(spec.location, targets_, context_.symbols);
+    UTRACEFS_TRY(location);
+    auto probe = std::make_unique<Probe>();
+    probe->form = std::make_shared<HitForm>();
+    probe->form->cookie = spec.cookie;
+    probe->form->on_return = spec.on_return;
+    probe->form->layout = *std::move(layout);
+    probe->spec = std::move(spec);
+    probe->location = *std::move(location);
     UTRACEFS_TRY(check_probe(*probe, targets_));
-    return probes_.add(std::move(probe));
+    return context_.probes.add(std::move(probe));
   }
 
   bool is_mid_function(const Location& location) override {
-    const auto place = find_place(location, targets_, context_.symbols);
-    return place && probes::is_mid_function(*place, targets_);
+    const auto fixed = fix_location(location, targets_, context_.symbols);
+    return fixed && probes::is_mid_function(*fixed, targets_);
   }
 
   void enable(std::span<const ProbeId> ids, Enabled done) override {
-    std::vector<std::shared_ptr<Registration>> probes;
+    context_.strand.check();
     for (const ProbeId id : ids) {
-      const auto& found = probes_.find(id);
-      probes.push_back(found);
-      if (!found) continue;
-      Registration& probe = *found;
-      ++probe.enablers;
-      if (std::exchange(probe.enabled, true)) continue;
-      ++enabled_count_;
-      for (const auto& [pid, target] : targets_.all()) target->want(id);
+      Probe* const probe = context_.probes.find(id);
+      if (probe == nullptr) continue;
+      ++probe->enablers;
+      if (!probe->enabled) switch_on(*probe);
     }
-    targets_.set_tracing(enabled_count_ > 0);
-    Countdown settled([this, probes = std::move(probes), done = std::move(done)] {
-      std::vector<Result<void>> results;
-      results.reserve(probes.size());
-      for (const auto& probe : probes) results.push_back(finish_enable(probe.get()));
-      done(std::move(results));
-    });
-    for (const auto& target : targets_.snapshot()) target->settle(settled.add());
-    settled.start();
+    update_tracing();
+    context_.jobs.start(confirm({ids.begin(), ids.end()}, std::move(done)));
   }
 
   void disable(ProbeId id) override {
-    const auto& found = probes_.find(id);
-    if (!found || !switch_off(*found)) return;
-    for (const auto& [pid, target] : targets_.all()) target->placed().disable(*found);
-    reclaimer_.schedule();
+    context_.strand.check();
+    Probe* const probe = context_.probes.find(id);
+    if (probe == nullptr || !probe->enabled) return;
+    switch_off(*probe);
+    context_.probes.note_change(id);
+    reclaimer_.note_change();
   }
 
   void set_stack_capture(ProbeId id, bool capture) override {
-    const auto& found = probes_.find(id);
-    if (!found || std::exchange(found->capture_stack, capture) == capture) return;
-    for (const auto& [pid, target] : targets_.all()) target->placed().update(*found);
+    Probe* const probe = context_.probes.find(id);
+    if (probe != nullptr && std::exchange(probe->capture_stack, capture) != capture) {
+      Bindings::update(*probe);
+    }
   }
 
   void unregister_batch(std::span<const ProbeId> ids, Done reclaimed) override {
+    context_.strand.check();
     std::size_t count = 0;
     for (const ProbeId id : ids) {
-      const auto probe = probes_.take(id);
+      const std::unique_ptr<Probe> probe = context_.probes.take(id);
       if (!probe) continue;
       ++count;
-      switch_off(*probe);
-      for (const auto& [pid, target] : targets_.all()) target->placed().remove(*probe);
+      if (probe->enabled) switch_off(*probe);
+      Bindings::retire(*probe);
     }
     reclaimer_.add(count, std::move(reclaimed));
   }
@@ -136,38 +122,42 @@ class LocalEngine final : public Engine {
     context_.loop.run_until([&done] { return done; });
   }
 
-  void synchronize(Done done) override { reclaimer_.synchronize(std::move(done)); }
-  void flush() override { drain_.flush(); }
-  void in_hit_order(std::function<void()> action) override { drain_.mark(std::move(action)); }
+  void synchronize(Done done) override {
+    context_.jobs.start(then(reclaimer_.synchronize(), std::move(done)));
+  }
+  void flush() override { context_.drain.flush(); }
+  void in_hit_order(std::function<void()> action) override {
+    context_.drain.mark(std::move(action), Drain::Haste::kAtOnce);
+  }
   void flush_async(Done done) override {
-    targets_.collect_notes();
-    drain_.mark(
-        [&loop = context_.loop, self = std::weak_ptr(self_), done = std::move(done)]() mutable {
-          loop.post([self, done = std::move(done)] {
-            if (!self.expired()) done();
-          });
-        });
+    // The calls that exited threads had in flight keep their pools from being freed.
+    const bool has_pools = std::ranges::any_of(targets_.all(), [](const auto& entry) {
+      return entry.second->patcher().tables().has_draining_pools();
+    });
+    const Latch delivered = context_.after_hits(
+        Drain::Haste::kAtOnce, has_pools ? Drain::Then::kTidy : Drain::Then::kNothing);
+    context_.jobs.start(then(collect_notes(delivered), std::move(done)));
   }
 
   std::uint64_t misses(ProbeId id) override {
-    const auto& found = probes_.find(id);
-    if (!found) return 0;
-    std::uint64_t count = found->former_misses;
-    for (const auto& [pid, target] : targets_.all()) count += target->placed().misses(id);
-    return count;
+    const Probe* const probe = context_.probes.find(id);
+    return probe != nullptr ? probe->form->misses.load() : 0;
   }
 
   Result<std::vector<FunctionMatch>> match_functions(const std::string& module,
                                                      const std::string& pattern) override {
     update_modules();
-    std::vector<const ModuleList*> lists;
-    for (const auto& [pid, target] : targets_.all()) lists.push_back(&target->modules());
-    return probes::match_functions(lists, module, pattern);
+    return probes::match_functions(targets_, module, pattern);
   }
 
   const SymbolMap& symbols() override {
     update_modules();
     return context_.symbols;
+  }
+
+  std::vector<BinaryStatus> binaries() override {
+    update_modules();
+    return list_binaries(targets_);
   }
 
   std::vector<TargetStatus> targets() override {
@@ -181,67 +171,123 @@ class LocalEngine final : public Engine {
     targets_.remove_departed();
     update_modules();
     std::vector<SiteStatus> lines;
-    probes_.for_each([&](const Registration& probe) {
-      const std::size_t before = lines.size();
-      for (const auto& [pid, target] : targets_.all()) target->placed().describe(probe, pid, lines);
-      if (lines.size() > before) return;
-      lines.push_back(
-          {probe.id, probe.spec.cookie, 0, {}, describe(probe.place), "-", "pending", {}});
-    });
+    context_.probes.for_each([&](const Probe& probe) { describe_sites(probe, targets_, lines); });
     return lines;
   }
 
   Stats stats() override {
     targets_.remove_departed();
-    drain_.tidy();
+    reception_.untraced().collect();
     Stats stats = context_.totals;
-    stats.probes = probes_.size();
+    stats.probes = context_.probes.size();
     stats.pending_reclaim = reclaimer_.pending();
+    stats.untraced_children = reception_.untraced().count();
     targets_.add_stats(stats);
     return stats;
   }
 
  private:
+  static Job<> then(Job<> job, Done done) {
+    co_await std::move(job);
+    done();
+  }
+
+  /// For a caller that has not prepared.
   void update_modules() {
     for (const auto& [pid, target] : targets_.all()) target->update_modules_now();
   }
 
-  /// Returns whether it was on.
-  bool switch_off(Registration& probe) {
-    if (!std::exchange(probe.enabled, false)) return false;
-    targets_.set_tracing(--enabled_count_ > 0);
-    return true;
+  std::set<std::shared_ptr<Binary>> unanalysed(const Location& location) const {
+    const auto fixed = fix_location(location, targets_, context_.symbols);
+    return fixed ? unanalysed_binaries(*fixed, targets_) : std::set<std::shared_ptr<Binary>>();
   }
 
-  Result<void> finish_enable(Registration* probe) {
+  Job<> prepare_for(Location location) {
+    std::vector<Latch> steps;
+    for (const auto& [pid, target] : targets_.all()) {
+      if (target->owes_modules()) steps.push_back(target->settle());
+    }
+    co_await context_.jobs.wait_all(std::exchange(steps, {}));
+    for (const auto& binary : unanalysed(location)) steps.push_back(analyse(context_.loop, binary));
+    co_await context_.jobs.wait_all(std::move(steps));
+  }
+
+  Job<> collect_notes(Latch delivered) {
+    co_await context_.jobs.wait(delivered);
+    reception_.untraced().collect();
+  }
+
+  void update_tracing() {
+    targets_.set_tracing(enabled_count_ > 0 || context_.announcer.is_listening());
+  }
+
+  void switch_on(Probe& probe) {
+    // A probe on a file goes to the front of its sites' lists, and a record cannot be moved there.
+    if (std::holds_alternative<FileLocation>(probe.location) &&
+        std::ranges::any_of(probe.bindings,
+                            [](const Binding* binding) { return binding->previous; })) {
+      Bindings::retire(probe);
+      reclaimer_.schedule();
+    }
+    probe.enabled = true;
+    probe.enabled_at = ++enablings_;
+    ++enabled_count_;
+    Bindings::update(probe);
+    context_.probes.note_change(probe.id);
+  }
+
+  void switch_off(Probe& probe) {
+    probe.enabled = false;
+    --enabled_count_;
+    update_tracing();
+    Bindings::update(probe);
+    for (const Binding* binding : probe.bindings) {
+      if (binding->counter.value == 0) continue;
+      for (const auto& [pid, target] : targets_.all()) target->lower_counter(*binding);
+    }
+  }
+
+  /// Waits until the probes are armed or refused in every target, and disables the refused.
+  Job<> confirm(std::vector<ProbeId> ids, Enabled done) {
+    co_await targets_.settle_all();
+    std::vector<const Target*> refusers;
+    for (const auto& [pid, target] : targets_.all()) {
+      if (target->has_refusals()) refusers.push_back(target.get());
+    }
+    std::vector<Result<void>> results;
+    results.reserve(ids.size());
+    for (const ProbeId id : ids) results.push_back(result_of_enabling(id, refusers));
+    done(std::move(results));
+  }
+
+  Result<void> result_of_enabling(ProbeId id, std::span<const Target* const> refusers) {
+    Probe* const probe = context_.probes.find(id);
     if (probe == nullptr) return Error{ENOENT, "there is no such probe"};
     --probe->enablers;
-    for (const auto& [pid, target] : targets_.all()) {
-      const Error* refusal = probe->enabled ? target->placed().refusal(probe->id) : nullptr;
+    for (const Target* target : refusers) {
+      const Error* refusal = probe->enabled ? target->refusal(id) : nullptr;
       if (refusal == nullptr) continue;
       Error error = *refusal;
-      error.message = fmt::format("process {}: {}", pid, error.message);
-      disable(probe->id);
+      error.message = fmt::format("process {}: {}", target->pid(), error.message);
+      disable(id);
       return error;
     }
     return {};
   }
 
-  /// Tasks that were posted before the engine went must not come back to it.
-  std::shared_ptr<LocalEngine*> self_ = std::make_shared<LocalEngine*>(this);
   Context context_;
-  Registrations probes_;
+  TargetSet targets_{context_};
+  Reclaimer reclaimer_{context_, targets_};
+  Reception reception_{context_, targets_};
   std::size_t enabled_count_ = 0;
-  Drain drain_;
-  TargetSet targets_;
-  Reclaimer reclaimer_;
+  std::uint64_t enablings_ = 0;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Engine>> Engine::create(Loop& loop, HitConsumer& consumer) {
   auto liveness = Drain::create_liveness();
-  if (!liveness) return liveness.error();
+  UTRACEFS_TRY(liveness);
   auto engine = std::make_unique<LocalEngine>(loop, consumer, *std::move(liveness));
   UTRACEFS_TRY(engine->listen());
   return std::unique_ptr<Engine>(std::move(engine));

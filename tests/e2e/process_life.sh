@@ -222,7 +222,7 @@ test_exited_targets_give_back_what_they_held() {
   wait_until prints 1 stat_of targets
   assert_eq 102 "$(count_children_recorded)"
   wait_until prints "$descriptors" count_descriptors "$DAEMON"
-  assert_that "$(grep -c memfd:utracefs- "/proc/$DAEMON/maps") <= 6" "one target's, the spare, its own"
+  assert_that "$(grep -c memfd:utracefs- "/proc/$DAEMON/maps") <= 7" "one target's, the spare, its own three"
   hang_up
 }
 

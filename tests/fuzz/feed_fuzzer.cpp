@@ -63,11 +63,11 @@ std::vector<std::span<std::uint8_t>> places_in(const SharedMemory& shared) {
 std::vector<HitSource> make_sources() {
   std::vector<HitSource> sources;
   for (const DataLayout& layout : {DataLayout{}, DataLayout{16, {}}, DataLayout{9, {1, 5}}}) {
-    auto probe = std::make_shared<Registration>();
-    probe->layout = layout;
-    probe->spec.cookie = &probe->layout;
-    probe->spec.on_return = layout.fixed_size == 16;
-    sources.push_back({probe, {}, {}});
+    auto form = std::make_shared<HitForm>();
+    form->layout = layout;
+    form->cookie = &form->layout;
+    form->on_return = layout.fixed_size == 16;
+    sources.emplace_back(form, 0, ImageAddress{});
   }
   return sources;
 }
@@ -88,14 +88,17 @@ void drain_input(std::span<const std::uint8_t> input) {
     data.slots[slot].first_chunk = slot + 1;
     data.slots[slot].head = slot * agent::kChunkSize;
   }
-  const std::shared_ptr<Feed> feeds[] = {
-      std::make_shared<Feed>(shared, Task{getpid(), getpid(), 0, "fuzzer"}, false)};
-  for (std::uint32_t i = 0; i < sources.size(); ++i) feeds[0]->sources.set(i, &sources[i]);
+  const auto table = std::make_shared<HitSources>();
+  for (std::uint32_t i = 0; i < sources.size(); ++i) table->set(i, &sources[i]);
+  const auto feed =
+      std::make_shared<Feed>(shared, table, Task{getpid(), getpid(), 0, "fuzzer"}, false);
+  feed->change_modules({{{}, {}, std::make_shared<Placement>(), 0}})();
+  merger.add(feed);
 
   const auto drain = [&] {
     const rcu::ReadSection section;
-    merger.run(feeds);
-    feeds[0]->tidy(consumer);
+    merger.run();
+    feed->tidy(consumer);
   };
   while (input.size() >= 3) {
     const std::size_t size = std::min<std::size_t>(input[2], input.size() - 3);
@@ -105,6 +108,7 @@ void drain_input(std::span<const std::uint8_t> input) {
     if (input[0] >= 128) drain();
     input = input.subspan(3 + size);
   }
+  merger.mark([&] { merger.remove(*feed); });
   drain();
 }
 

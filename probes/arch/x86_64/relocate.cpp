@@ -14,7 +14,8 @@ namespace {
 /// original does not, nor the stack above what its original pushes.
 class Relocator {
  public:
-  Relocator(std::vector<std::uint8_t>& bytes, RemoteAddress start) : bytes_(bytes), start_(start) {}
+  Relocator(RelocatedCode& code, RemoteAddress start)
+      : bytes_(code.bytes), links_(code.links), start_(start) {}
 
   Result<void> add(const Instruction& instruction, std::span<const std::uint8_t> original,
                    RemoteAddress from) {
@@ -44,10 +45,10 @@ class Relocator {
   void jump(RemoteAddress target) {
     if (const auto distance = distance_to(target, 5)) {
       emit({0xe9});
-      emit_value(*distance);
+      emit_link(*distance, Link::Kind::kToModule);
     } else {
       emit({0xff, 0x25, 0, 0, 0, 0});  // jmp *0(%rip)
-      emit_value(target.value);
+      emit_link(target.value, Link::Kind::kInModule);
     }
   }
 
@@ -64,7 +65,8 @@ class Relocator {
     for (const std::uint8_t byte : code) bytes_.push_back(byte);
   }
   template <typename T>
-  void emit_value(T value) {
+  void emit_link(T value, Link::Kind kind) {
+    links_.push_back({static_cast<std::uint16_t>(bytes_.size()), kind});
     emit_bytes({reinterpret_cast<const std::uint8_t*>(&value), sizeof value});
   }
 
@@ -80,13 +82,14 @@ class Relocator {
                                        from.value)};
     }
     std::memcpy(&bytes_[operand], &*distance, sizeof *distance);
+    links_.push_back({static_cast<std::uint16_t>(operand), Link::Kind::kToModule});
     return {};
   }
 
   void conditional_jump(int condition, RemoteAddress target) {
     if (const auto distance = distance_to(target, 6)) {
       emit({0x0f, static_cast<std::uint8_t>(0x80 | condition)});
-      emit_value(*distance);
+      emit_link(*distance, Link::Kind::kToModule);
     } else {
       const auto opcode = static_cast<std::uint8_t>(0x70 | condition);
       jump_if({&opcode, 1}, target);
@@ -108,7 +111,7 @@ class Relocator {
     const std::size_t pushed = bytes_.size();
     emit_jump();
     bytes_[pushed - 4] = static_cast<std::uint8_t>(bytes_.size() - pushed);
-    emit_value(return_address.value);
+    emit_link(return_address.value, Link::Kind::kInModule);
   }
 
   /// The operand may depend on the stack pointer, so it is read first, and parked in what will be
@@ -124,6 +127,7 @@ class Relocator {
   }
 
   std::vector<std::uint8_t>& bytes_;
+  std::vector<Link>& links_;
   RemoteAddress start_;
 };
 
@@ -132,7 +136,7 @@ class Relocator {
 Result<RelocatedCode> relocate(std::span<const std::uint8_t> code, RemoteAddress from,
                                RemoteAddress to) {
   RelocatedCode result;
-  Relocator relocator(result.bytes, to);
+  Relocator relocator(result, to);
   bool goes_on = true;
   for (std::size_t offset = 0; offset < code.size();) {
     const auto instruction = decode_instruction(code.subspan(offset));

@@ -8,6 +8,18 @@
 
 namespace utracefs::probes {
 
+/// A field of a trampoline that depends on where things are in a process.
+struct Link {
+  enum class Kind : std::uint8_t {
+    kToModule,  ///< 32 bits, from the trampoline to an address in its module.
+    kInModule,  ///< 64 bits, an address in its module.
+    kToArena,   ///< 32 bits, from the trampoline to its arena's header.
+  };
+
+  std::uint16_t offset;
+  Kind kind;
+};
+
 struct RelocatedCode {
   /// Where an original instruction starts, and where its stand-in does, each from its code's start.
   struct Origin {
@@ -17,7 +29,8 @@ struct RelocatedCode {
 
   std::vector<std::uint8_t> bytes;
   std::vector<Origin> origins;
-  std::size_t exit = 0;  ///< Where the stand-ins end, and the jump back, if any, starts.
+  std::vector<Link> links;  ///< In order.
+  std::size_t exit = 0;     ///< Where the stand-ins end, and the jump back, if any, starts.
 };
 
 /// Code for address `to` that does what the whole instructions in `code` do at `from`, and then

@@ -1,5 +1,6 @@
 #include "probes/arch/x86_64/trampoline.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "probes/arch/x86_64/hit_frame.h"
@@ -43,6 +44,14 @@ void put_word32(std::uint8_t* at, std::uint64_t value) {
   std::memcpy(at, &word, sizeof word);
 }
 
+template <typename Word>
+void add_to_word(std::uint8_t* at, std::uint64_t amount) {
+  Word word = 0;
+  std::memcpy(&word, at, sizeof word);
+  word += static_cast<Word>(amount);
+  std::memcpy(at, &word, sizeof word);
+}
+
 Patch long_jump(RemoteAddress from, RemoteAddress to) {
   Patch patch{from, PatchPlan::kJumpSize, {0xe9}};
   put_word32(&patch.bytes[1], to - (from + PatchPlan::kJumpSize));
@@ -52,8 +61,8 @@ Patch long_jump(RemoteAddress from, RemoteAddress to) {
 /// Writes what follows the displaced instructions of a hook that precedes a system call.
 class SystemCallTail {
  public:
-  SystemCallTail(std::vector<std::uint8_t>& bytes, RemoteAddress start, RemoteAddress entry_slot)
-      : bytes_(bytes), start_(start), entry_slot_(entry_slot) {}
+  SystemCallTail(RelocatedCode& code, RemoteAddress start, RemoteAddress entry_slot)
+      : bytes_(code.bytes), links_(code.links), start_(start), entry_slot_(entry_slot) {}
 
   void write(agent::Hook hook, RemoteAddress call) {
     const RemoteAddress after = call + kSystemCallSize;
@@ -80,25 +89,33 @@ class SystemCallTail {
   void emit_word(std::uint64_t value, int size) {
     for (int i = 0; i < size; ++i) bytes_.push_back(static_cast<std::uint8_t>(value >> 8 * i));
   }
+  /// For the last `size` bytes.
+  void link(Link::Kind kind, std::size_t size) {
+    links_.push_back({static_cast<std::uint16_t>(bytes_.size() - size), kind});
+  }
 
   /// Unwinders look for `origin` as far before the return address as a header's `address` is.
   void call_agent(agent::Hook hook, RemoteAddress origin) {
     constexpr std::uint8_t kGap = kAfterCall - kCallSize;
     emit({0xeb, sizeof origin + kGap});  // jmp
     emit_word(origin.value, sizeof origin);
+    link(Link::Kind::kInModule, sizeof origin);
     bytes_.resize(bytes_.size() + kGap, kFiller);
     emit({0x48, 0x8d, 0x64, 0x24, 0x80, 0x51, 0xb9});  // lea rsp, [rsp - 128]; push rcx; mov ecx
     emit_word(static_cast<std::uint64_t>(hook) << agent::kHookShift, 4);
     emit({0xff, 0x15});  // call [entry]
     emit_word(entry_slot_ - (here() + 4), 4);
+    link(Link::Kind::kToArena, 4);
   }
   void restore() { emit({0x59, 0x48, 0x8d, 0xa4, 0x24, 128, 0, 0, 0}); }  // as in the prologue
   void go_on_at(RemoteAddress address) {
     restore();
     for (const std::uint8_t byte : long_jump(here(), address).bytes) bytes_.push_back(byte);
+    link(Link::Kind::kToModule, 4);
   }
 
   std::vector<std::uint8_t>& bytes_;
+  std::vector<Link>& links_;
   RemoteAddress start_;
   RemoteAddress entry_slot_;
 };
@@ -107,32 +124,77 @@ class SystemCallTail {
 
 RemoteAddress Trampoline::body(RemoteAddress header) { return code(header) + sizeof kPrologue; }
 
-Result<void> Trampoline::build(TrampolineHeader header, std::span<const std::uint8_t> displaced,
-                               RemoteAddress at, AgentLinks links, std::vector<std::uint8_t>& out) {
-  auto relocated = relocate(displaced, header.address, body(at));
-  if (!relocated) return relocated.error();
-  const bool hooks_call = agent::precedes_system_call(header.hook());
+Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& plan,
+                                  agent::Hook hook, std::span<const std::uint8_t> displaced) {
+  const RemoteAddress at{plan.site.value};
+  const RemoteAddress entry_slot =
+      at + (hook != agent::Hook::kNone ? offsetof(ArenaHeader, hook_entry)
+                                       : offsetof(ArenaHeader, entry));
+  auto body = relocate(displaced, at, Trampoline::body(at));
+  UTRACEFS_TRY(body);
+  const bool hooks_call = agent::precedes_system_call(hook);
   if (hooks_call) {
-    relocated->bytes.resize(relocated->exit);
-    SystemCallTail(relocated->bytes, body(at), links.entry_slot)
-        .write(header.hook(), header.address + displaced.size());
+    body->bytes.resize(body->exit);
+    std::erase_if(body->links, [&](Link link) { return link.offset >= body->exit; });
+    SystemCallTail(*body, Trampoline::body(at), entry_slot).write(hook, at + displaced.size());
   }
-  const std::size_t size = sizeof header + sizeof kPrologue + relocated->bytes.size();
-  header.size = static_cast<std::uint32_t>((size + kAlignment - 1) / kAlignment * kAlignment);
 
-  const std::size_t start = out.size();
-  out.resize(start + header.size, kFiller);
-  std::memcpy(&out[start], &header, sizeof header);
-  std::uint8_t* const prologue = &out[start + sizeof header];
+  constexpr std::size_t kCode = sizeof(TrampolineHeader);
+  constexpr std::size_t kBody = kCode + sizeof kPrologue;
+  constexpr std::size_t kAlignment = Trampoline::kAlignment;
+  const std::size_t size = (kBody + body->bytes.size() + kAlignment - 1) / kAlignment * kAlignment;
+  const std::uint32_t kind = static_cast<std::uint32_t>(hook) << agent::kHookShift;
+  const TrampolineHeader header{fingerprint, 0, plan, kind, static_cast<std::uint32_t>(size), at};
+  Blueprint blueprint;
+  blueprint.plan_ = plan;
+  blueprint.hook_ = hook;
+  blueprint.bytes_.resize(size, kFiller);
+  std::memcpy(blueprint.bytes_.data(), &header, sizeof header);
+  std::uint8_t* const prologue = &blueprint.bytes_[kCode];
   std::memcpy(prologue, kPrologue, sizeof kPrologue);
-  prologue[kStackOperand] = static_cast<std::uint8_t>(8 * header.plan.pushes - kRedZoneBytes);
-  std::memcpy(prologue + kTableOperand, &links.active_sites, sizeof links.active_sites);
-  put_word32(prologue + kIndexOperand, header.index());
-  if (header.hook() != agent::Hook::kNone && !hooks_call) prologue[kSkipOperand] = 0;
-  put_word32(prologue + kSiteOperand, hooks_call ? header.index() : header.site);
-  put_word32(prologue + kEntryOperand, links.entry_slot - (code(at) + kAfterCall));
-  std::memcpy(prologue + sizeof kPrologue, relocated->bytes.data(), relocated->bytes.size());
-  return {};
+  prologue[kStackOperand] = static_cast<std::uint8_t>(8 * plan.pushes - kRedZoneBytes);
+  if (hook != agent::Hook::kNone && !hooks_call) prologue[kSkipOperand] = 0;
+  put_word32(prologue + kSiteOperand, hooks_call ? 0 : kind);
+  put_word32(prologue + kEntryOperand, entry_slot - (Trampoline::code(at) + kAfterCall));
+  std::ranges::copy(body->bytes, prologue + sizeof kPrologue);
+
+  for (Link& link : body->links) {
+    link.offset += kBody;
+    if (link.kind != Link::Kind::kToModule) continue;
+    std::int32_t distance = 0;
+    std::memcpy(&distance, &blueprint.bytes_[link.offset], sizeof distance);
+    blueprint.lowest_ = std::min(blueprint.lowest_, distance);
+    blueprint.highest_ = std::max(blueprint.highest_, distance);
+  }
+  blueprint.links_ = std::move(body->links);
+  return blueprint;
+}
+
+bool Blueprint::reaches(RemoteAddress at, std::uint64_t bias) const {
+  const RemoteAddress site{plan_.site.value + bias};
+  return within_reach(at, site + static_cast<std::uint64_t>(std::int64_t{lowest_})) &&
+         within_reach(at, site + static_cast<std::uint64_t>(highest_));
+}
+
+void Blueprint::build(const Setting& setting, std::vector<std::uint8_t>& out) const {
+  constexpr std::size_t kCode = sizeof(TrampolineHeader);
+  std::uint8_t* const start = &*out.insert(out.end(), bytes_.begin(), bytes_.end());
+  const std::uint64_t to_arena = setting.arena - setting.at;
+  add_to_word<std::uint32_t>(start + offsetof(TrampolineHeader, site), setting.index);
+  add_to_word<std::uint64_t>(start + offsetof(TrampolineHeader, address), setting.bias);
+  add_to_word<std::uint64_t>(start + kCode + kTableOperand, setting.active_sites.value);
+  add_to_word<std::uint32_t>(start + kCode + kIndexOperand, setting.index);
+  add_to_word<std::uint32_t>(start + kCode + kSiteOperand, setting.index);
+  add_to_word<std::uint32_t>(start + kCode + kEntryOperand, to_arena);
+  const std::uint64_t to_module = plan_.site.value + setting.bias - setting.at.value;
+  for (const auto [offset, kind] : links_) {
+    if (kind == Link::Kind::kInModule) {
+      add_to_word<std::uint64_t>(start + offset, setting.bias);
+    } else {
+      add_to_word<std::uint32_t>(start + offset,
+                                 kind == Link::Kind::kToArena ? to_arena : to_module);
+    }
+  }
 }
 
 bool within_reach(RemoteAddress from, RemoteAddress to) {

@@ -12,8 +12,8 @@ namespace utracefs::probes {
 
 /// What precedes each trampoline, so that a target's memory alone tells what has been done to it.
 struct TrampolineHeader {
-  std::uint64_t fingerprint = 0;     ///< Of the module's file.
-  std::uint64_t raised_counter = 0;  ///< The one member that changes: see FileLocation.
+  std::uint64_t fingerprint = 0;  ///< Of the module's file.
+  std::uint64_t reserved = 0;
   PatchPlan plan;
   std::uint32_t site = 0;  ///< Its index, and its kind of hook.
   std::uint32_t size = 0;  ///< With this header.
@@ -23,10 +23,12 @@ struct TrampolineHeader {
   agent::Hook hook() const { return static_cast<agent::Hook>(site >> agent::kHookShift); }
 };
 
-/// What a trampoline needs of the agent.
-struct AgentLinks {
-  RemoteAddress entry_slot;    ///< Within reach; holds the address of the agent's entry.
-  RemoteAddress active_sites;  ///< See AgentInfo.
+/// What starts an arena. Its trampolines call the agent through it.
+struct ArenaHeader {
+  std::uint64_t entry = 0;
+  std::uint64_t hook_entry = 0;
+  std::uint64_t used = 0;  ///< With this header.
+  std::uint64_t reserved = 0;
 };
 
 /// A trampoline's code calls the agent, unless the site is disabled and has no hook. Then it runs
@@ -38,10 +40,42 @@ struct Trampoline {
   /// Of the trampoline whose header is at `header`.
   static RemoteAddress code(RemoteAddress header) { return header + sizeof(TrampolineHeader); }
   static RemoteAddress body(RemoteAddress header);
+};
 
-  /// Appends the header and the code for address `at` to `out`.
-  static Result<void> build(TrampolineHeader header, std::span<const std::uint8_t> displaced,
-                            RemoteAddress at, AgentLinks links, std::vector<std::uint8_t>& out);
+/// A trampoline with its header, for a site of a binary in any process. Building one from it only
+/// copies bytes and fills in addresses.
+class Blueprint {
+ public:
+  /// What differs between processes.
+  struct Setting {
+    RemoteAddress at;
+    std::uint64_t bias;
+    std::uint32_t index;
+    RemoteAddress arena;
+    RemoteAddress active_sites;  ///< See AgentInfo.
+  };
+
+  /// `displaced` has the instructions that `plan` runs out of line.
+  static Result<Blueprint> draw(std::uint64_t fingerprint, const PatchPlan& plan, agent::Hook hook,
+                                std::span<const std::uint8_t> displaced);
+
+  const PatchPlan& plan() const { return plan_; }
+  agent::Hook hook() const { return hook_; }
+  std::size_t size() const { return bytes_.size(); }
+  /// Whether it could reach, from `at`, all that it refers to in a module at `bias`.
+  bool reaches(RemoteAddress at, std::uint64_t bias) const;
+  /// Appends it to `out`.
+  void build(const Setting& setting, std::vector<std::uint8_t>& out) const;
+
+ private:
+  PatchPlan plan_;
+  /// The lowest and the highest address that it refers to, counted from the site.
+  std::int32_t lowest_ = 0;
+  std::int32_t highest_ = 0;
+  agent::Hook hook_ = agent::Hook::kNone;
+  /// As for a module at bias 0, with the trampoline and its arena at the site's own address.
+  std::vector<std::uint8_t> bytes_;
+  std::vector<Link> links_;
 };
 
 /// A few bytes of code, and where they go.

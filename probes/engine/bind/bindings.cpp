@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "probes/hit.h"
+
 namespace utracefs::probes {
 namespace {
 
@@ -12,208 +14,182 @@ constexpr std::uint32_t kPoison = 0x6b6b6b6b;
 /// More rings than this cost more memory than they save contention.
 constexpr std::uint32_t kMaxPoolRings = 16;
 
-agent::QuickRecords quick_records(const Site& site) {
-  constexpr int kMostBindings = 8;
-  agent::QuickRecords quick{};
-  int count = 0;
-  for (const Binding* binding = site.newest; binding != nullptr; binding = binding->older) {
-    if (++count > kMostBindings) return {};
-    if (!binding->enabled) continue;
-    std::uint32_t& offset = binding->probe->spec.on_return ? quick.at_return : quick.at_entry;
-    if (offset != 0 || !binding->quick || binding->probe->capture_stack) return {};
-    offset = binding->record.offset;
+agent::Pool::Shape pool_shape(const ProbeSpec& spec, const FetchProgram& fetches) {
+  if (!spec.on_return || (spec.max_active == 0 && fetches.saved_count == 0)) return {};
+  return agent::Pool::Shape::of(spec.max_active != 0 ? spec.max_active : kDefaultMaxActive,
+                                sizeof(agent::Call) + fetches.saved_count * sizeof(std::uint64_t),
+                                std::min(cpu_count(), kMaxPoolRings));
+}
+
+Result<ImageAddress> counter_of(const Probe& probe, const Image& image) {
+  const auto* file = std::get_if<FileLocation>(&probe.location);
+  if (file == nullptr || file->counter_offset == 0) return ImageAddress{};
+  const auto address = image.address_of_offset(file->counter_offset);
+  if (!address || !image.code(*address).empty()) {
+    return Error{EINVAL, "its reference counter is not in the file's data"};
   }
-  return quick;
+  return *address;
 }
 
 }  // namespace
 
-Bindings::Bindings(std::shared_ptr<SharedMemory> shared, Feed& feed, ThreadIds ids)
-    : shared_(std::move(shared)),
-      feed_(feed),
-      ids_(std::move(ids)),
-      records_(shared_->geometry.slots_offset(), shared_->geometry.control_size()),
-      pools_(SlotCache::kMinSize, shared_->geometry.pools_size()) {}
-
-ProbeRecord& Bindings::record_of(const Binding& binding) const {
-  return *reinterpret_cast<ProbeRecord*>(shared_->control_region.bytes() + binding.record.offset);
+Result<std::shared_ptr<Bindings>> Bindings::create(agent::Geometry geometry, bool quick) {
+  auto region =
+      SharedRegion::create("utracefs-records", geometry.control_size() - geometry.records_offset(),
+                           SharedRegion::Access::kOthersRead);
+  UTRACEFS_TRY(region);
+  return std::shared_ptr<Bindings>(
+      new Bindings(std::make_shared<RecordStore>(*std::move(region), geometry), quick));
 }
 
-agent::Pool Bindings::pool_of(const Binding& binding) const {
-  return {shared_->pools() + binding.pool.offset, binding.pool_shape};
+Result<std::shared_ptr<FileBindings>> Bindings::own_file(std::shared_ptr<Binary> binary) const {
+  return FileBindings::create(store_, std::move(binary));
 }
 
-Result<void> Bindings::create_pool(Binding& binding, const FetchProgram& program) {
-  const ProbeSpec& spec = binding.probe->spec;
-  if (!spec.on_return || (spec.max_active == 0 && program.saved_count == 0)) return {};
-  binding.pool_shape =
-      agent::Pool::Shape::of(spec.max_active != 0 ? spec.max_active : kDefaultMaxActive,
-                             sizeof(agent::Call) + program.saved_count * sizeof(std::uint64_t),
-                             std::min(cpu_count(), kMaxPoolRings));
-  auto slot = pools_.allocate(binding.pool_shape.size());
-  if (!slot) {
-    collect_pools();
-    slot = pools_.allocate(binding.pool_shape.size());
+Result<std::shared_ptr<FileBindings>> Bindings::shared_file(const std::shared_ptr<Binary>& binary,
+                                                            const Files& taken) {
+  for (auto [entry, end] = shared_files_.equal_range(binary.get()); entry != end; ++entry) {
+    auto file = entry->second.lock();
+    if (file && std::ranges::find(taken, file) == taken.end()) return file;
   }
-  if (!slot) return Error{ENOSPC, "the process has no room for more pools; try a lower maxactive"};
-  binding.pool = *slot;
-  std::memset(shared_->pools() + slot->offset, 0, binding.pool_shape.objects_offset());
-  agent::Pool::create(shared_->pools() + slot->offset, binding.pool_shape);
-  return {};
+  if (shared_files_.size() > 2 * files_when_pruned_) {
+    std::erase_if(shared_files_, [](const auto& entry) { return entry.second.expired(); });
+    files_when_pruned_ = shared_files_.size();
+  }
+  auto file = own_file(binary);
+  if (file) shared_files_.emplace(binary.get(), *file);
+  return file;
 }
 
-Result<std::unique_ptr<Binding>> Bindings::create(const std::shared_ptr<Registration>& probe,
-                                                  Site& site, const FetchProgram& program) {
-  const bool has_number = !free_numbers_.empty() || next_number_ < agent::kMaxBindings;
-  const auto slot =
-      has_number ? records_.allocate(sizeof(ProbeRecord) + program.bytes.size()) : std::nullopt;
-  if (!slot) return Error{ENOSPC, "the process has no room for more probes"};
-  auto binding = std::make_unique<Binding>();
-  binding->probe = probe;
+bool Bindings::has_fetches(const Binding& binding, const FetchProgram& fetches) const {
+  const auto* stored = &store_->at<std::uint8_t>(binding.record.offset + sizeof(ProbeRecord));
+  return sizeof(ProbeRecord) + fetches.bytes.size() <= binding.record.size &&
+         std::equal(fetches.bytes.begin(), fetches.bytes.end(), stored);
+}
+
+Result<Bindings::Pointer> Bindings::bind(Probe& probe, ProgramAddress site, const Program& program,
+                                         const Files& files) {
+  if (probe.spec.on_return) UTRACEFS_TRY(check_return_probe(site, program));
+  const std::shared_ptr<FileBindings>& file = files[site.module];
+  Files anchors;
+  const auto fetches = compile_fetches(probe.spec, site, program, [&](std::uint32_t module) {
+    if (module != site.module) anchors.push_back(files[module]);
+    return files[module]->number();
+  });
+  UTRACEFS_TRY(fetches);
+  for (Binding* binding : probe.bindings) {
+    if (binding->file != file || binding->site->address != site.address ||
+        !has_fetches(*binding, *fetches)) {
+      continue;
+    }
+    ++binding->programs;
+    return binding->shared_from_this();
+  }
+  auto added = add(probe, file, file->sites().at(site.address), *fetches);
+  if (added) (*added)->anchors = std::move(anchors);
+  return added;
+}
+
+Result<Bindings::Pointer> Bindings::add(Probe& probe, const std::shared_ptr<FileBindings>& file,
+                                        Site& site, const FetchProgram& fetches) {
+  const auto counter = counter_of(probe, *file->sites().binary().image);
+  UTRACEFS_TRY(counter);
+  UTRACEFS_TRY(file->reserve_list(site));
+  const auto slot = store_->allocate(sizeof(ProbeRecord) + fetches.bytes.size());
+  UTRACEFS_TRY(slot);
+  const std::optional<std::uint32_t> number = store_->binding_numbers.take();
+  if (!number) {
+    store_->slots.free(*slot);
+    return no_room_for_probes();
+  }
+
+  auto binding = std::make_shared<Binding>();
+  binding->owner = this;
+  binding->probe_id = probe.id;
+  binding->probe = &probe;
+  binding->file = file;
   binding->site = &site;
+  binding->number = *number;
+  binding->programs = 1;
   binding->record = *slot;
-  if (const auto pool = create_pool(*binding, program); !pool) {
-    records_.free(*slot);
-    return pool.error();
-  }
-  binding->quick = program.quick && binding->pool.size == 0 && shared_->control().use_tsc != 0;
-  if (free_numbers_.empty()) {
-    binding->number = next_number_++;
-  } else {
-    binding->number = free_numbers_.back();
-    free_numbers_.pop_back();
-    binding->inherited_misses = misses(*binding);
-  }
+  binding->source = std::make_unique<HitSource>(probe.form, file->number(), site.address);
+  binding->pool_shape = pool_shape(probe.spec, fetches);
+  binding->counter = *counter;
+  binding->on_return = probe.spec.on_return;
+  binding->quick = quick_ && fetches.quick && binding->pool_shape.objects == 0;
+  sources_->set(*number, binding->source.get());
 
-  const Module& module = *site.map->module;
-  module.placement->used = true;
-  binding->source =
-      std::make_unique<HitSource>(probe, module.remote(site.address), module.global(site.address));
-  feed_.sources.set(binding->number, binding->source.get());
-
-  ProbeRecord& record = record_of(*binding);
+  auto& record = store_->at<ProbeRecord>(slot->offset);
   record.magic = ProbeRecord::kLive;
-  record.binding = binding->number;
-  record.pool = binding->pool.offset;
-  record.address = binding->source->address.value;
-  record.fixed_size = static_cast<std::uint16_t>(probe->layout.fixed_size);
-  record.op_count = static_cast<std::uint8_t>(probe->spec.args.size());
-  record.saved_count = program.saved_count;
-  record.mode = (probe->spec.on_return ? ProbeRecord::kOnReturn : 0) |
-                (program.complex ? ProbeRecord::kComplex : 0);
-  std::ranges::copy(program.bytes, reinterpret_cast<std::uint8_t*>(&record + 1));
-
-  binding->older = std::exchange(site.newest, binding.get());
-  if (binding->older != nullptr) binding->older->newer = binding.get();
-  record.next = binding->older != nullptr ? binding->older->record.offset : 0;
-  // Pairs with the acquire in the agent's for_each_record.
-  shared_->control().records[site.index].store(slot->offset, std::memory_order_release);
+  record.binding = *number;
+  record.file = file->number();
+  record.address = site.address.value;
+  record.fixed_size = static_cast<std::uint16_t>(probe.form->layout.fixed_size);
+  record.op_count = static_cast<std::uint8_t>(probe.spec.args.size());
+  record.saved_count = fetches.saved_count;
+  record.mode = (binding->on_return ? ProbeRecord::kOnReturn : 0) |
+                (fetches.complex ? ProbeRecord::kComplex : 0) |
+                (binding->pool_shape.objects != 0 ? ProbeRecord::kPooled : 0);
+  std::ranges::copy(fetches.bytes, reinterpret_cast<std::uint8_t*>(&record + 1));
+  file->link(*binding);
+  probe.bindings.push_back(binding.get());
+  set_mode(*binding, probe.enabled);
   return binding;
 }
 
-void Bindings::update(const Binding& binding) const {
-  std::atomic<std::uint8_t>& mode = record_of(binding).mode;
+void Bindings::set_mode(Binding& binding, bool enabled) const {
+  std::atomic<std::uint8_t>& mode = store_->at<ProbeRecord>(binding.record.offset).mode;
   const int kept =
-      mode.load(std::memory_order_relaxed) & (ProbeRecord::kOnReturn | ProbeRecord::kComplex);
-  mode.store(static_cast<std::uint8_t>(kept | (binding.enabled ? ProbeRecord::kEnabled : 0) |
+      mode.load(std::memory_order_relaxed) & ~(ProbeRecord::kEnabled | ProbeRecord::kStack);
+  mode.store(static_cast<std::uint8_t>(kept | (enabled ? ProbeRecord::kEnabled : 0) |
                                        (binding.probe->capture_stack ? ProbeRecord::kStack : 0)),
              std::memory_order_release);
-  update_site(*binding.site);
-}
-
-void Bindings::update_site(const Site& site) const {
-  const bool active = site.users > (site.held_by_hook ? 1 : 0);
-  const agent::QuickRecords quick = quick_records(site);
-  agent::Control& control = shared_->control();
-  control.quick[site.index].store(quick, std::memory_order_release);
-  const bool is_quick = quick.at_entry != 0 || quick.at_return != 0;
-  control.active[site.index].store(!active    ? agent::Control::kOff
-                                   : is_quick ? agent::Control::kQuick
-                                              : agent::Control::kFull,
-                                   std::memory_order_release);
-}
-
-std::uint64_t Bindings::misses(const Binding& binding) const {
-  const agent::BindingCounters& counters = shared_->data().counters[binding.number];
-  return counters.missed + counters.dropped - binding.inherited_misses;
-}
-
-void Bindings::retire(std::unique_ptr<Binding> binding) {
-  // Its own link stays, for a handler that is on it now.
-  Site& site = *std::exchange(binding->site, nullptr);
-  const std::uint32_t next = binding->older != nullptr ? binding->older->record.offset : 0;
-  if (binding->older != nullptr) binding->older->newer = binding->newer;
-  if (binding->newer != nullptr) {
-    binding->newer->older = binding->older;
-    record_of(*binding->newer).next.store(next, std::memory_order_release);
+  if (std::exchange(binding.enabled, enabled) == enabled) return;
+  if (enabled) {
+    binding.file->sites().acquire(*binding.site);
   } else {
-    site.newest = binding->older;
-    shared_->control().records[site.index].store(next, std::memory_order_release);
+    binding.file->sites().release(*binding.site);
   }
-  if (site.users > 0) update_site(site);
-  if (binding->pool.size != 0) pool_of(*binding).close();
-  retired_.push_back(std::move(binding));
 }
 
-void Bindings::forget_retired() {
-  if (retired_.empty()) return;
+void Bindings::update(const Probe& probe) {
+  for (Binding* binding : probe.bindings) binding->owner->set_mode(*binding, probe.enabled);
+}
+
+void Bindings::unlink(Binding& binding) {
+  set_mode(binding, false);
+  binding.file->unlink(binding);
+  binding.probe = nullptr;
+  retired_.push_back(binding.shared_from_this());
+}
+
+void Bindings::retire(Probe& probe) {
+  for (Binding* binding : std::exchange(probe.bindings, {})) binding->owner->unlink(*binding);
+}
+
+void Bindings::release(Binding& binding) {
+  if (--binding.programs > 0 || binding.probe == nullptr) return;
+  std::erase(binding.probe->bindings, &binding);
+  unlink(binding);
+}
+
+void Bindings::forget_hits(std::span<const Pointer> retired) {
+  if (retired.empty()) return;
   auto sources = std::make_unique<std::vector<std::unique_ptr<HitSource>>>();
-  for (auto& binding : std::exchange(retired_, {})) {
-    feed_.sources.set(binding->number, nullptr);
+  for (const Pointer& binding : retired) {
+    binding->owner->sources_->set(binding->number, nullptr);
     sources->push_back(std::move(binding->source));
-    binding->probe.reset();
-    younger_.push_back(std::move(binding));
   }
   rcu::retire(std::move(sources));
-  require_grace();
 }
 
-bool Bindings::start_grace() {
-  if (in_grace_ || !std::exchange(grace_required_, false)) return false;
-  older_.swap(younger_);
-  in_grace_ = true;
-  return true;
-}
-
-void Bindings::note_readers() {
-  for (std::uint32_t slot = 0, used = shared_->slots_used(); slot < used; ++slot) {
-    const std::uint64_t sequence = shared_->data().slots[slot].sequence.load();
-    if (sequence % 2 != 0) readers_.push_back({slot, sequence});
-  }
-}
-
-bool Bindings::readers_have_left() {
-  const agent::Data& data = shared_->data();
-  std::erase_if(readers_, [&](const Reader& reader) {
-    return data.slots[reader.slot].sequence.load() != reader.sequence ||
-           !ids_.is_alive(agent::Owner::tid(data.owners[reader.slot]));
-  });
-  return readers_.empty();
-}
-
-void Bindings::finish_grace() {
-  for (auto& binding : std::exchange(older_, {})) {
-    ProbeRecord& record = record_of(*binding);
-    record.mode = 0;
-    record.magic = kPoison;
-    records_.free(binding->record);
-    free_numbers_.push_back(binding->number);
-    if (binding->pool.size == 0) continue;
-    pool_of(*binding).retire();
-    draining_.push_back(std::move(binding));
-  }
-  in_grace_ = false;
-  ++grace_periods_ended_;
-  collect_pools();
-}
-
-std::size_t Bindings::collect_pools() {
-  std::erase_if(draining_, [this](const std::unique_ptr<Binding>& binding) {
-    if (!pool_of(*binding).finished()) return false;
-    pools_.free(binding->pool);
-    return true;
-  });
-  return draining_.size();
+void Bindings::free(const Binding& retired) {
+  RecordStore& store = *retired.owner->store_;
+  auto& record = store.at<ProbeRecord>(retired.record.offset);
+  record.mode = 0;
+  record.magic = kPoison;
+  store.slots.free(retired.record);
+  store.binding_numbers.give_back(retired.number);
 }
 
 }  // namespace utracefs::probes

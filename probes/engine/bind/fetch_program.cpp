@@ -62,8 +62,9 @@ void append_bytes(std::vector<std::uint8_t>& out, std::span<const T> items) {
 
 class FetchCompiler {
  public:
-  FetchCompiler(const ProbeSpec& spec, Spot spot, const ModuleList& modules)
-      : spec_(spec), spot_(spot), modules_(modules) {}
+  FetchCompiler(const ProbeSpec& spec, ProgramAddress site, const Program& program,
+                const FileNumberOf& file_of)
+      : spec_(spec), site_(site), program_(program), file_of_(file_of) {}
 
   Result<FetchProgram> compile() {
     std::uint32_t at = 0;
@@ -76,7 +77,8 @@ class FetchCompiler {
                  arg.bit_width,
                  arg.bit_offset,
                  0,
-                 at,
+                 static_cast<std::uint16_t>(at),
+                 0,
                  static_cast<std::uint32_t>(extras_.size()),
                  arg.number,
                  arg.offset};
@@ -108,13 +110,13 @@ class FetchCompiler {
       case FetchArg::Source::kImmediate:
         break;
       case FetchArg::Source::kSymbol: {
-        const auto address = resolve_data(arg.text, *spot_.module, modules_);
+        const auto address = resolve_data(arg.text, site_.module, program_);
         if (!address) return address.error();
-        op.number += address->value;
+        set_address({address->module, address->address + arg.number}, op);
         break;
       }
       case FetchArg::Source::kFileOffset:
-        op.number = address_of_offset(arg.number);
+        set_address({site_.module, address_of_offset(arg.number)}, op);
         break;
       case FetchArg::Source::kComm:
         op.source = FetchOp::Source::kComm;
@@ -127,6 +129,12 @@ class FetchCompiler {
         break;
     }
     return std::vector<std::int64_t>();
+  }
+
+  void set_address(ProgramAddress address, FetchOp& op) const {
+    op.source = FetchOp::Source::kAddress;
+    op.file = static_cast<std::uint16_t>(file_of_(address.module));
+    op.number = address.address.value;
   }
 
   static void set_register(Register reg, FetchOp& op) {
@@ -155,16 +163,14 @@ class FetchCompiler {
 
   /// Linux counts from the probed instruction, as if the whole file were mapped in one piece.
   /// That is right only for offsets in its segment, and is kept for those that are in none.
-  std::uint64_t address_of_offset(std::uint64_t offset) const {
-    const Image& image = spot_.module->image();
-    if (const auto address = image.address_of_offset(offset)) {
-      return spot_.module->remote(*address).value;
-    }
+  ImageAddress address_of_offset(std::uint64_t offset) const {
+    const Image& image = program_.modules[site_.module].image();
+    if (const auto address = image.address_of_offset(offset)) return *address;
     for (const Segment& segment : image.segments()) {
-      if (!segment.range.contains(spot_.address)) continue;
-      return spot_.module->remote(segment.range.begin).value - segment.file_offset + offset;
+      if (segment.range.contains(site_.address))
+        return segment.range.begin - segment.file_offset + offset;
     }
-    return 0;
+    return {};
   }
 
   FetchProgram link() {
@@ -186,8 +192,9 @@ class FetchCompiler {
   }
 
   const ProbeSpec& spec_;
-  Spot spot_;
-  const ModuleList& modules_;
+  ProgramAddress site_;
+  const Program& program_;
+  const FileNumberOf& file_of_;
   std::vector<FetchOp> ops_;
   std::vector<std::uint64_t> saved_;
   std::vector<std::uint8_t> extras_;
@@ -217,8 +224,9 @@ Result<DataLayout> lay_out(const ProbeSpec& spec) {
   return layout;
 }
 
-Result<FetchProgram> compile_fetches(const ProbeSpec& spec, Spot spot, const ModuleList& modules) {
-  return FetchCompiler(spec, spot, modules).compile();
+Result<FetchProgram> compile_fetches(const ProbeSpec& spec, ProgramAddress site,
+                                     const Program& program, const FileNumberOf& file_of) {
+  return FetchCompiler(spec, site, program, file_of).compile();
 }
 
 }  // namespace utracefs::probes

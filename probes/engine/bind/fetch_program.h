@@ -1,6 +1,8 @@
 #pragma once
 
-#include "probes/abi/layout.h"
+#include <functional>
+
+#include "probes/engine/drain/hit_sources.h"
 #include "probes/engine/modules/resolve.h"
 
 /// Turns FetchArgs into what the agent runs.
@@ -9,7 +11,7 @@ namespace utracefs::probes {
 /// Checks a probe's arguments against the limits, and says what its hits will look like.
 Result<DataLayout> lay_out(const ProbeSpec& spec);
 
-/// What follows a ProbeRecord in its slot, with the addresses of one target filled in.
+/// What follows a ProbeRecord in its slot.
 struct FetchProgram {
   std::vector<std::uint8_t> bytes;
   std::uint32_t saved_count = 0;
@@ -17,6 +19,10 @@ struct FetchProgram {
   bool quick = true;  ///< Whether a quick handler has all that it reads.
 };
 
-Result<FetchProgram> compile_fetches(const ProbeSpec& spec, Spot spot, const ModuleList& modules);
+/// Gives the number by which records know the file of the module at a position.
+using FileNumberOf = std::function<std::uint32_t(std::uint32_t module)>;
+
+Result<FetchProgram> compile_fetches(const ProbeSpec& spec, ProgramAddress site,
+                                     const Program& program, const FileNumberOf& file_of);
 
 }  // namespace utracefs::probes

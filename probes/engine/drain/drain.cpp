@@ -54,15 +54,13 @@ Drain::~Drain() {
   if (merger_.has_marks()) pass();
 }
 
-void Drain::add(std::shared_ptr<Feed> feed) {
-  const auto lock = lock_first();
-  feeds_.push_back(std::move(feed));
-}
-
-void Drain::remove(const std::shared_ptr<Feed>& feed) {
-  const auto lock = lock_first();
-  pass();
-  std::erase(feeds_, feed);
+void Drain::remove(std::shared_ptr<Feed> feed, Rings rings) {
+  mark(
+      [this, feed = std::move(feed), rings] {
+        merger_.remove(*feed);
+        if (rings == Rings::kDiscard) to_discard_.push_back(feed);
+      },
+      Haste::kAtLeisure);
 }
 
 void Drain::set_active(bool active) {
@@ -70,43 +68,45 @@ void Drain::set_active(bool active) {
   if (std::exchange(active_, active) != active && active) state_changed_.notify_all();
 }
 
-void Drain::mark(std::function<void()> action) {
+void Drain::mark(std::function<void()> action, Haste haste, Then then) {
+  if (then == Then::kTidy) {
+    action = [this, later = std::move(action)] { after_tidy_.push_back(later); };
+  }
   merger_.mark(std::move(action));
-  const std::scoped_lock lock(state_mutex_);
+  std::unique_lock lock(state_mutex_);
+  hurried_ = hurried_ || haste == Haste::kAtOnce;
+  if (!hurried_ && active_) return;
+  lock.unlock();
   state_changed_.notify_all();
 }
 
 void Drain::flush() {
-  const auto lock = lock_first();
-  pass();
-}
-
-void Drain::tidy() {
-  const auto lock = lock_first();
-  pass();
-  tidy_feeds();
-}
-
-std::unique_lock<std::mutex> Drain::lock_first() {
   ++callers_waiting_;
-  std::unique_lock lock(pass_mutex_);
+  const std::scoped_lock lock(pass_mutex_);
   --callers_waiting_;
-  return lock;
+  pass();
 }
 
 void Drain::tidy_feeds() {
   const rcu::ReadSection section;
-  for (const auto& feed : feeds_) feed->tidy(consumer_);
+  for (const auto& feed : merger_.feeds()) feed->tidy(consumer_);
 }
 
 Drain::Outcome Drain::pass(std::size_t most_hits) {
   const rcu::ReadSection section;
-  Outcome outcome{merger_.run(feeds_, most_hits)};
-  for (const auto& feed : feeds_) {
-    if (!feed->needs_attention()) continue;
-    outcome.loader_moved = true;
-    attention_(feed->pid());
-  }
+  Outcome outcome;
+  // Before the actions, so that whoever waits for one has heard of these by then.
+  const auto attend = [&] {
+    for (const auto& feed : merger_.feeds()) {
+      if (!feed->needs_attention()) continue;
+      outcome.loader_moved = true;
+      attention_(feed->pid());
+    }
+  };
+  outcome.hits = merger_.run(most_hits, attend);
+  for (const auto& feed : std::exchange(to_discard_, {})) feed->shared().discard_rings();
+  if (!after_tidy_.empty()) tidy_feeds();
+  for (const auto& action : std::exchange(after_tidy_, {})) action();
   return outcome;
 }
 
@@ -124,8 +124,9 @@ void Drain::run() {
   std::chrono::steady_clock::time_point next_tidy;
   std::chrono::steady_clock::time_point hurry_until;
   for (;;) {
-    state_changed_.wait(state, [this] { return active_ || is_called(); });
+    state_changed_.wait(state, [this] { return active_ || stopping_ || merger_.has_marks(); });
     if (stopping_) break;
+    hurried_ = false;
     state.unlock();
     const auto now = std::chrono::steady_clock::now();
     const bool tidy = now >= next_tidy;
@@ -144,7 +145,8 @@ void Drain::run() {
     const auto soonest = std::chrono::steady_clock::now() + kLoaderPeriod;
     const auto due = now < hurry_until ? now : now + (outcome.hits > 0 ? kBusyPeriod : kIdlePeriod);
     state.lock();
-    state_changed_.wait_until(state, std::max(soonest, due), [this] { return is_called(); });
+    state_changed_.wait_until(state, std::max(soonest, due),
+                              [this] { return stopping_ || (hurried_ && callers_waiting_ == 0); });
   }
   state.unlock();
   pthread_mutex_unlock(liveness);

@@ -24,17 +24,22 @@ class Drain {
   int liveness_fd() const { return liveness_.fd(); }
   bool uses_tsc() const { return merger_.uses_tsc(); }
 
-  void add(std::shared_ptr<Feed> feed);
-  /// Delivers its last hits first.
-  void remove(const std::shared_ptr<Feed>& feed);
-  void set_active(bool active);
+  /// Whether an action is worth waking the thread for, if that is polling anyway.
+  enum class Haste : std::uint8_t { kAtLeisure, kAtOnce };
+  /// Whether an action waits until what exited threads held has been freed.
+  enum class Then : std::uint8_t { kNothing, kTidy };
+  enum class Rings : std::uint8_t { kLeave, kDiscard };
 
+  /// None of these waits for a pass.
+  void add(std::shared_ptr<Feed> feed) { merger_.add(std::move(feed)); }
+  /// Its hits so far are still delivered. Discarding gives back the pages of its rings.
+  void remove(std::shared_ptr<Feed> feed, Rings rings);
+  void set_active(bool active);
   /// See Engine::in_hit_order.
-  void mark(std::function<void()> action);
+  void mark(std::function<void()> action, Haste haste, Then then = Then::kNothing);
+
   /// Makes a pass on the calling thread.
   void flush();
-  /// The same, and frees what exited threads held.
-  void tidy();
 
  private:
   struct Outcome {
@@ -43,10 +48,6 @@ class Drain {
   };
 
   void run();
-  /// Needs `state_mutex_`.
-  bool is_called() const { return stopping_ || merger_.has_marks(); }
-  /// Takes `pass_mutex_` ahead of the thread.
-  std::unique_lock<std::mutex> lock_first();
   /// These need `pass_mutex_`.
   Outcome pass(std::size_t most_hits = SIZE_MAX);
   void tidy_feeds();
@@ -57,13 +58,15 @@ class Drain {
 
   std::atomic<int> callers_waiting_ = 0;
   std::mutex pass_mutex_;
-  Merger merger_;                             ///< Under `pass_mutex_`.
-  std::vector<std::shared_ptr<Feed>> feeds_;  ///< Under `pass_mutex_`.
+  Merger merger_;                                  ///< Under `pass_mutex_`.
+  std::vector<std::function<void()>> after_tidy_;  ///< Likewise.
+  std::vector<std::shared_ptr<Feed>> to_discard_;  ///< Likewise.
 
   std::mutex state_mutex_;
   std::condition_variable state_changed_;
-  bool alive_ = false;  ///< Under `state_mutex_`, as are the next two.
+  bool alive_ = false;  ///< Under `state_mutex_`, as are the next three.
   bool active_ = false;
+  bool hurried_ = false;
   bool stopping_ = false;
   std::thread thread_;
 };

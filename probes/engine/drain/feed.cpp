@@ -30,11 +30,39 @@ void copy_words(std::uint8_t* to, std::span<const std::uint8_t> from) {
 
 }  // namespace
 
-Feed::Feed(std::shared_ptr<const SharedMemory> shared, Task process, bool in_own_pid_namespace)
+Feed::Feed(std::shared_ptr<const SharedMemory> shared, std::shared_ptr<const HitSources> sources,
+           Task process, bool in_own_pid_namespace)
     : shared_(std::move(shared)),
+      sources_(std::move(sources)),
       process_(std::move(process)),
       ids_(process_.pid, in_own_pid_namespace),
       cpus_(cpu_count()) {}
+
+std::function<void()> Feed::change_modules(std::vector<MappedModules::Entry> entries) {
+  const std::scoped_lock lock(changes_mutex_);
+  module_changes_.push_back(std::move(entries));
+  return [self = shared_from_this(), count = changes_taken_ + module_changes_.size()] {
+    self->take_modules(count);
+  };
+}
+
+void Feed::take_modules(std::uint64_t up_to) {
+  const std::scoped_lock lock(changes_mutex_);
+  for (; changes_taken_ < up_to && !module_changes_.empty(); ++changes_taken_) {
+    modules_.set(std::move(module_changes_.front()));
+    module_changes_.pop_front();
+  }
+}
+
+// A hit without a time stamp of its own can come before the change that brought its module.
+const MappedModules::Entry* Feed::find_late_module(std::uint32_t file) {
+  const std::scoped_lock lock(changes_mutex_);
+  for (const auto& entries : module_changes_) {
+    const auto entry = std::ranges::find(entries, file, &MappedModules::Entry::file);
+    if (entry != entries.end()) return &*entry;
+  }
+  return nullptr;
+}
 
 bool Feed::needs_attention() {
   if (corrupt_) return !std::exchange(corruption_reported_, true);
@@ -53,13 +81,13 @@ bool Feed::needs_attention() {
     const RingReader::Next next = stream.ring.peek(links_left_);
     if (next != RingReader::Next::kEntry) return next == RingReader::Next::kCorrupt && reject();
     const RecordHeader& header = stream.ring.header();
-    if (header.binding < agent::kMaxBindings) [[likely]] {
+    if (header.binding < agent::kMaxBindings || header.binding == RecordHeader::kStack) [[likely]] {
       stream.stamp = header.time != 0 ? header.time : pass.now;
       // No pass takes so long that a hit could be this far ahead of its start.
       constexpr std::uint64_t kFarFuture = std::uint64_t{1} << 44;
       return stream.stamp < pass.now + kFarFuture || reject();
     }
-    if (!read_note(pass, stream)) return reject();
+    if (header.binding != RecordHeader::kIdentity || !read_identity(pass, stream)) return reject();
     stream.ring.consume();
   }
   return false;
@@ -76,12 +104,6 @@ void Feed::begin(const Pass& pass, std::vector<Stream*>& ready) {
   for (Stream& stream : streams_) {
     if (stream.ring.begin() && seek_hit(pass, stream)) ready.push_back(&stream);
   }
-}
-
-bool Feed::read_note(const Pass& pass, Stream& stream) {
-  const std::uint32_t kind = stream.ring.header().binding;
-  if (kind == RecordHeader::kIdentity) return read_identity(pass, stream);
-  return kind == RecordHeader::kStack && read_stack(pass, stream);
 }
 
 bool Feed::read_identity(const Pass& pass, Stream& stream) {
@@ -120,22 +142,29 @@ bool Feed::read_stack(const Pass& pass, Stream& stream) {
 
   std::vector<RemoteAddress> frames;
   const auto find_module = [this](RemoteAddress address) {
-    const MappedModules::Entry* entry = modules.find(address);
+    const MappedModules::Entry* entry = modules_.find(address);
     return entry != nullptr ? &entry->module : nullptr;
   };
   pass.unwinder.unwind(registers, stack_copy_, find_module, frames);
   frames.resize(std::min(frames.size(), Unwinder::kMaxFrames));
   stream.stack.clear();
-  for (const RemoteAddress frame : frames) stream.stack.push_back(modules.to_global(frame));
+  for (const RemoteAddress frame : frames) stream.stack.push_back(modules_.to_global(frame));
   stream.stack_stamp = stream.ring.header().time;
   return true;
 }
 
 [[gnu::always_inline]] inline bool Feed::take_hit(const Pass& pass, Stream& stream) {
   const RecordHeader header = stream.ring.header();
-  const HitSource* const source = sources.find(header.binding);
+  if (header.binding == RecordHeader::kStack) [[unlikely]]
+    return read_stack(pass, stream);
+  const HitSource* const source = sources_->find(header.binding);
   if (source == nullptr) [[unlikely]]
     return true;  // the probe was removed while its handler ran
+  const MappedModules::Entry* module = modules_.of_file(source->file);
+  if (module == nullptr) [[unlikely]] {
+    module = find_late_module(source->file);
+    if (module == nullptr) return true;  // a call has returned from a library that is gone
+  }
   const std::span<const std::uint8_t> payload = stream.ring.payload();
   const std::size_t size = payload.size() - source->lead;
   if (size < source->fixed_size || size > kMaxDataBytes) [[unlikely]]
@@ -146,17 +175,17 @@ bool Feed::read_stack(const Pass& pass, Stream& stream) {
   Hit& hit = pass.batch.next_hit();
   hit = {source->cookie,
          &stream.task,
-         &modules,
+         &modules_,
          pass.last_time,
          header.cpu < cpus_ ? header.cpu : 0U,
-         source->address,
-         source->global_address,
+         {source->address.value + module->module.bias},
+         module->to_global(source->address),
          {},
          {data, size},
          {}};
   if (source->lead != 0) std::memcpy(&hit.return_address.value, payload.data(), sizeof(void*));
   copy_words(data, payload.last(size));
-  if (source->has_strings && !strings_are_sound(source->probe->layout, hit.data)) return false;
+  if (source->has_strings && !strings_are_sound(source->form->layout, hit.data)) return false;
   if (!stream.stack.empty()) [[unlikely]] {
     if (stream.stack_stamp == header.time) hit.stack = pass.batch.keep(stream.stack);
     stream.stack.clear();
@@ -179,18 +208,21 @@ bool Feed::take_hits(Pass& pass, Stream& stream, std::uint64_t limit) {
   return true;
 }
 
-void Feed::report_drops(HitConsumer& consumer) {
-  const agent::Data& data = shared_->data();
-  const std::uint64_t dropped = data.dropped.load(std::memory_order_acquire);
-  if (corrupt_ || std::exchange(dropped_, dropped) == dropped) return;
-  dropped_by_binding_.resize(sources.limit());
-  for (std::uint32_t binding = 0; binding < dropped_by_binding_.size(); ++binding) {
-    const std::uint64_t count = data.counters[binding].dropped.load(std::memory_order_relaxed);
-    const std::uint64_t before = std::exchange(dropped_by_binding_[binding], count);
-    const HitSource* source = sources.find(binding);
-    if (source != nullptr && count > before) {
-      consumer.on_dropped(source->cookie, data.last_drop_cpu % cpus_, count - before);
-    }
+void Feed::report_losses(HitConsumer& consumer) {
+  agent::Data& data = shared_->data();
+  const std::uint64_t losses =
+      data.dropped.load(std::memory_order_acquire) + data.missed.load(std::memory_order_acquire);
+  if (corrupt_ || std::exchange(losses_, losses) == losses) return;
+  const auto take = [](std::atomic<std::uint64_t>& counter) {
+    return counter.load(std::memory_order_relaxed) != 0 ? counter.exchange(0) : 0;
+  };
+  for (std::uint32_t binding = 0, limit = sources_->limit(); binding < limit; ++binding) {
+    const std::uint64_t dropped = take(data.counters[binding].dropped);
+    const std::uint64_t lost = dropped + take(data.counters[binding].missed);
+    const HitSource* source = lost != 0 ? sources_->find(binding) : nullptr;
+    if (source == nullptr) continue;
+    source->form->misses += lost;
+    if (dropped != 0) consumer.on_dropped(source->cookie, data.last_drop_cpu % cpus_, dropped);
   }
 }
 

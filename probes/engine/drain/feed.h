@@ -2,10 +2,12 @@
 
 #include <chrono>
 #include <deque>
+#include <mutex>
 
 #include "probes/engine/drain/clock.h"
-#include "probes/engine/drain/feed_tables.h"
 #include "probes/engine/drain/hit_batch.h"
+#include "probes/engine/drain/hit_sources.h"
+#include "probes/engine/drain/mapped_modules.h"
 #include "probes/engine/drain/ring_reader.h"
 #include "probes/engine/process/process.h"
 
@@ -13,9 +15,9 @@ namespace utracefs::probes {
 
 /// Turns the content of one target's shared memory into checked Hits.
 ///
-/// It believes nothing that it reads, and once something makes no sense it reads no more. The
-/// strand writes `sources` and `modules`; all else is for whoever holds the Drain's lock.
-class Feed {
+/// It believes nothing that it reads, and once something makes no sense it reads no more. It is
+/// for whoever holds the Drain's lock, except where it says otherwise.
+class Feed : public std::enable_shared_from_this<Feed> {
  public:
   /// One thread's ring, and what its entries have said so far.
   struct Stream {
@@ -42,14 +44,17 @@ class Feed {
     std::uint64_t last_time;  ///< Of the latest hit, in nanoseconds.
   };
 
-  Feed(std::shared_ptr<const SharedMemory> shared, Task process, bool in_own_pid_namespace);
+  Feed(std::shared_ptr<const SharedMemory> shared, std::shared_ptr<const HitSources> sources,
+       Task process, bool in_own_pid_namespace);
 
-  HitSources sources;
-  MappedModules modules;
+  /// For the strand. Gives the action that puts the new modules in force, for Drain::mark.
+  std::function<void()> change_modules(std::vector<MappedModules::Entry> entries);
+
   /// Raised once, when a thread first finds no slot. The strand lowers it.
   std::atomic<bool> crowd_to_report = false;
 
   pid_t pid() const { return process_.pid; }
+  const SharedMemory& shared() const { return *shared_; }
   bool is_corrupt() const { return corrupt_; }
   /// Whether the loader or the state of the memory has changed since this last said so.
   bool needs_attention();
@@ -59,14 +64,16 @@ class Feed {
   /// Puts the stream's hits up to the stamp `limit` in the batch, and at least one. Returns whether
   /// another follows.
   bool take_hits(Pass& pass, Stream& stream, std::uint64_t limit);
-  void report_drops(HitConsumer& consumer);
+  /// Takes the counts of hits that were missed or dropped.
+  void report_losses(HitConsumer& consumer);
   /// Frees what exited threads held, and notices new names.
   void tidy(HitConsumer& consumer);
 
  private:
   bool seek_hit(const Pass& pass, Stream& stream);
   bool take_hit(const Pass& pass, Stream& stream);
-  bool read_note(const Pass& pass, Stream& stream);
+  const MappedModules::Entry* find_late_module(std::uint32_t file);
+  void take_modules(std::uint64_t up_to);
   bool read_identity(const Pass& pass, Stream& stream);
   bool read_stack(const Pass& pass, Stream& stream);
   void free_slot(Stream& stream, std::uint64_t owner);
@@ -76,6 +83,12 @@ class Feed {
   }
 
   std::shared_ptr<const SharedMemory> shared_;
+  std::shared_ptr<const HitSources> sources_;
+  MappedModules modules_;
+  std::mutex changes_mutex_;
+  /// Under that mutex, as is the count of those that have been taken off it.
+  std::deque<std::vector<MappedModules::Entry>> module_changes_;
+  std::uint64_t changes_taken_ = 0;
   Task process_;
   ThreadIds ids_;
   std::uint32_t cpus_;
@@ -87,8 +100,7 @@ class Feed {
   bool corruption_reported_ = false;
   bool was_crowded_ = false;
   std::uint32_t loader_serial_ = 0;
-  std::uint64_t dropped_ = 0;
-  std::vector<std::uint64_t> dropped_by_binding_;
+  std::uint64_t losses_ = 0;
 };
 
 }  // namespace utracefs::probes

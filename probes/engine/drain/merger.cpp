@@ -11,6 +11,11 @@ constexpr auto kIsLater = [](const Feed::Stream* a, const Feed::Stream* b) {
 
 }  // namespace
 
+void Merger::add(std::shared_ptr<Feed> feed) {
+  const std::scoped_lock lock(marks_mutex_);
+  new_feeds_.push_back(std::move(feed));
+}
+
 void Merger::mark(std::function<void()> action) {
   const std::scoped_lock lock(marks_mutex_);
   new_marks_.push_back({clock_.now(), std::move(action)});
@@ -32,24 +37,26 @@ bool Merger::merge_until(Feed::Pass& pass, std::uint64_t stamp) {
   return true;
 }
 
-std::size_t Merger::run(std::span<const std::shared_ptr<Feed>> feeds, std::size_t most) {
+std::size_t Merger::run(std::size_t most, const std::function<void()>& on_begun) {
   // The time is taken before the heads are read, and later hits wait for the next pass. So if one
   // hit led to another, the second is never delivered without the first.
   std::unique_lock lock(marks_mutex_);
   const std::uint64_t now = clock_.sample();
   std::ranges::move(new_marks_, std::back_inserter(marks_));
   new_marks_.clear();
+  std::ranges::move(std::exchange(new_feeds_, {}), std::back_inserter(feeds_));
   lock.unlock();
 
   const std::uint64_t unstamped = marks_.empty() ? now : std::min(now, marks_.front().stamp);
   Feed::Pass pass{batch_, unwinder_, clock_, unstamped, most, last_time_};
   ready_.clear();
-  for (const auto& feed : feeds) feed->begin(pass, ready_);
+  for (const auto& feed : feeds_) feed->begin(pass, ready_);
   std::ranges::make_heap(ready_, kIsLater);
+  if (on_begun) on_begun();
 
   const auto deliver = [&] {
     batch_.deliver();
-    for (const auto& feed : feeds) feed->report_drops(batch_.consumer());
+    for (const auto& feed : feeds_) feed->report_losses(batch_.consumer());
   };
   for (std::size_t delivered_at = most + 1; !marks_.empty(); marks_.pop_front(), --marks_waiting_) {
     if (!merge_until(pass, std::min(marks_.front().stamp, now))) break;
@@ -59,6 +66,13 @@ std::size_t Merger::run(std::span<const std::shared_ptr<Feed>> feeds, std::size_
   if (marks_.empty()) merge_until(pass, now);
   last_time_ = pass.last_time;
   deliver();
+  if (!leaving_.empty()) {
+    std::ranges::sort(leaving_);
+    std::erase_if(feeds_, [this](const auto& feed) {
+      return std::ranges::binary_search(leaving_, feed.get());
+    });
+    leaving_.clear();
+  }
   return most - pass.hits_left;
 }
 

@@ -15,13 +15,19 @@ class Merger {
 
   bool uses_tsc() const { return clock_.uses_tsc(); }
 
+  /// For any thread. The next run() reads it.
+  void add(std::shared_ptr<Feed> feed);
+  /// For a mark's action. It is dropped at the end of the run.
+  void remove(const Feed& feed) { leaving_.push_back(&feed); }
+  const std::vector<std::shared_ptr<Feed>>& feeds() const { return feeds_; }
+
   /// Has run() call `action` between the hits made before now and those made after. For any thread.
   void mark(std::function<void()> action);
   bool has_marks() const { return marks_waiting_ != 0; }
 
   /// Delivers the hits that were published before the call, or the first `most` of them. Returns
-  /// how many.
-  std::size_t run(std::span<const std::shared_ptr<Feed>> feeds, std::size_t most = SIZE_MAX);
+  /// how many. `on_begun` is called once it has looked at every feed, before any hit or action.
+  std::size_t run(std::size_t most = SIZE_MAX, const std::function<void()>& on_begun = nullptr);
 
  private:
   struct Mark {
@@ -33,7 +39,10 @@ class Merger {
   bool merge_until(Feed::Pass& pass, std::uint64_t stamp);
 
   std::mutex marks_mutex_;
-  std::vector<Mark> new_marks_;  ///< Under `marks_mutex_`.
+  std::vector<Mark> new_marks_;                   ///< Under `marks_mutex_`.
+  std::vector<std::shared_ptr<Feed>> new_feeds_;  ///< Likewise.
+  std::vector<std::shared_ptr<Feed>> feeds_;
+  std::vector<const Feed*> leaving_;
   std::deque<Mark> marks_;
   std::atomic<std::size_t> marks_waiting_ = 0;
   StampClock clock_;

@@ -33,55 +33,106 @@ bool is_mapped_as(int fd, FileId wanted) {
   return entry != nullptr && entry->file == wanted;
 }
 
-Binaries::Opened open_binary(const Binaries::Source& source) {
-  const MapEntry& mapping = source.mapping;
-  const std::string root = source.process_directory + "/root";
+std::shared_ptr<Binary> make_binary(std::shared_ptr<const Image> image, const MapEntry& mapping,
+                                    const struct stat& status) {
+  auto binary = std::make_shared<Binary>();
+  binary->name = base_name(mapping.path);
+  binary->file = {status.st_dev, status.st_ino};
+  binary->mapped_as = mapping.file;
+  binary->fingerprint = fingerprint_of(status);
+  std::vector<ImageAddress>& resolvers = binary->ifunc_resolvers;
+  for (const Symbol& symbol : image->symbols()) {
+    if (symbol.kind == Symbol::Kind::kIfunc) resolvers.push_back(symbol.address);
+  }
+  resolvers.erase(std::ranges::unique(resolvers).begin(), resolvers.end());
+  binary->needs_hooks = needs_hooks(*image);
+  binary->image = std::move(image);
+  return binary;
+}
+
+struct Findings {
+  static Findings of(const Binary& binary) {
+    auto code = CodeMap::analyse(binary.image);
+    return {code, binary.needs_hooks ? find_hooks(*code) : Hooks()};
+  }
+
+  void give_to(Binary& binary) {
+    if (binary.code) return;
+    binary.code = std::move(code);
+    binary.hooks = std::move(hooks);
+  }
+
+  std::shared_ptr<const CodeMap> code;
+  Hooks hooks;
+};
+
+}  // namespace
+
+Latch analyse(Loop& loop, const std::shared_ptr<Binary>& binary) {
+  if (binary->analysed) return *binary->analysed;
+  const Latch done = binary->analysed.emplace();
+  if (binary->code) {
+    done.set();
+    return done;
+  }
+  const auto findings = std::make_shared<Findings>();
+  loop.offload([findings, binary] { *findings = Findings::of(*binary); },
+               [findings, binary, done] {
+                 findings->give_to(*binary);
+                 done.set();
+               });
+  return done;
+}
+
+void analyse_now(Binary& binary) {
+  if (!binary.code) Findings::of(binary).give_to(binary);
+}
+
+Result<std::shared_ptr<Binary>> Binaries::open(const std::string& process_directory,
+                                               const MapEntry& mapping) {
+  const std::string root = process_directory + "/root";
   // Only the first always works, but it needs privilege.
-  for (const std::string& path :
-       {fmt::format("{}/map_files/{:x}-{:x}", source.process_directory, mapping.range.begin.value,
-                    mapping.range.end.value),
-        root + mapping.path, mapping.path, source.process_directory + "/exe"}) {
+  for (const std::string& path : {fmt::format("{}/map_files/{:x}-{:x}", process_directory,
+                                              mapping.range.begin.value, mapping.range.end.value),
+                                  root + mapping.path, mapping.path, process_directory + "/exe"}) {
     struct stat status{};
     UniqueFd fd = open_if_regular(path);
     if (!fd || fstat(fd.get(), &status) != 0) continue;
     const FileId file{status.st_dev, status.st_ino};
     if (file != mapping.file && !is_mapped_as(fd.get(), mapping.file)) continue;
     auto image = Image::open(std::move(fd), {mapping.path, root});
-    if (!image) return image.error();
-    const bool hooked = needs_hooks(**image);
-    return std::make_shared<Binary>(Binary{*std::move(image),
-                                           std::string(base_name(mapping.path)),
-                                           file,
-                                           mapping.file,
-                                           fingerprint_of(status),
-                                           nullptr,
-                                           hooked,
-                                           {}});
+    UTRACEFS_TRY(image);
+    return keep(make_binary(*std::move(image), mapping, status));
   }
   return Error{ENOENT, mapping.deleted ? "it has been deleted, and only root can still open it"
                                        : "the mapped file cannot be opened"};
 }
 
-}  // namespace
-
 std::shared_ptr<Binary> Binaries::find(const MapEntry& mapping) {
+  std::unique_lock lock(mutex_);
   const auto found = entries_.find(mapping.file);
   if (found == entries_.end()) return nullptr;
-  Entry& entry = found->second;
+  found->second.last_use = ++uses_;
+  std::shared_ptr<Binary> binary = found->second.binary;
+  lock.unlock();
   struct stat status{};
-  if (fstat(entry.binary->image->fd(), &status) != 0 ||
-      fingerprint_of(status) != entry.binary->fingerprint) {
-    entries_.erase(found);
-    return nullptr;
-  }
-  entry.last_use = ++uses_;
-  return entry.binary;
+  const bool unchanged =
+      fstat(binary->image->fd(), &status) == 0 && fingerprint_of(status) == binary->fingerprint;
+  return unchanged ? binary : nullptr;
 }
 
-Binaries::Opened Binaries::keep(Opened opened) {
-  if (!opened) return opened;
-  Entry& entry = entries_[(*opened)->mapped_as];
-  if (!entry.binary || entry.binary->fingerprint != (*opened)->fingerprint) entry.binary = *opened;
+std::vector<std::string> Binaries::names() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> names;
+  names.reserve(entries_.size());
+  for (const auto& [file, entry] : entries_) names.emplace_back(entry.binary->library_name());
+  return names;
+}
+
+std::shared_ptr<Binary> Binaries::keep(const std::shared_ptr<Binary>& opened) {
+  const std::scoped_lock lock(mutex_);
+  Entry& entry = entries_[opened->mapped_as];
+  if (!entry.binary || entry.binary->fingerprint != opened->fingerprint) entry.binary = opened;
   entry.last_use = ++uses_;
   std::shared_ptr<Binary> binary = entry.binary;
 
@@ -93,43 +144,6 @@ Binaries::Opened Binaries::keep(Opened opened) {
   }
   if (unused > kMaxUnused) entries_.erase(oldest);
   return binary;
-}
-
-Binaries::Opened Binaries::open_now(const Source& source) { return keep(open_binary(source)); }
-
-void Binaries::open(std::vector<Source> sources, std::function<void(std::vector<Opened>)> done) {
-  const auto results = std::make_shared<std::vector<Opened>>();
-  loop_.offload(
-      [results, sources = std::move(sources)] {
-        for (const Source& source : sources) results->push_back(open_binary(source));
-      },
-      [results, self = std::weak_ptr(self_), done = std::move(done)] {
-        const auto alive = self.lock();
-        if (!alive) return;
-        for (Opened& result : *results) result = (*alive)->keep(result);
-        done(std::move(*results));
-      });
-}
-
-void Binaries::analyse(const std::shared_ptr<Binary>& binary, Loop::Task done) {
-  std::vector<Loop::Task>& waiters = analysing_[binary.get()];
-  waiters.push_back(std::move(done));
-  if (waiters.size() > 1) return;
-  const auto code = std::make_shared<std::shared_ptr<const CodeMap>>();
-  const auto hooks = std::make_shared<Hooks>();
-  loop_.offload(
-      [code, hooks, image = binary->image, hooked = binary->needs_hooks] {
-        *code = CodeMap::analyse(image);
-        if (hooked) *hooks = find_hooks(**code);
-      },
-      [code, hooks, binary, self = std::weak_ptr(self_)] {
-        const auto alive = self.lock();
-        if (!alive) return;
-        binary->code = std::move(*code);
-        binary->hooks = std::move(*hooks);
-        const auto finished = (*alive)->analysing_.extract(binary.get());
-        for (const Loop::Task& waiter : finished.mapped()) waiter();
-      });
 }
 
 }  // namespace utracefs::probes

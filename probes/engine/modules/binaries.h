@@ -2,9 +2,12 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "probes/async/latch.h"
 #include "probes/base/loop.h"
 #include "probes/base/memory_map.h"
 #include "probes/code/code_map.h"
@@ -20,30 +23,34 @@ struct Binary {
   FileId mapped_as;
   /// Tells this content from any other that the file has had or will have.
   std::uint64_t fingerprint = 0;
-  /// Null until Binaries::analyse has finished. Only the strand may look.
-  std::shared_ptr<const CodeMap> code;
+  std::vector<ImageAddress> ifunc_resolvers;  ///< In order.
   bool needs_hooks = false;
-  Hooks hooks;  ///< Set along with `code`.
+
+  /// These are for the strand alone. `code` is null until the analysis has finished.
+  std::shared_ptr<const CodeMap> code;
+  Hooks hooks;
+  std::optional<Latch> analysed;
+
+  std::string_view library_name() const {
+    return std::string_view(name).substr(0, name.find(".so"));
+  }
 };
 
-/// Opens and analyses files on worker threads, each once.
+/// Has the binary analysed on a worker thread, once. The latch is set when that is done.
+Latch analyse(Loop& loop, const std::shared_ptr<Binary>& binary);
+/// The same on this thread, for a caller of the library that has not prepared.
+void analyse_now(Binary& binary);
+
+/// Opens each file once. For any thread.
 class Binaries {
  public:
-  /// Enough to open a mapped file, and not its namesake.
-  struct Source {
-    std::string process_directory;
-    MapEntry mapping;
-  };
-  using Opened = Result<std::shared_ptr<Binary>>;
-
-  explicit Binaries(Loop& loop) : loop_(loop) {}
-
+  /// Opens the file that the process in `process_directory` has mapped, and not its namesake.
+  Result<std::shared_ptr<Binary>> open(const std::string& process_directory,
+                                       const MapEntry& mapping);
   /// Null if it has not been opened, or has been written to since.
   std::shared_ptr<Binary> find(const MapEntry& mapping);
-  Opened open_now(const Source& source);
-  /// `done` gets a result for each source.
-  void open(std::vector<Source> sources, std::function<void(std::vector<Opened>)> done);
-  void analyse(const std::shared_ptr<Binary>& binary, Loop::Task done);
+  /// Of those that it keeps, each as a user would name the module.
+  std::vector<std::string> names();
 
  private:
   /// Files that no target maps are kept, since programs are run again, but no more than this.
@@ -54,14 +61,11 @@ class Binaries {
     std::uint64_t last_use = 0;
   };
 
-  Opened keep(Opened opened);
+  std::shared_ptr<Binary> keep(const std::shared_ptr<Binary>& opened);
 
-  Loop& loop_;
-  std::map<FileId, Entry> entries_;
+  std::mutex mutex_;
+  std::map<FileId, Entry> entries_;  ///< Under `mutex_`, as is the count.
   std::uint64_t uses_ = 0;
-  std::map<const Binary*, std::vector<Loop::Task>> analysing_;
-  /// Work that ends after this object has must not come back to it.
-  std::shared_ptr<Binaries*> self_ = std::make_shared<Binaries*>(this);
 };
 
 }  // namespace utracefs::probes

@@ -40,17 +40,17 @@ void GlobalSymbols::publish(std::vector<std::shared_ptr<Placement>> by_age) {
   version_.publish(std::move(version));
 }
 
-std::shared_ptr<Placement> GlobalSymbols::enter(const Binary& binary, std::uint64_t bias,
-                                                bool executable) {
+std::shared_ptr<Placement> GlobalSymbols::enter(const std::shared_ptr<Binary>& binary,
+                                                std::uint64_t bias, bool executable) {
   const Version& current = *version_.get();
-  const Range<ImageAddress> extent = extent_of(*binary.image);
+  const Range<ImageAddress> extent = extent_of(*binary->image);
   Range<GlobalAddress> range{{extent.begin.value + bias}, {extent.end.value + bias}};
   bool taken = false;
   std::uint64_t spare = kSpareSpace;
   std::shared_ptr<Placement> former;
   for (const auto& other : current.by_age) {
-    if (other->image == binary.image) {
-      if (other->targets > 0 || other->range == range) {
+    if (other->binary == binary) {
+      if (other->targets > 0 || other->is_held() || other->range == range) {
         ++other->targets;
         return other;
       }
@@ -70,8 +70,8 @@ std::shared_ptr<Placement> GlobalSymbols::enter(const Binary& binary, std::uint6
   }
 
   auto placement = std::make_shared<Placement>();
-  placement->image = binary.image;
-  if (!executable) placement->module = binary.name.substr(0, binary.name.find(".so"));
+  placement->binary = binary;
+  if (!executable) placement->module = binary->library_name();
   placement->bias = range.begin.value - extent.begin.value;
   placement->range = range;
   placement->targets = 1;
@@ -84,7 +84,7 @@ std::shared_ptr<Placement> GlobalSymbols::enter(const Binary& binary, std::uint6
 void GlobalSymbols::leave(const std::shared_ptr<Placement>& placement) {
   if (--placement->targets > 0) return;
   auto by_age = version_.get()->by_age;
-  const auto is_former = [](const auto& other) { return other->targets == 0; };
+  const auto is_former = [](const auto& other) { return other->targets == 0 && !other->is_held(); };
   if (!placement->used) {
     std::erase(by_age, placement);
   } else if (static_cast<std::size_t>(std::ranges::count_if(by_age, is_former)) > kMaxFormer) {
@@ -107,12 +107,12 @@ std::vector<const Placement*> GlobalSymbols::listed() const {
   std::vector<const Placement*> placements;
   std::unordered_set<const Image*> seen;
   for (const auto& placement : by_age) {
-    if (placement->targets > 0 && seen.insert(placement->image.get()).second) {
+    if (placement->targets > 0 && seen.insert(placement->binary->image.get()).second) {
       placements.push_back(placement.get());
     }
   }
   for (auto newest = by_age.rbegin(); newest != by_age.rend(); ++newest) {
-    if (seen.insert((*newest)->image.get()).second) placements.push_back(newest->get());
+    if (seen.insert((*newest)->binary->image.get()).second) placements.push_back(newest->get());
   }
   std::vector<const Placement*> ordered;
   for (const bool executables : {true, false}) {
@@ -133,7 +133,7 @@ std::optional<SymbolInfo> GlobalSymbols::find(GlobalAddress address) const {
   const rcu::ReadSection section;
   const Placement* placement = placement_at(address);
   if (placement == nullptr) return std::nullopt;
-  const Symbol* symbol = placement->image->symbol_at({address.value - placement->bias});
+  const Symbol* symbol = placement->binary->image->symbol_at({address.value - placement->bias});
   if (symbol == nullptr) return std::nullopt;
   return describe_symbol(*placement, *symbol);
 }
@@ -142,7 +142,7 @@ std::optional<GlobalAddress> GlobalSymbols::address_of(std::string_view name) co
   if (name == kTextStart) return text_start();
   const rcu::ReadSection section;
   for (const Placement* placement : listed()) {
-    if (const auto symbol = placement->image->find(name)) {
+    if (const auto symbol = placement->binary->image->find(name)) {
       return describe_symbol(*placement, **symbol).address;
     }
   }
@@ -154,7 +154,7 @@ void GlobalSymbols::for_each(const std::function<void(const SymbolInfo&)>& visit
   const std::vector<const Placement*> placements = listed();
   if (!placements.empty()) visit({placements.front()->range.begin, 0, 'T', kTextStart, {}});
   for (const Placement* placement : placements) {
-    for (const Symbol& symbol : placement->image->symbols()) {
+    for (const Symbol& symbol : placement->binary->image->symbols()) {
       visit(describe_symbol(*placement, symbol));
     }
   }

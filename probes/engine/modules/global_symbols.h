@@ -13,11 +13,19 @@ Range<ImageAddress> extent_of(const Image& image);
 
 /// Where a file is in the SymbolMap.
 struct Placement {
-  std::shared_ptr<const Image> image;
+  /// While the result exists, the binary keeps these addresses if it is loaded again.
+  std::shared_ptr<const void> hold() const {
+    used = true;
+    return holders;
+  }
+  bool is_held() const { return holders.use_count() > 1; }
+
+  std::shared_ptr<const Binary> binary;
+  std::shared_ptr<const void> holders = std::make_shared<char>();
   std::string module;  ///< As in SymbolInfo.
   std::uint64_t bias = 0;
   Range<GlobalAddress> range;
-  std::atomic<bool> used = false;  ///< Whether a record may refer to it.
+  mutable std::atomic<bool> used = false;  ///< Whether a record may refer to it.
   std::atomic<std::uint32_t> targets = 0;
 };
 
@@ -29,7 +37,8 @@ class GlobalSymbols final : public SymbolMap {
   GlobalSymbols();
 
   /// A target has mapped `binary` at `bias`.
-  std::shared_ptr<Placement> enter(const Binary& binary, std::uint64_t bias, bool executable);
+  std::shared_ptr<Placement> enter(const std::shared_ptr<Binary>& binary, std::uint64_t bias,
+                                   bool executable);
   void leave(const std::shared_ptr<Placement>& placement);
   /// Only on the strand.
   const Placement* placement_at(GlobalAddress address) const;

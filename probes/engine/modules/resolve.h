@@ -1,42 +1,37 @@
 #pragma once
 
-#include "probes/engine/bind/registration.h"
-#include "probes/engine/modules/module_list.h"
+#include "probes/engine/modules/program.h"
+#include "probes/probe.h"
 
-/// Finds a probe's place, and the symbols that it reads, among a target's modules.
+/// Finds a probe's sites, and the symbols that it reads, among a program's modules.
 namespace utracefs::probes {
 
-struct Spot {
-  const Module* module = nullptr;
+/// What an AddressLocation stands for.
+struct ImageLocation {
+  std::shared_ptr<const Image> image;
   ImageAddress address;
+  std::shared_ptr<const void> hold;  ///< See Placement::hold.
 };
 
-/// Empty if the target has no such module, or cannot yet say where an IFUNC leads. Fails with
+/// A Location that means the same whichever targets there are.
+using FixedLocation = std::variant<SymbolLocation, ImageLocation, FileLocation>;
+
+/// Empty if the program has no such module, or cannot yet say where an IFUNC leads. Fails with
 /// kUnknownSymbol if it has the module but not the symbol.
-Result<std::vector<Spot>> resolve(const Place& place, const ModuleList& modules);
+Result<std::vector<ProgramAddress>> resolve(const FixedLocation& location, const Program& program);
 
-/// Whether the place names that module, rather than just a symbol that may be anywhere.
-bool names_module(const Place& place, const Module& module);
+/// Where a symbol of the module at `position` leads. Nothing for an IFUNC that is not yet chosen.
+Result<std::optional<ProgramAddress>> follow_symbol(const Program& program, std::uint32_t position,
+                                                    const Symbol& symbol);
 
-/// Looks in `home` first. Fails with kUnknownDataSymbol.
-Result<RemoteAddress> resolve_data(std::string_view name, const Module& home,
-                                   const ModuleList& modules);
-
-/// `error`, with the spot's name before its message.
-Error at_site(Error error, Spot spot);
-
-/// Whether the module's presence rules out return probes in the whole process.
-bool forbids_return_probes(const Module& module);
+/// Looks in the module at `home` first. Fails with kUnknownDataSymbol.
+Result<ProgramAddress> resolve_data(std::string_view name, std::uint32_t home,
+                                    const Program& program);
 
 /// Whether a return probe may go there. The module must have been analysed.
-Result<void> check_return_probe(Spot spot, const ModuleList& modules);
+Result<void> check_return_probe(ProgramAddress site, const Program& program);
 
-/// The functions of the targets that match; see Engine::match_functions.
-Result<std::vector<FunctionMatch>> match_functions(std::span<const ModuleList* const> targets,
-                                                   const std::string& module_name,
-                                                   const std::string& pattern);
-
-/// A place as a user would write it.
-std::string describe(const Place& place);
+/// A location as a user would write it.
+std::string describe(const FixedLocation& location);
 
 }  // namespace utracefs::probes

@@ -1,69 +1,47 @@
 #include "probes/engine/patch/arenas.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace utracefs::probes {
 
-Result<void> Arenas::update(const agent::AgentInfo& info, const Found& found) {
+void Arenas::update(const agent::AgentInfo& info, std::span<const std::uint64_t> used) {
   active_sites_ = {info.active_sites};
   for (std::size_t i = arenas_.size(); i < info.arena_count; ++i) {
-    Arena arena{{info.arenas[i].address}, std::min(info.arenas[i].size, info.kArenaSize), {}, {}};
-    const auto header = memory_.load<Header>(arena.address);
-    if (!header) return header.error();
-    arena.header = {info.entry, info.hook_entry, std::max(header->used, sizeof(Header))};
-    if (arena.header.used > arena.size) return Error{EIO, "its trampolines have been overwritten"};
-    UTRACEFS_TRY(recover(arena, found));
-    arenas_.push_back(std::move(arena));
+    arenas_.push_back(
+        {{info.arenas[i].address},
+         std::min(info.arenas[i].size, agent::AgentInfo::kArenaSize),
+         {info.entry, info.hook_entry, i < used.size() ? used[i] : sizeof(ArenaHeader)}});
   }
-  return {};
 }
 
-Result<void> Arenas::recover(const Arena& arena, const Found& found) const {
-  std::vector<std::uint8_t> content(arena.header.used);
-  UTRACEFS_TRY(memory_.read(arena.address, content));
-  TrampolineHeader header;
-  for (std::size_t at = sizeof(Header); at + sizeof header <= content.size(); at += header.size) {
-    std::memcpy(&header, &content[at], sizeof header);
-    if (header.size < sizeof header) return Error{EIO, "its trampolines have been overwritten"};
-    found(arena.address + at, header);
-  }
-  return {};
-}
-
-Result<RemoteAddress> Arenas::add(const TrampolineHeader& header,
-                                  std::span<const std::uint8_t> displaced) {
-  constexpr std::uint64_t kLargestTrampoline = 1024;
-  Error error{ENOMEM, "there is no free address space within 2 GB of the code, for its trampoline",
-              Cause::kUnsafeSite};
-  for (Arena& arena : arenas_) {
-    const std::uint64_t end = arena.header.used + arena.unwritten.size();
-    const RemoteAddress at = arena.address + end;
-    if (!within_reach(header.address, at)) continue;
-    if (end + kLargestTrampoline > arena.size) {
-      error = {ENOSPC, "the process has no room for more trampolines", Cause::kUnsafeSite};
-      continue;
+Result<Arenas::Handle> Arenas::add(const CodeBatch::NewTrampoline& trampoline, CodeBatch& batch) {
+  bool is_near = false;
+  for (std::size_t i = 0; i < arenas_.size(); ++i) {
+    Arena& arena = arenas_[i];
+    const std::uint64_t offset = arena.header.used;
+    if (!trampoline.blueprint->reaches(arena.address + offset, trampoline.bias)) continue;
+    is_near = true;
+    if (offset + trampoline.blueprint->size() > arena.size) continue;
+    auto addition = std::ranges::find(batch.additions, arena.address, &CodeBatch::Addition::arena);
+    if (addition == batch.additions.end()) {
+      addition = batch.additions.insert(addition, {arena.address, arena.header, {}});
     }
-    const bool is_hook = header.hook() != agent::Hook::kNone;
-    const RemoteAddress entry =
-        arena.address + (is_hook ? offsetof(Header, hook_entry) : offsetof(Header, entry));
-    const auto built =
-        Trampoline::build(header, displaced, at, {entry, active_sites_}, arena.unwritten);
-    if (built) return at;
-    if (built.error().code != ERANGE) return built.error();
+    addition->trampolines.push_back(trampoline);
+    batch.active_sites = active_sites_;
+    arena.header.used += trampoline.blueprint->size();
+    return handle(i, offset);
   }
-  return error;
+  if (is_near) {
+    return Error{ENOSPC, "the process has no room for more trampolines", Cause::kUnsafeSite};
+  }
+  return Error{ENOMEM, "there is no free address space within 2 GB of the code, for its trampoline",
+               Cause::kUnsafeSite};
 }
 
-Result<void> Arenas::commit() {
-  for (Arena& arena : arenas_) {
-    if (arena.unwritten.empty()) continue;
-    UTRACEFS_TRY(memory_.write(arena.address + arena.header.used, arena.unwritten));
-    arena.header.used += arena.unwritten.size();
-    arena.unwritten = {};
-    UTRACEFS_TRY(memory_.store(arena.address, arena.header));
+void Arenas::take_back(const CodeBatch& batch) {
+  for (const CodeBatch::Addition& addition : batch.additions) {
+    std::ranges::find(arenas_, addition.arena, &Arena::address)->header = addition.header;
   }
-  return {};
 }
 
 }  // namespace utracefs::probes

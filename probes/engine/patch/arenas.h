@@ -1,49 +1,41 @@
 #pragma once
 
-#include <functional>
-
 #include "probes/abi/protocol.h"
-#include "probes/arch/patch.h"
-#include "probes/base/remote_memory.h"
+#include "probes/engine/write/batch.h"
 
 namespace utracefs::probes {
 
-/// The executable memory that an agent has reserved. Trampolines are appended, and never change.
-///
-/// An arena's own header says how much of it is complete, and is written last. So whatever becomes
-/// of the engine, a forked child or a later engine finds only whole trampolines.
+/// The books of the executable memory that an agent has reserved. Trampolines are appended, and
+/// never change.
 class Arenas {
  public:
-  /// Gets a trampoline's address and its header, which is untrusted.
-  using Found = std::function<void(RemoteAddress, const TrampolineHeader&)>;
+  /// A trampoline's arena and its offset there, in half the room of an address.
+  enum class Handle : std::uint32_t {};
 
-  explicit Arenas(const RemoteMemory& memory) : memory_(memory) {}
+  /// Takes on the arenas that are new to it. `used` has the filled part of the first few.
+  void update(const agent::AgentInfo& info, std::span<const std::uint64_t> used = {});
 
-  /// Takes on the arenas that are new to it, and reports what is in them already.
-  Result<void> update(const agent::AgentInfo& info, const Found& found);
+  static Handle handle(std::size_t arena, std::uint64_t offset) {
+    return static_cast<Handle>(arena * agent::AgentInfo::kArenaSize + offset);
+  }
+  RemoteAddress address(Handle trampoline) const {
+    const auto value = static_cast<std::uint32_t>(trampoline);
+    return arenas_[value / agent::AgentInfo::kArenaSize].address +
+           value % agent::AgentInfo::kArenaSize;
+  }
 
-  /// Builds a trampoline and returns its address. It reaches the target with the next commit().
-  Result<RemoteAddress> add(const TrampolineHeader& header,
-                            std::span<const std::uint8_t> displaced);
-  Result<void> commit();
+  /// Finds room for a trampoline, and has `batch` write it.
+  Result<Handle> add(const CodeBatch::NewTrampoline& trampoline, CodeBatch& batch);
+  /// The batch did not write its trampolines.
+  void take_back(const CodeBatch& batch);
 
  private:
-  struct Header {
-    std::uint64_t entry = 0;
-    std::uint64_t hook_entry = 0;
-    std::uint64_t used = 0;
-    std::uint64_t reserved = 0;
-  };
   struct Arena {
     RemoteAddress address;
     std::uint64_t size = 0;
-    Header header;
-    std::vector<std::uint8_t> unwritten;
+    ArenaHeader header;
   };
 
-  Result<void> recover(const Arena& arena, const Found& found) const;
-
-  const RemoteMemory& memory_;
   RemoteAddress active_sites_;
   std::vector<Arena> arenas_;
 };

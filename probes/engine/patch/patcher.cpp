@@ -1,4 +1,4 @@
-// The states of sites. patcher_write.cpp has the batches that change code.
+// How a Patcher follows its modules and its probes. patcher_batches.cpp has its batches.
 
 #include "probes/engine/patch/patcher.h"
 
@@ -6,182 +6,208 @@
 
 #include <algorithm>
 
-#include "probes/abi/layout.h"
+#include "probes/engine/patch/counters.h"
 
 namespace utracefs::probes {
 
-Result<void> Patcher::update(const agent::AgentInfo& info) {
-  return arenas_.update(
-      info, [this](RemoteAddress at, const TrampolineHeader& header) { recover(at, header); });
+void Patcher::inherit(const Patcher& parent) {
+  code_ = parent.code_;
+  counter_notes_ = parent.counter_notes_;
+  start_afresh();
 }
 
-void Patcher::recover(RemoteAddress trampoline, const TrampolineHeader& header) {
-  SiteMap& map = maps_[{header.fingerprint, header.address.value - header.plan.site.value}];
-  map.note_trampoline(header.plan);
-  // A site gets a new plan only while it is idle, so only its last can be in place.
-  Site& site = map.sites[header.plan.site];
-  site.map = &map;
-  site.address = header.plan.site;
-  site.index = header.index();
-  site.hook = header.hook();
-  site.plan = header.plan;
-  site.trampoline = trampoline;
-  site.raised_counter = {header.raised_counter};
-  next_index_ = std::max(next_index_, site.index + 1);
-}
-
-const SiteMap* Patcher::find_map(const Module& module) const {
-  const auto found = maps_.find({module.binary->fingerprint, module.bias});
-  return found != maps_.end() ? &found->second : nullptr;
-}
-
-void Patcher::add_module(const Module& module) {
-  SiteMap& map = maps_[{module.binary->fingerprint, module.bias}];
-  map.module = &module;
-  CodeEditor editor(process_.memory());
-  for (auto& [address, site] : map.sites) {
-    if (site.trampoline.value == 0) continue;
-    const Patch patch = site_patch(site.plan, module.bias, site.trampoline);
-    if (module.image().code(address).size() >= site.window().size() &&
-        site.plan.patch().end <= site.window().end && editor.holds(patch.address, patch.code())) {
-      set_state(site, Site::State::kLingering);
-      set_counter(site, {});
+Result<void> Patcher::set_modules(const ModuleList& list, const agent::AgentInfo& info,
+                                  const History& history) {
+  counter_notes_ = {info.raised_counters};
+  code_.arenas.update(info, history.arenas_used);
+  code_.next_index = std::max(code_.next_index, history.next_index);
+  Result<void> result = code_.set_modules(list, history, *bindings_, [this](ModuleCode& code) {
+    for (SiteState& state : code.sites) {
+      if (!state.has_index) continue;
+      tables_.set_site(state.index, {});
+      if (state.counter_raised) Counters(process_->memory(), counter_notes_).forget(state.index);
+      state = {state.recipe, state.trampoline, state.index, true};
     }
-    site.raised_counter = {};
-  }
+  });
+  start_afresh();
+  return result;
 }
 
-void Patcher::remove_module(const Module& module) {
-  const auto found = maps_.find({module.binary->fingerprint, module.bias});
-  if (found == maps_.end()) return;
-  std::erase_if(hooks_, [&](const Site* site) { return site->map == &found->second; });
-  for (auto& [address, site] : found->second.sites) {
-    site.users = 0;
-    site.held_by_hook = false;
-    site.raised_counter = {};
-    set_state(site, Site::State::kIdle);
-  }
-  found->second.module = nullptr;
-  if (found->second.sites.empty()) maps_.erase(found);
-}
-
-bool Patcher::was_reloaded(const Module& module) const {
-  const SiteMap* map = find_map(module);
-  if (map == nullptr) return false;
-  CodeEditor editor(process_.memory());
-  bool any_patched = false;
-  for (const auto& [address, site] : map->sites) {
-    if (!site.is_patched()) continue;
-    const Patch patch = site_patch(site.plan, module.bias, site.trampoline);
-    if (!editor.holds(patch.address,
-                      module.image().code(site.plan.patch().begin).first(patch.size))) {
-      return false;
+void Patcher::start_afresh() {
+  program_.reset();
+  queued_.clear();
+  lingering_ = armed_ = 0;
+  for (ModuleCode& code : code_.modules) {
+    tables_.set_bias(*code.file, code.mapping.bias);
+    for (SiteState& state : code.sites) {
+      state.queued = false;
+      count(state);
     }
-    any_patched = true;
   }
-  return any_patched;
 }
 
-const Site* Patcher::find_site(Spot spot) const {
-  const SiteMap* map = find_map(*spot.module);
-  if (map == nullptr) return nullptr;
-  const auto found = map->sites.find(spot.address);
-  return found != map->sites.end() ? &found->second : nullptr;
-}
-
-Result<PatchPlan> Patcher::check(Spot spot) const {
-  static const SiteMap no_sites;
-  const SiteMap* map = find_map(*spot.module);
-  if (map == nullptr) map = &no_sites;
-  const Site* site = find_site(spot);
-  if (site != nullptr && (site->is_patched() || map->can_reuse_plan(*site))) return site->plan;
-  return plan_patch(*spot.module->binary->code, spot.address, map->neighbours(spot.address));
-}
-
-Result<Site*> Patcher::site_at(Spot spot) {
-  SiteMap& map = maps_[{spot.module->binary->fingerprint, spot.module->bias}];
-  const auto next = map.sites.lower_bound(spot.address);
-  if (next != map.sites.end() && next->first == spot.address) return &next->second;
-  if (next_index_ >= agent::kMaxSites) {
-    return Error{ENOSPC, fmt::format("a process can have at most {} different instructions probed "
-                                     "in its life",
-                                     agent::kMaxSites)};
+std::map<std::uint64_t, Patch> Patcher::witnesses() const {
+  std::map<std::uint64_t, Patch> found;
+  for (const ModuleCode& code : code_.modules) {
+    const auto site =
+        std::ranges::find_if(code.sites, [](const SiteState& state) { return state.patched; });
+    if (site != code.sites.end())
+      found[code.mapping.id] = site->recipe->original(code.mapping.bias);
   }
-  Site& site = map.sites.emplace_hint(next, spot.address, Site())->second;
-  site.map = &map;
-  site.address = spot.address;
-  site.index = next_index_++;
-  return &site;
+  return found;
 }
 
-void Patcher::set_state(Site& site, Site::State state) {
-  if (site.state == state) return;
-  patched_count_ -= site.is_patched() ? 1 : 0;
-  lingering_count_ -= site.state == Site::State::kLingering ? 1 : 0;
-  site.state = state;
-  patched_count_ += site.is_patched() ? 1 : 0;
-  if (state == Site::State::kWanted) wanted_.push_back(&site);
-  if (state == Site::State::kLingering) {
-    lingering_.push_back(&site);
-    ++lingering_count_;
+void Patcher::follow(const std::shared_ptr<const ProgramProbes>& program) {
+  if (program_ != program) {
+    program_ = program;
+    cursor_ = {};
   }
-  if (lingering_count_ == 0) lingering_.clear();
-}
-
-void Patcher::acquire(Site& site) {
-  if (site.users++ > 0) return;
-  set_state(site, site.is_patched() ? Site::State::kArmed : Site::State::kWanted);
-}
-
-void Patcher::release(Site& site) {
-  if (--site.users > 0) return;
-  set_state(site, site.is_patched() ? Site::State::kLingering : Site::State::kIdle);
-}
-
-void Patcher::set_counter(Site& site, RemoteAddress counter) {
-  if (counter == site.raised_counter || site.trampoline.value == 0) return;
-  const RemoteMemory& memory = process_.memory();
-  const auto add = [&](RemoteAddress at, int step) {
-    const auto value = memory.load<std::int16_t>(at);
-    if (!value || *value + step < 0) return;
-    static_cast<void>(memory.store(at, static_cast<std::int16_t>(*value + step)));
+  const auto follow_change = [this](ProgramProbes::Change change) {
+    if (change.binding != ProgramProbes::Change::kHook) follow_binding(change.binding);
+    follow_site({change.module, change.site});
   };
-  if (site.raised_counter.value != 0) add(site.raised_counter, -1);
-  site.raised_counter = counter;
-  static_cast<void>(
-      memory.store(site.trampoline + offsetof(TrampolineHeader, raised_counter), counter));
-  if (counter.value != 0) add(counter, 1);
-}
+  if (program->changes().read(cursor_, follow_change)) return;
 
-Result<void> Patcher::add_hook(Spot spot, agent::Hook hook) {
-  const auto site = site_at(spot);
-  if (!site) return site.error();
-  if ((*site)->held_by_hook) return {};
-  if ((*site)->trampoline.value != 0 && (*site)->hook != hook) {
-    return Error{EBUSY, "a probe has been there"};
+  const auto bindings = std::max<std::size_t>(program->bindings().size(), tables_.binding_limit());
+  for (std::uint32_t number = 0; number < bindings; ++number) follow_binding(number);
+  for (std::uint32_t module = 0; module < code_.modules.size(); ++module) {
+    const std::size_t sites =
+        std::max(program->uses(module).size(), code_.modules[module].sites.size());
+    for (std::uint32_t site = 0; site < sites; ++site) follow_site({module, site});
   }
-  (*site)->hook = hook;
-  (*site)->held_by_hook = true;
-  acquire(**site);
-  hooks_.push_back(*site);
-  return {};
 }
 
-void Patcher::drop_hook(Site& site) {
-  if (!std::exchange(site.held_by_hook, false)) return;
-  std::erase(hooks_, &site);
-  release(site);
+void Patcher::follow_binding(std::uint32_t number) {
+  const std::span<Binding* const> bindings = program_->bindings();
+  const Binding* binding = number < bindings.size() ? bindings[number] : nullptr;
+  if (binding == nullptr) {
+    tables_.dismiss(number);
+    return;
+  }
+  if (!refusals_.empty() && binding->enabled) refusals_.erase(binding->probe_id);
+  if (!program_->is_special(number)) {
+    tables_.admit(number);
+    return;
+  }
+  if (!binding->enabled) return;
+  if (binding->counter.value != 0) counters_due_.push_back(binding->shared_from_this());
+  if (binding->pool_shape.objects == 0) {
+    tables_.admit(number);
+  } else if (const auto admitted = tables_.admit_with_pool(*binding); !admitted) {
+    refuse(*binding, admitted.error());
+  }
 }
 
-void Patcher::release_hooks() {
-  while (!hooks_.empty()) drop_hook(*hooks_.back());
+void Patcher::follow_site(SiteRef ref) {
+  const std::span<const ProgramProbes::SiteUse> uses = program_->uses(ref.module);
+  const auto use = ref.site < uses.size() ? uses[ref.site] : ProgramProbes::SiteUse();
+  SiteState& state = state_of(ref);
+  if (!state.has_index) {
+    if (use.recipe == nullptr) return;
+    if (code_.next_index == agent::kMaxSites) {
+      refuse(ref, {ENOSPC, fmt::format("a process can have at most {} different instructions "
+                                       "probed in its life",
+                                       agent::kMaxSites)});
+      return;
+    }
+    state.index = code_.next_index++;
+    state.has_index = true;
+  }
+  tables_.set_site(state.index, use);
+  update(state, [&](SiteState& site) {
+    site.wanted = use.recipe != nullptr;
+    site.hook_only = site.wanted && use.probes == 0;
+  });
+  if (state.wanted && (!state.patched || state.recipe != use.recipe)) queue(ref, state);
 }
 
-std::uint64_t Patcher::armed_sites() const {
-  const auto is_only_a_hook = [](const Site* site) {
-    return site->is_patched() && site->users == 1;
-  };
-  return patched_count_ - static_cast<std::uint64_t>(std::ranges::count_if(hooks_, is_only_a_hook));
+void Patcher::queue(SiteRef ref, SiteState& state) {
+  if (!state.queued) queued_.push_back(ref);
+  state.queued = true;
+}
+
+void Patcher::release_all() {
+  for (std::uint32_t number = 0; number < tables_.binding_limit(); ++number) {
+    tables_.dismiss(number);
+  }
+  for (ModuleCode& code : code_.modules) {
+    for (SiteState& state : code.sites) {
+      if (state.has_index) tables_.set_site(state.index, {});
+      state.wanted = state.hook_only = false;
+    }
+  }
+  counters_due_.clear();
+  start_afresh();
+}
+
+std::optional<ControlTables::Pool> Patcher::drop(const Binding& retired) {
+  tables_.dismiss(retired.number);
+  if (!refusals_.empty()) refusals_.erase(retired.probe_id);
+  const ModuleCode* code = code_.module_of(*retired.file);
+  const SiteState* state = code != nullptr ? code->find(*retired.site) : nullptr;
+  if (state != nullptr && state->has_index) {
+    tables_.forget_quick_record(state->index, retired.record.offset);
+  }
+  return retired.pool_shape.objects != 0 ? tables_.close_pool(retired.number) : std::nullopt;
+}
+
+bool Patcher::raise_counters() {
+  bool raised = false;
+  for (const auto& binding : std::exchange(counters_due_, {})) {
+    ModuleCode* code = binding->enabled ? code_.module_of(*binding->file) : nullptr;
+    if (code == nullptr) continue;
+    SiteState& state = code->at(binding->site->number);
+    if (!state.patched || state.counter_raised) continue;
+    state.counter_raised = raised = true;
+    Counters(process_->memory(), counter_notes_)
+        .raise(state.index, code->mapping.remote(binding->site->address),
+               code->mapping.remote(binding->counter));
+  }
+  return raised;
+}
+
+bool Patcher::lower_counter(const Binding& disabled) {
+  ModuleCode* code = code_.module_of(*disabled.file);
+  if (code == nullptr || !code->at(disabled.site->number).counter_raised) return false;
+  for (const Binding* other = disabled.file->first(*disabled.site); other != nullptr;
+       other = other->next) {
+    if (other->enabled && other->counter.value != 0) return false;
+  }
+  lower_counter(*code, *disabled.site, code->at(disabled.site->number));
+  return true;
+}
+
+void Patcher::lower_counter(const ModuleCode& code, const Site& site, SiteState& state) {
+  if (!state.counter_raised) return;
+  state.counter_raised = false;
+  Counters(process_->memory(), counter_notes_)
+      .lower(state.index, code.mapping.remote(site.address));
+}
+
+void Patcher::refuse(SiteRef ref, const Error& error) {
+  update(state_of(ref), [](SiteState& state) { state.wanted = state.hook_only = false; });
+  if (!program_) return;
+  const Site& site = site_of(ref);
+  const FileBindings& file = *code_.modules[ref.module].file;
+  for (const HookSite& hook : file.sites().binary().hooks.sites) {
+    if (hook.address == site.address) refused_hooks_.push_back({hook, error});
+  }
+  for (const Binding* binding = file.first(site); binding != nullptr; binding = binding->next) {
+    if (binding->enabled && program_->has(*binding)) refuse(*binding, error);
+  }
+}
+
+void Patcher::refuse(const Binding& binding, const Error& error) {
+  const auto module =
+      static_cast<std::uint32_t>(code_.module_of(*binding.file) - code_.modules.data());
+  refusals_.insert_or_assign(binding.probe_id,
+                             program_->program().explain(error, {module, binding.site->address}));
+  refused_.push_back(binding.probe_id);
+}
+
+const Error* Patcher::refusal(ProbeId probe) const {
+  const auto found = refusals_.find(probe);
+  return found != refusals_.end() ? &found->second : nullptr;
 }
 
 }  // namespace utracefs::probes

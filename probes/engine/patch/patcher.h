@@ -1,84 +1,126 @@
 #pragma once
 
-#include "probes/engine/modules/resolve.h"
-#include "probes/engine/patch/arenas.h"
-#include "probes/engine/patch/site_map.h"
-#include "probes/engine/write/code_editor.h"
+#include "probes/engine/patch/code_state.h"
+#include "probes/engine/patch/control_tables.h"
 
 namespace utracefs::probes {
 
-/// Owns the state of one target's sites, and brings its code in line with them in batches.
-///
-/// Trampolines and relays go in first, and then each site as a whole, so the code is valid at
-/// every moment. A site is patched only if its bytes are the file's, and restored only if they
-/// are ours.
+/// Brings one target's tables in line with its ProgramProbes, and says which batches bring its code
+/// in line too. It makes no plans, and never touches the process's code itself.
 class Patcher {
  public:
-  /// Whether no thread can be in a module's code.
-  using IsUnentered = std::function<bool(const Module&)>;
-  /// Must take away the site's users.
-  using Refuse = std::function<void(Site&, const Error&)>;
+  /// A site, by its module's position and its number.
+  struct SiteRef {
+    std::uint32_t module;
+    std::uint32_t site;
+  };
+  /// A batch, and the site of each of its edits. Only one may be under way at a time.
+  struct Work {
+    CodeBatch batch;
+    std::vector<SiteRef> restores;
+    std::vector<std::pair<SiteRef, Arenas::Handle>> patches;
+    std::optional<BatchOutcome> outcome;  ///< For the worker to fill in.
+  };
+  struct RefusedHook {
+    HookSite site;
+    Error error;
+  };
+  enum class Which : std::uint8_t { kHooks, kAll };
+  using IsUnentered = std::function<bool(const Mapping&)>;
 
-  Patcher(Context& context, const Process& process)
-      : context_(context), process_(process), arenas_(process.memory()) {}
+  Patcher(std::shared_ptr<Bindings> bindings, std::shared_ptr<SharedMemory> shared,
+          std::shared_ptr<const Process> process)
+      : bindings_(std::move(bindings)), process_(std::move(process)), tables_(std::move(shared)) {}
 
-  /// Finds new arenas, and in them the sites left by a parent process or an earlier engine.
-  Result<void> update(const agent::AgentInfo& info);
-  /// Sites that turn out to be patched already start as lingering.
-  void add_module(const Module& module);
-  /// Its sites must have no users left.
-  void remove_module(const Module& module);
-  bool was_reloaded(const Module& module) const;
+  const std::shared_ptr<Bindings>& bindings() const { return bindings_; }
+  const CodeState& code() const { return code_; }
+  ControlTables& tables() { return tables_; }
 
-  /// Whether a probe could go there now, beside the enabled ones.
-  Result<PatchPlan> check(Spot spot) const;
-  const Site* find_site(Spot spot) const;
-  Result<Site*> site_at(Spot spot);
-  /// The first user makes a site wanted, or keeps a lingering one at no cost.
-  void acquire(Site& site);
-  void release(Site& site);
-  /// Raises a program's 16-bit counter once for the site, or with 0 lowers it again.
-  void set_counter(Site& site, RemoteAddress counter);
-  /// Makes a site that stays armed until release_hooks().
-  Result<void> add_hook(Spot spot, agent::Hook hook);
-  void drop_hook(Site& site);
-  void release_hooks();
+  /// Starts from the state that its parent had at the fork.
+  void inherit(const Patcher& parent);
+  /// Sites that `history` shows to be patched start as lingering.
+  Result<void> set_modules(const ModuleList& list, const agent::AgentInfo& info,
+                           const History& history);
+  /// For each module that has any, the original bytes of a patched site.
+  std::map<std::uint64_t, Patch> witnesses() const;
 
-  bool has_wanted() const { return !wanted_.empty(); }
-  bool has_lingering() const { return lingering_count_ > 0; }
+  /// Updates the tables and notes the sites to arm. `program` must be that of the present modules,
+  /// and up to date.
+  void follow(const std::shared_ptr<const ProgramProbes>& program);
+  /// Turns every site off, hooks too.
+  void release_all();
+  /// Takes a retired binding out of the tables.
+  std::optional<ControlTables::Pool> drop(const Binding& retired);
+
+  bool has_queued(Which which) const;
+  bool has_lingering() const { return lingering_ > 0; }
   /// Those that are patched for a probe.
-  std::uint64_t armed_sites() const;
+  std::uint64_t armed_sites() const { return armed_; }
 
-  /// Arms or refuses each wanted site. After kTryAgain, some are still wanted.
-  Result<void> arm(const IsUnentered& is_unentered, const Refuse& refuse);
-  void refuse_wanted(const Error& error, const Refuse& refuse);
-  /// Restores the lingering sites. After a failure, those that need a pause still linger.
-  Result<void> restore();
+  /// Right after follow().
+  Work arm(Which which, const IsUnentered& is_unentered);
+  Work restore();
+  /// After a failure with kTryAgain, its sites are queued again or still linger.
+  Result<void> finish(const Work& work);
+  void refuse_queued(const Error& error);
+
+  /// Whether some site may have to raise its counter.
+  bool has_counters_due() const { return !counters_due_.empty(); }
+  /// These need the modules pinned, and say whether they changed the process.
+  bool raise_counters();
+  bool lower_counter(const Binding& disabled);
+
+  /// Why the probe was refused in this process alone, or null.
+  const Error* refusal(ProbeId probe) const;
+  bool has_refusals() const { return !refusals_.empty(); }
+  /// The probes that have been refused since the last call.
+  std::vector<ProbeId> take_refused() { return std::exchange(refused_, {}); }
+  /// Likewise the hooks, each with the reason.
+  std::vector<RefusedHook> take_refused_hooks() { return std::exchange(refused_hooks_, {}); }
 
  private:
-  using Key = std::pair<std::uint64_t, std::uint64_t>;  ///< A fingerprint and a bias.
+  SiteState& state_of(SiteRef ref) { return code_.modules[ref.module].at(ref.site); }
+  const Site& site_of(SiteRef ref) const {
+    return code_.modules[ref.module].file->sites()[ref.site];
+  }
+  /// Calls `change` with `state`, and keeps the counts.
+  template <typename Change>
+  void update(SiteState& state, Change change) {
+    lingering_ -= state.lingers() ? 1 : 0;
+    armed_ -= state.patched && !state.hook_only ? 1 : 0;
+    change(state);
+    count(state);
+  }
+  void count(const SiteState& state) {
+    lingering_ += state.lingers() ? 1 : 0;
+    armed_ += state.patched && !state.hook_only ? 1 : 0;
+  }
+  void start_afresh();
+  void follow_binding(std::uint32_t number);
+  void follow_site(SiteRef ref);
+  void queue(SiteRef ref, SiteState& state);
+  void add_restore(Work& work, SiteRef ref);
+  void add_obstacles(Work& work, SiteRef ref, const Recipe& recipe);
+  void refuse(SiteRef ref, const Error& error);
+  void refuse(const Binding& binding, const Error& error);
+  void lower_counter(const ModuleCode& code, const Site& site, SiteState& state);
 
-  const SiteMap* find_map(const Module& module) const;
-  void recover(RemoteAddress trampoline, const TrampolineHeader& header);
-  void set_state(Site& site, Site::State state);
-  Result<void> plan(Site& site, CodeEditor& editor);
-  /// Gives each wanted site a plan and a claim, or passes it to `fail`.
-  std::vector<Site*> plan_wanted(CodeEditor& editor, const Refuse& fail);
-  Result<void> prepare(std::span<Site* const> sites, CodeEditor& editor);
-  Result<void> arm_stopped(std::span<Site* const> sites, CodeEditor& editor);
-  Result<void> restore_sites(std::span<Site* const> sites, CodeEditor& editor);
+  std::shared_ptr<Bindings> bindings_;
+  std::shared_ptr<const Process> process_;
+  ControlTables tables_;
+  CodeState code_;
+  RemoteAddress counter_notes_;
 
-  Context& context_;
-  const Process& process_;
-  Arenas arenas_;
-  std::map<Key, SiteMap> maps_;
-  std::uint32_t next_index_ = 0;
-  /// These may have repeats, and sites that have since moved on to another state.
-  std::vector<Site*> wanted_;
-  std::vector<Site*> lingering_;
-  std::vector<Site*> hooks_;
-  std::uint64_t patched_count_ = 0;
-  std::uint64_t lingering_count_ = 0;
+  std::shared_ptr<const ProgramProbes> program_;  ///< Null until the modules have been followed.
+  ChangeLog<ProgramProbes::Change>::Cursor cursor_;
+  std::vector<SiteRef> queued_;
+  std::vector<std::shared_ptr<const Binding>> counters_due_;
+  std::uint64_t lingering_ = 0;
+  std::uint64_t armed_ = 0;
+
+  std::unordered_map<ProbeId, Error> refusals_;
+  std::vector<ProbeId> refused_;
+  std::vector<RefusedHook> refused_hooks_;
 };
 
 }  // namespace utracefs::probes

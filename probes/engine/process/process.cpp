@@ -76,7 +76,9 @@ Result<Process> Process::open(pid_t pid, RemoteAddress agent_info, UniqueFd memo
   auto status = read_file(directory + "/status");
   if (!status) return status.error();
   process.status_ = *std::move(status);
-  UTRACEFS_TRY(process.read_agent_info());
+  const auto info = process.read_agent_info();
+  UTRACEFS_TRY(info);
+  process.first_edition_ = info->edition;
   return process;
 }
 
@@ -118,12 +120,17 @@ Result<agent::AgentInfo> Process::read_agent_info() const {
   return info;
 }
 
-void Process::close_gate() const {
+void Process::set_edition(std::uint64_t edition) const {
+  static_cast<void>(memory_.store(agent_info_ + offsetof(agent::AgentInfo, edition), edition));
+}
+
+bool Process::close_gate() const {
   const auto info = read_agent_info();
-  if (!info) return;
+  if (!info) return false;
   static_cast<void>(
       memory_.store(agent_info_ + offsetof(agent::AgentInfo, detached), std::uint32_t{1}));
   static_cast<void>(memory_.store(RemoteAddress{info->gate}, agent::kGateClosed));
+  return true;
 }
 
 pid_t ThreadIds::ours(pid_t theirs) {

@@ -33,8 +33,11 @@ class Process {
 
   /// Counts and strings in it are within their limits.
   Result<agent::AgentInfo> read_agent_info() const;
-  /// Stops its handlers, and keeps its future children away.
-  void close_gate() const;
+  /// See AgentInfo::edition. The first is what it held when the process was opened.
+  std::uint64_t first_edition() const { return first_edition_; }
+  void set_edition(std::uint64_t edition) const;
+  /// Stops its handlers, and keeps its future children away. False if it runs no more.
+  bool close_gate() const;
 
  private:
   Process(pid_t pid, UniqueFd pidfd, RemoteMemory memory, RemoteAddress agent_info)
@@ -46,6 +49,7 @@ class Process {
   RemoteAddress agent_info_;
   UniqueFd maps_;
   std::string status_;
+  std::uint64_t first_edition_ = 0;
 };
 
 /// Turns the ids that a process's threads know themselves by into ours. For one thread at a time.

@@ -26,7 +26,7 @@ void SharedRegion::Unmap::operator()(std::uint8_t* address) const { munmap(addre
 
 Result<std::shared_ptr<SharedMemory>> SharedMemory::create(agent::Geometry geometry) {
   if (geometry.shrink > agent::Geometry::kMaxShrink) return Error{EINVAL, "no such geometry"};
-  auto control = SharedRegion::create("utracefs-control", geometry.control_size(),
+  auto control = SharedRegion::create("utracefs-control", geometry.records_offset(),
                                       SharedRegion::Access::kOthersRead);
   if (!control) return control.error();
   auto data = SharedRegion::create("utracefs-data", geometry.data_size(),
@@ -40,8 +40,9 @@ Result<std::shared_ptr<SharedMemory>> SharedMemory::create(agent::Geometry geome
   tables.use_tsc = 0;
   tables.active[0] = agent::Control::kOff;
   tables.quick[0] = agent::QuickRecords{};
-  tables.records[0] = 0;
-  memory->control_region.bytes()[geometry.slots_offset()] = 0;
+  tables.lists[0] = 0;
+  tables.admitted[0] = 0;
+  tables.biases[0] = 0;
   return memory;
 }
 

@@ -59,9 +59,9 @@ bool Caller::is_waiting() const {
          recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;
 }
 
-bool Caller::has_spoken_again() const {
+bool Caller::has_given_up() const {
   char byte = 0;
-  return recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+  return may_have_left_ || recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
 }
 
 Listener::Listener(Loop& loop, Handler handler)

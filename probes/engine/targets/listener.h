@@ -25,8 +25,8 @@ class Caller {
   /// Whether it is sure to go on waiting for the next second or two.
   bool is_waiting() const;
 
-  /// Whether another message of its is waiting to be read.
-  bool has_spoken_again() const;
+  /// Whether it has hung up, or said more since its Hello.
+  bool has_given_up() const;
 
   /// Called once when it hangs up.
   std::function<void()> on_hangup;

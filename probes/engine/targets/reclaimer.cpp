@@ -1,128 +1,173 @@
 #include "probes/engine/targets/reclaimer.h"
 
-#include "probes/engine/targets/countdown.h"
+#include <algorithm>
+#include <unordered_set>
 
 namespace utracefs::probes {
 namespace {
 
 constexpr std::chrono::milliseconds kQuietSpell{100};
 constexpr std::chrono::milliseconds kLongestDelay{2000};
+/// After this, a disabled site skips the call to the agent, until it is restored.
+constexpr std::chrono::milliseconds kSwitchOffDelay{2};
 /// A handler takes nanoseconds, so a thread that is still in one is preempted or stopped.
 constexpr std::chrono::microseconds kFirstPoll{100};
 constexpr std::chrono::microseconds kSlowestPoll{100'000};
 
 }  // namespace
 
-Reclaimer::Reclaimer(Context& context, TargetSet& targets, Drain& drain)
+Reclaimer::Reclaimer(Context& context, TargetSet& targets)
     : context_(context),
       targets_(targets),
-      drain_(drain),
-      debouncer_(context.loop, kQuietSpell, kLongestDelay, [this] { run_batch([] {}); }),
-      poll_timer_(context.loop) {}
+      debouncer_(context.loop, kQuietSpell, kLongestDelay,
+                 [this] { start_batch(Wait::kForRecords); }),
+      switch_off_(context.loop, kSwitchOffDelay, kQuietSpell, [this] {
+        for (const auto& [pid, target] : targets_.all()) target->settle();
+      }) {}
+
+void Reclaimer::note_change() {
+  probes_changed_ = true;
+  schedule();
+  switch_off_.request();
+}
 
 void Reclaimer::add(std::size_t count, Loop::Task reclaimed) {
-  unbatched_ += count;
-  if (reclaimed) callbacks_.push_back(std::move(reclaimed));
-  schedule();
+  next_->probes += count;
+  pending_ += count;
+  if (reclaimed) next_->callbacks.push_back(std::move(reclaimed));
+  note_change();
 }
 
-void Reclaimer::synchronize(Loop::Task done) {
+Job<> Reclaimer::synchronize() {
+  start_batch(Wait::kForAll);
+  co_await context_.jobs.wait_all(running_);
+}
+
+void Reclaimer::start_batch(Wait wait) {
+  context_.strand.check();
   debouncer_.cancel();
-  // Handlers that saw a probe enabled are waited for too, even if there is nothing to free.
-  for (const auto& [pid, target] : targets_.all()) target->bindings().require_grace();
-  run_batch(std::move(done));
+  switch_off_.cancel();
+  // Their plans would get in the way of new probes, in processes that never had the old ones.
+  if (std::exchange(probes_changed_, false)) context_.programs.drop_unused();
+  const auto batch = std::exchange(next_, std::make_shared<Batch>());
+  batch->wait = wait;
+  for (const auto& bindings : context_.bindings) {
+    if (bindings) std::ranges::move(bindings->take_retired(), std::back_inserter(batch->retired));
+  }
+  std::erase_if(running_, [](const Latch& complete) { return complete.is_set(); });
+  running_.push_back(batch->complete);
+  context_.jobs.start(run(batch));
 }
 
-std::uint64_t Reclaimer::pending() const {
-  std::uint64_t in_targets = 0;
-  for (const auto& [pid, target] : targets_.all()) {
-    in_targets = std::max<std::uint64_t>(in_targets, target->bindings().unfreed());
-  }
-  return std::max(unbatched_ + in_rcu_, in_targets);
+Job<> Reclaimer::run(std::shared_ptr<Batch> batch) {
+  std::vector<std::shared_ptr<const Target::Round>> rounds;
+  for (const auto& [pid, target] : targets_.all()) rounds.push_back(target->restore());
+  const Latch restored;
+  context_.jobs.start(count_restores(std::move(rounds), restored));
+  co_await collect(*batch);
+  pending_ -= batch->probes;
+  co_await context_.jobs.wait(restored);
+  batch->complete.set();
 }
 
-void Reclaimer::run_batch(Loop::Task done) {
-  Countdown countdown(std::move(done));
-  drain_.flush();
-  bool restoring = false;
-  for (const auto& target : targets_.snapshot()) {
-    Bindings& bindings = target->bindings();
-    bindings.forget_retired();
-    restoring = restoring || target->patcher().has_lingering();
-    const std::uint64_t needed = bindings.grace_periods_needed();
-    if (needed > bindings.grace_periods_ended())
-      waiters_.push_back({target, needed, countdown.add()});
+Job<> Reclaimer::count_restores(std::vector<std::shared_ptr<const Target::Round>> rounds,
+                                Latch restored) {
+  bool counted = false;
+  for (const auto& round : rounds) {
+    co_await context_.jobs.wait(round->done);
+    if (round->had_lingering && !std::exchange(counted, true)) ++context_.totals.optimizer_runs;
   }
-  release_cookies(countdown.add());
-  poll_period_ = kFirstPoll;
-  poll();
-
-  context_.totals.optimizer_runs += restoring ? 1 : 0;
-  for (const auto& target : targets_.snapshot()) {
-    target->restore([finished = countdown.add()](const Result<void>&) { finished(); });
-  }
-  countdown.start();
+  restored.set();
 }
 
-void Reclaimer::release_cookies(Loop::Task done) {
-  const std::uint64_t count = std::exchange(unbatched_, 0);
-  if (count == 0 && in_rcu_ == 0 && callbacks_.empty()) {
-    done();
-    return;
+Job<> Reclaimer::collect(Batch& batch) {
+  std::vector<Laggard> laggards = co_await start_grace_period(batch);
+  co_await release_cookies(batch);
+  for (auto period = kFirstPoll;; period = std::min(period * 2, kSlowestPoll)) {
+    const auto left = std::ranges::partition(
+        laggards, [](const Laggard& laggard) { return !laggard.holder.readers->have_left(); });
+    if (!left.empty()) {
+      // Their last hits must be out of the rings before the bindings' numbers are used again.
+      const Latch delivered = context_.after_hits(Drain::Haste::kAtOnce);
+      co_await context_.jobs.wait(delivered);
+    }
+    for (const Laggard& laggard : left) {
+      const auto target = laggard.target.lock();
+      if (!target) continue;
+      for (const ControlTables::Pool pool : laggard.pools) {
+        target->patcher().tables().retire_pool(pool);
+      }
+    }
+    const bool has_news = !left.empty() || period == kFirstPoll;
+    laggards.erase(left.begin(), left.end());
+    if (has_news) free_records(batch, laggards);
+    const bool has_pools = std::ranges::any_of(
+        laggards, [](const Laggard& laggard) { return !laggard.pools.empty(); });
+    if (laggards.empty() ||
+        (batch.wait == Wait::kForRecords && batch.retired.empty() && !has_pools)) {
+      co_return;
+    }
+    co_await context_.jobs.sleep(period);
   }
-  in_rcu_ += count;
-  callbacks_.push_back(std::move(done));
-  // The callbacks stay on the strand, where whatever they hold belongs.
-  batches_.push_back({count, std::exchange(callbacks_, {})});
-  rcu::defer([&loop = context_.loop, self = std::weak_ptr(self_)] {
-    loop.post([self] {
-      if (const auto alive = self.lock()) (*alive)->finish_oldest_batch();
-    });
-  });
 }
 
-void Reclaimer::finish_oldest_batch() {
-  const Batch batch = std::move(batches_.front());
-  batches_.pop_front();
-  in_rcu_ -= batch.probes;
-  for (const Loop::Task& callback : batch.callbacks) callback();
-}
-
-void Reclaimer::start_grace_periods() {
-  std::vector<Bindings*> started;
-  for (const auto& [pid, target] : targets_.all()) {
-    if (target->bindings().start_grace()) started.push_back(&target->bindings());
+Job<std::vector<Reclaimer::Laggard>> Reclaimer::start_grace_period(const Batch& batch) {
+  std::vector<Laggard> laggards;
+  if (batch.retired.empty() && batch.wait == Wait::kForRecords) co_return laggards;
+  // A target that joins from now on never hears of these bindings.
+  std::vector<Laggard> candidates;
+  TimeSlice slice;
+  for (const std::weak_ptr<Target>& weak : targets_.snapshot()) {
+    if (slice.is_over()) {
+      co_await context_.jobs.yield();
+      slice = {};
+    }
+    const auto target = weak.lock();
+    if (!target) continue;
+    Laggard& candidate = candidates.emplace_back(Laggard{{}, weak, {}});
+    for (const Bindings::Pointer& binding : batch.retired) {
+      if (binding->owner != target->patcher().bindings().get()) continue;
+      if (const auto pool = target->patcher().drop(*binding)) candidate.pools.push_back(*pool);
+    }
   }
-  if (started.empty()) return;
-  ++context_.totals.grace_periods;
+  if (!candidates.empty()) ++context_.totals.grace_periods;
   // After this, a handler either shows as running or will not find the unlinked records.
   barrier_in_targets();
-  for (Bindings* bindings : started) bindings->note_readers();
+  for (Laggard& candidate : candidates) {
+    const auto target = candidate.target.lock();
+    if (!target) continue;
+    candidate.holder.readers = std::make_shared<Readers>(target->readers());
+    if (candidate.holder.readers->is_empty() && candidate.pools.empty()) continue;
+    candidate.holder.files = target->patcher().code().every_file();
+    laggards.push_back(std::move(candidate));
+  }
+  for (const TargetSet::Holder& straggler : targets_.stragglers()) {
+    if (!batch.retired.empty()) laggards.push_back({straggler, {}, {}});
+  }
+  co_return laggards;
 }
 
-void Reclaimer::poll() {
-  start_grace_periods();
-  std::vector<Bindings*> ended;
-  for (const auto& [pid, target] : targets_.all()) {
-    Bindings& bindings = target->bindings();
-    if (bindings.in_grace() && bindings.readers_have_left()) ended.push_back(&bindings);
-  }
-  // The last readers' hits must be out of the rings before their binding numbers are used again.
-  if (!ended.empty()) drain_.flush();
-  for (Bindings* bindings : ended) bindings->finish_grace();
+Job<> Reclaimer::release_cookies(Batch& batch) {
+  const Latch delivered = context_.after_hits(Drain::Haste::kAtOnce);
+  co_await context_.jobs.wait(delivered);
+  if (batch.retired.empty() && batch.probes == 0 && batch.callbacks.empty()) co_return;
+  Bindings::forget_hits(batch.retired);
+  const Latch unread;
+  rcu::defer([&loop = context_.loop, set = unread.setter()] { loop.post(set); });
+  co_await context_.jobs.wait(unread);
+  for (const Loop::Task& callback : std::exchange(batch.callbacks, {})) callback();
+}
 
-  std::vector<Loop::Task> finished;
-  std::erase_if(waiters_, [&](Waiter& waiter) {
-    const bool over = waiter.target->state() == Target::State::kGone ||
-                      waiter.target->bindings().grace_periods_ended() >= waiter.grace_periods;
-    if (over) finished.push_back(std::move(waiter.done));
-    return over;
-  });
-  if (!waiters_.empty()) {
-    poll_timer_.start(poll_period_, [this] { poll(); });
-    poll_period_ = std::min(poll_period_ * 2, kSlowestPoll);
+void Reclaimer::free_records(Batch& batch, std::span<const Laggard> laggards) {
+  std::unordered_set<const FileBindings*> held;
+  for (const Laggard& laggard : laggards) {
+    for (const auto& file : laggard.holder.files) held.insert(file.get());
   }
-  for (const Loop::Task& done : finished) done();
+  std::erase_if(batch.retired, [&](const Bindings::Pointer& binding) {
+    if (held.contains(binding->file.get())) return false;
+    Bindings::free(*binding);
+    return true;
+  });
 }
 
 }  // namespace utracefs::probes

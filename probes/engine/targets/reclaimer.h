@@ -6,54 +6,60 @@
 namespace utracefs::probes {
 
 /// Does in batches what disable and unregister leave undone: it is the optimizer, which restores
-/// code, and the collector, which waits for grace periods and frees slots.
+/// code, and the collector, which waits for a grace period and frees records.
 ///
 /// Each request postpones the batch, so a burst of any size costs one pass over the code and one
-/// grace period. Grace periods are per target: a stuck thread holds up only its own process.
+/// grace period. A stuck thread holds back only the records of the files that its process has.
 class Reclaimer {
  public:
-  Reclaimer(Context& context, TargetSet& targets, Drain& drain);
+  Reclaimer(Context& context, TargetSet& targets);
 
+  /// There is code to restore, or there are bindings to free.
   void schedule() { debouncer_.request(); }
+  /// A probe has been disabled or unregistered.
+  void note_change();
   /// `reclaimed` is called once no hit can carry the cookies of those `count` probes.
   void add(std::size_t count, Loop::Task reclaimed);
-  /// Runs a batch now, and calls `done` when it and all before it are complete.
-  void synchronize(Loop::Task done);
+  /// Runs a batch now, and ends when it and all before it are complete.
+  Job<> synchronize();
   /// The unregistered probes that are not yet freed everywhere.
-  std::uint64_t pending() const;
+  std::uint64_t pending() const { return pending_; }
 
  private:
-  struct Waiter {
-    std::shared_ptr<Target> target;
-    std::uint64_t grace_periods;  ///< How many of the target's must have ended.
-    Loop::Task done;
-  };
+  /// Whether a batch waits for every handler that is running, even with nothing to free.
+  enum class Wait : std::uint8_t { kForRecords, kForAll };
 
-  /// Callbacks that wait for liburcu.
   struct Batch {
-    std::uint64_t probes;
+    std::uint64_t probes = 0;
     std::vector<Loop::Task> callbacks;
+    std::vector<Bindings::Pointer> retired;
+    Wait wait = Wait::kForRecords;
+    Latch complete;
+  };
+  /// A process that a grace period waits for.
+  struct Laggard {
+    TargetSet::Holder holder;
+    std::weak_ptr<Target> target;
+    std::vector<ControlTables::Pool> pools;
   };
 
-  void run_batch(Loop::Task done);
-  void release_cookies(Loop::Task done);
-  void finish_oldest_batch();
-  void start_grace_periods();
-  void poll();
+  void start_batch(Wait wait);
+  Job<> run(std::shared_ptr<Batch> batch);
+  Job<> count_restores(std::vector<std::shared_ptr<const Target::Round>> rounds, Latch restored);
+  Job<> collect(Batch& batch);
+  Job<std::vector<Laggard>> start_grace_period(const Batch& batch);
+  Job<> release_cookies(Batch& batch);
+  /// Frees the records that none of `laggards` can be reading.
+  static void free_records(Batch& batch, std::span<const Laggard> laggards);
 
   Context& context_;
   TargetSet& targets_;
-  Drain& drain_;
   Debouncer debouncer_;
-  Timer poll_timer_;
-  std::chrono::microseconds poll_period_{};
-  std::vector<Loop::Task> callbacks_;
-  std::uint64_t unbatched_ = 0;
-  std::uint64_t in_rcu_ = 0;
-  std::deque<Batch> batches_;
-  std::vector<Waiter> waiters_;
-  /// Callbacks that come back from liburcu after this object has gone are dropped.
-  std::shared_ptr<Reclaimer*> self_ = std::make_shared<Reclaimer*>(this);
+  Debouncer switch_off_;
+  bool probes_changed_ = false;
+  std::shared_ptr<Batch> next_ = std::make_shared<Batch>();
+  std::vector<Latch> running_;
+  std::uint64_t pending_ = 0;
 };
 
 }  // namespace utracefs::probes

@@ -1,6 +1,8 @@
-// A target's life, and the loop that drives its work. target_steps.cpp has the steps.
+// A target's life. target_rounds.cpp has its work, and target_modules.cpp its list of modules.
 
 #include "probes/engine/targets/target.h"
+
+#include <fmt/core.h>
 
 #include <thread>
 
@@ -9,10 +11,6 @@
 namespace utracefs::probes {
 namespace {
 
-/// How long a pause, or a loader that is unloading, is waited for before the answer is EBUSY.
-constexpr std::chrono::milliseconds kRetryLimit{1000};
-constexpr std::chrono::milliseconds kRetryPeriod{2};
-
 Task first_task(const Process& process, pid_t creator) {
   const std::string name = ThreadIds(process.pid(), false).name_of(process.pid());
   return {process.pid(), process.pid(), creator, name};
@@ -20,29 +18,33 @@ Task first_task(const Process& process, pid_t creator) {
 
 }  // namespace
 
-Target::Target(Context& context, Owner owner, Process process, std::shared_ptr<SharedMemory> shared,
-               pid_t creator)
+Target::Target(Context& context, std::shared_ptr<Process> process,
+               std::shared_ptr<SharedMemory> shared, std::shared_ptr<Bindings> bindings,
+               pid_t creator, Past past, std::function<void(Target&)> on_gone)
     : context_(context),
-      owner_(std::move(owner)),
+      on_gone_(std::move(on_gone)),
       process_(std::move(process)),
       shared_(std::move(shared)),
-      feed_(std::make_shared<Feed>(shared_, first_task(process_, creator),
-                                   process_.in_own_pid_namespace())),
-      modules_(context, process_, *shared_),
-      patcher_(context, process_),
-      bindings_(shared_, *feed_, {process_.pid(), process_.in_own_pid_namespace()}),
-      placed_(modules_, patcher_, bindings_),
-      retry_(context.loop),
+      feed_(std::make_shared<Feed>(shared_, bindings->sources(), first_task(*process_, creator),
+                                   process_->in_own_pid_namespace())),
+      loader_(shared_),
+      patcher_(std::move(bindings), shared_, process_),
+      past_(past),
       heartbeat_(context.loop),
-      exit_watch_(std::in_place, context.loop, process_.pidfd(), [this] {
-        if (process_.has_exited()) owner_.on_gone(*this);
-      }) {}
+      exit_watch_(std::in_place, context.loop, process_->pidfd(),
+                  [this] {
+                    if (process_->has_exited()) on_gone_(*this);
+                  }),
+      jobs_(std::in_place, context.loop) {
+  note_filters(process_->status());
+  context_.drain.add(feed_);
+}
 
 TargetStatus Target::status() const {
   const std::string_view state = state_ == State::kTraced      ? "traced"
                                  : state_ == State::kDetaching ? "detaching"
                                                                : "starting";
-  return {pid(), first_task(process_, 0).name, state};
+  return {pid(), first_task(*process_, 0).name, state};
 }
 
 void Target::note_filters(std::string_view status) const {
@@ -51,143 +53,96 @@ void Target::note_filters(std::string_view status) const {
   if (filters > context_.own_filters) shared_->control().own_filter = 1;
 }
 
-void Target::start(std::shared_ptr<Caller> holder) {
-  if (state_ != State::kJoining) return;
-  state_ = State::kStarting;
-  holder_ = std::move(holder);
-  advance();
-}
-
-void Target::want(ProbeId probe) {
-  // A target that has not started will look at all probes when it does.
-  if (state_ == State::kStarting || state_ == State::kTraced) wanted_.push_back(probe);
-}
-
-void Target::settle(Loop::Task done) {
-  if (state_ != State::kStarting && state_ != State::kTraced) {
-    done();
-    return;
+Latch Target::start(IsHeld is_held) {
+  if (state_ == State::kJoining) {
+    state_ = State::kStarting;
+    is_held_ = std::move(is_held);
+    ask_round();
   }
-  waiters_.push_back(std::move(done));
-  advance();
+  return started_;
 }
 
-void Target::restore(std::function<void(const Result<void>&)> done) {
-  if (state_ == State::kGone || state_ == State::kJoining || !patcher_.has_lingering()) {
-    done({});
-    return;
+Latch Target::settle() { return is_traced() ? ask_round()->done : Latch::already_set(); }
+
+std::shared_ptr<const Target::Round> Target::restore() {
+  if (!is_traced() && state_ != State::kDetaching) {
+    return std::make_shared<Round>(Round{Latch::already_set(), true, false, {}});
   }
-  restorers_.push_back(std::move(done));
-  advance();
+  ask_round()->restores = true;
+  return next_round_;
 }
 
 void Target::begin_detach() {
-  if (state_ == State::kDetaching) return;
   state_ = State::kDetaching;
-  if (feed_->is_corrupt()) modules_.distrust_loader();
-  wanted_.clear();
-  unhooked_.clear();
-  arming_hooks_ = false;
-  shared_->control().watch_loader = 0;
-  placed_.remove_all();
-  patcher_.release_hooks();
-  // What is under way may take long, and is of no use now.
-  waiting_ = false;
-  retry_.cancel();
+  if (feed_->is_corrupt()) loader_.distrust();
+  loader_.set_waiting(false);
+  stop_arming_.set();
+  patcher_.release_all();
+  set_program(nullptr);
+}
+
+std::shared_ptr<const Target::Round> Target::detach() {
+  if (state_ != State::kDetaching && state_ != State::kGone) begin_detach();
+  return restore();
+}
+
+Latch Target::halt() {
+  state_ = State::kGone;
+  stop_arming_.set();
+  return round_ ? round_->done : Latch::already_set();
 }
 
 void Target::detach_now() {
-  waiters_.clear();
-  restorers_.clear();
-  if (state_ != State::kJoining) {
-    begin_detach();
-    const auto give_up = std::chrono::steady_clock::now() + kRetryLimit / 4;
-    for (;;) {
-      if (!modules_.is_current()) static_cast<void>(scan_modules());
-      const auto restored = modules_.while_pinned([this] { return patcher_.restore(); });
-      if (restored || restored.error().cause != Cause::kTryAgain ||
-          std::chrono::steady_clock::now() > give_up) {
-        break;
-      }
-      std::this_thread::sleep_for(kRetryPeriod);
+  constexpr std::chrono::milliseconds kPatience{250};
+  if (work_) static_cast<void>(finish_write());
+  if (state_ == State::kJoining || state_ == State::kGone) return;
+  begin_detach();
+  for (const auto deadline = Jobs::Clock::now() + kPatience; Jobs::Clock::now() < deadline;) {
+    if (!loader_.is_current()) static_cast<void>(take_findings(survey_errand()()));
+    if (const auto pin = loader_.pin()) {
+      work_ = std::make_shared<Patcher::Work>(patcher_.restore());
+      write_errand()();
+      const Result<void> restored = finish_write();
+      if (restored || restored.error().cause != Cause::kTryAgain) return;
     }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  abandon();
 }
 
-void Target::abandon() {
-  state_ = State::kGone;
-  placed_.remove_all();
-  // The gate closes last, since the loader's hook keeps modules in place only while it is open.
-  process_.close_gate();
-  shared_->control().watch_loader = 0;
-  modules_.release_loader();
-  modules_.clear();
-  if (process_.is_running()) shared_->discard_rings();
-  retry_.cancel();
-  heartbeat_.cancel();
-  exit_watch_.reset();
-  for (const Loop::Task& waiter : std::exchange(waiters_, {})) waiter();
-  for (const auto& restorer : std::exchange(restorers_, {})) restorer({});
-}
-
-Loop::Task Target::resume() {
-  waiting_ = true;
-  return [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) {
-      self->waiting_ = false;
-      self->advance();
-    }
-  };
-}
-
-bool Target::retry_later() {
-  const auto now = std::chrono::steady_clock::now();
-  if (!give_up_at_) give_up_at_ = now + kRetryLimit;
-  if (now >= *give_up_at_) return false;
-  retry_.start(kRetryPeriod, resume());
-  return true;
-}
-
-void Target::advance() {
-  if (waiting_ || state_ == State::kGone || state_ == State::kJoining) return;
-  const auto self = shared_from_this();
-  heartbeat_.cancel();
-  const bool done = update_modules() == Step::kDone && place_wanted() == Step::kDone &&
-                    arm() == Step::kDone && try_restore() == Step::kDone;
-  if (state_ == State::kGone) return;
-  if (!done) {
-    keep_loader_waiting();
-    return;
+void Target::give_up(const Error& error) {
+  if (process_->is_running()) {
+    context_.notice(fmt::format("process {} is no longer traced: {}", pid(), error.message));
+    ++context_.totals.dropped_targets;
   }
-  give_up_at_.reset();
-  holder_.reset();
-  if (state_ == State::kStarting) state_ = State::kTraced;
-  modules_.release_loader();
-  report_refusals();
-  if (state_ == State::kGone) return;
-  if (bindings_.has_retired() || (patcher_.has_lingering() && restorers_.empty())) {
-    owner_.on_garbage();
-  }
-  const Result<void> restored = restored_;
-  for (const auto& restorer : std::exchange(restorers_, {})) restorer(restored);
-  for (const Loop::Task& waiter : std::exchange(waiters_, {})) waiter();
-}
-
-void Target::keep_loader_waiting() {
-  modules_.reassure_loader();
-  heartbeat_.start(std::chrono::seconds(1), [this] { keep_loader_waiting(); });
-}
-
-void Target::advance_soon() {
+  halt();
   context_.loop.post([weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->advance();
+    if (const auto self = weak.lock()) self->on_gone_(*self);
   });
 }
 
-bool Target::owes_modules() const {
-  return (state_ == State::kStarting || state_ == State::kTraced) && !modules_.is_current() &&
-         stuck_at_ != shared_->data().loader.serial.load();
+bool Target::abandon() {
+  context_.strand.check();
+  state_ = State::kGone;
+  jobs_.reset();
+  heartbeat_.cancel();
+  exit_watch_.reset();
+  set_program(nullptr);
+  // The gate closes last, since the loader's hook keeps modules in place only while it is open.
+  const bool lives_on = process_->close_gate();
+  loader_.set_waiting(false);
+  loader_.release();
+  context_.drain.remove(feed_, lives_on ? Drain::Rings::kDiscard : Drain::Rings::kLeave);
+  context_.leave_later(std::exchange(placements_, {}));
+  started_.set();
+  for (const auto& round : {round_, next_round_}) {
+    if (round) round->done.set();
+  }
+  return lives_on;
+}
+
+void Target::lower_counter(const Binding& disabled) {
+  // The module may just have been unloaded, and then the address is no longer the counter's.
+  if (const auto pin = loader_.pin(); pin && patcher_.lower_counter(disabled)) edition_ = 0;
 }
 
 }  // namespace utracefs::probes

@@ -1,117 +1,160 @@
 #pragma once
 
-#include "probes/engine/bind/placed_probes.h"
-#include "probes/engine/bind/registrations.h"
-#include "probes/engine/targets/listener.h"
+#include "probes/engine/patch/patcher.h"
+#include "probes/engine/process/readers.h"
+#include "probes/engine/targets/context.h"
 
 namespace utracefs::probes {
 
 /// One traced program in one process.
 ///
-/// What is asked of it may need files opened or analysed, or a pause that must wait for its
-/// moment. It does all that in the background, in that order, and then calls those who asked.
+/// It works in rounds. A round looks at the modules if the loader has moved, arms the enabled
+/// probes, and restores code if that was asked for. Whatever is asked during one round is done
+/// together in the next. All that blocks runs on a worker, so targets go on side by side.
 class Target : public std::enable_shared_from_this<Target> {
  public:
   enum class State : std::uint8_t {
-    kJoining,  ///< An injected agent has not yet opened its gate.
+    kJoining,  ///< It has not been started.
     kStarting,
     kTraced,
     kDetaching,
     kGone,
   };
+  /// Whether the process may hold patches from before it joined.
+  enum class Past : std::uint8_t { kNone, kUnknown };
+  /// Says whether the process is still waiting, and so has run none of its own code.
+  using IsHeld = std::function<bool()>;
 
-  /// What a target needs of its engine.
-  struct Owner {
-    const Registrations& probes;
-    /// There is code to restore, or there are bindings to free.
-    Loop::Task on_garbage;
-    std::function<void(Target&)> on_gone;
-    /// Delivers the hits so far, while the modules that they refer to are still known.
-    Loop::Task flush;
+  struct Round {
+    Latch done;  ///< Also set if the target goes.
+    bool restores = false;
+    bool had_lingering = false;
+    Result<void> restored;
   };
 
-  Target(Context& context, Owner owner, Process process, std::shared_ptr<SharedMemory> shared,
-         pid_t creator);
+  /// `on_gone` is called when it exits or cannot be traced any more, and must abandon() it.
+  Target(Context& context, std::shared_ptr<Process> process, std::shared_ptr<SharedMemory> shared,
+         std::shared_ptr<Bindings> bindings, pid_t creator, Past past,
+         std::function<void(Target&)> on_gone);
 
-  pid_t pid() const { return process_.pid(); }
+  pid_t pid() const { return process_->pid(); }
   State state() const { return state_; }
-  const Process& process() const { return process_; }
+  const Process& process() const { return *process_; }
   const std::shared_ptr<SharedMemory>& shared() const { return shared_; }
-  const std::shared_ptr<Feed>& feed() const { return feed_; }
-  const ModuleList& modules() const { return modules_; }
+  Feed& feed() const { return *feed_; }
+  const ModuleList& modules() const { return *modules_; }
+  /// Where the module at that position is in the SymbolMap.
+  const Placement& placement(std::uint32_t module) const { return *placements_[module]; }
+  /// Null until its modules are known, and once it is detaching.
+  const ProgramProbes* program() const { return program_.get(); }
+  Patcher& patcher() { return patcher_; }
   const Patcher& patcher() const { return patcher_; }
-  PlacedProbes& placed() { return placed_; }
-  Bindings& bindings() { return bindings_; }
   TargetStatus status() const;
+  /// Why the probe is not armed here, or null.
+  const Error* refusal(ProbeId probe) const;
+  bool has_refusals() const {
+    return patcher_.has_refusals() || (program_ && program_->has_refusals());
+  }
+  Readers readers() const { return {shared_, process_}; }
 
-  /// Tells the agent which seccomp filters the process has, by its /proc/PID/status.
-  void note_filters(std::string_view status) const;
-  /// Places the enabled probes. While `holder` waits, the process has run none of its own code.
-  void start(std::shared_ptr<Caller> holder);
-  /// Notes that a probe has been enabled. Follow it with settle().
-  void want(ProbeId probe);
-  /// Calls `done` once the modules are known and each wanted probe is armed or refused, or the
-  /// target has gone.
-  void settle(Loop::Task done);
-  /// Settles from a task of its own.
-  void advance_soon();
+  /// Takes over the modules and patches of its parent, if those have not changed since the fork.
+  void inherit(const Target& parent);
+  /// Arms the enabled probes. The latch is set when the process may go on.
+  Latch start(IsHeld is_held);
+  /// The latch is set once the modules are known and each enabled probe is armed or refused.
+  Latch settle();
+  /// Settles, and restores the lingering sites as far as that can be done.
+  std::shared_ptr<const Round> restore();
+  /// Stops the handlers, and restores every site, hooks too.
+  std::shared_ptr<const Round> detach();
+  /// Starts no more work. The latch is set when no worker has the process any more.
+  Latch halt();
+  /// Detaches on this thread, for an engine whose workers have stopped.
+  void detach_now();
+  /// The engine lets go of it. Not for use from one of its own jobs. Returns whether the
+  /// program runs on.
+  bool abandon();
+
+  /// Whether dlopen waits for the engine.
+  void watch_loader(bool watch) const { loader_.set_waiting(watch && is_traced()); }
   /// Whether settling would bring news of its modules.
   bool owes_modules() const;
-  /// Brings the list of modules up to date on this thread.
+  /// Brings the list of modules up to date on this thread, unless a round is about to.
   void update_modules_now();
-  /// Restores the lingering sites, as far as that can be done, and then calls `done`.
-  void restore(std::function<void(const Result<void>&)> done);
-  /// Stops the handlers and removes all probes and hooks. Follow it with restore().
-  void begin_detach();
-  /// Does both on this thread, for an engine that is going. No one is called back.
-  void detach_now();
-  /// The engine has let go of it. Those who wait are called.
-  void abandon();
+  void lower_counter(const Binding& disabled);
 
  private:
-  enum class Step : std::uint8_t { kDone, kWaiting };
+  /// Paces the attempts at a step that has to wait for its moment.
+  struct Retries {
+    std::optional<Jobs::Clock::time_point> deadline;
+  };
+  struct Findings {
+    Survey survey;
+    History history;
+  };
 
-  void advance();
-  Step update_modules();
-  Step place_wanted();
-  Step arm();
-  Step try_restore();
-  Result<void> apply(const ModuleList::Change& change);
-  Result<ModuleList::Change> scan_modules();
-  void refuse(Site& site, const Error& error);
-  void report_refusals();
+  bool is_traced() const { return state_ == State::kStarting || state_ == State::kTraced; }
+  void begin_detach();
+  void give_up(const Error& error);
+  void note_filters(std::string_view status) const;
+
+  /// target_modules.cpp
+  std::function<Result<Findings>()> survey_errand();
+  Result<void> take_findings(const Result<Findings>& findings);
+  void set_modules(std::shared_ptr<const ModuleList> modules);
+  void set_program(std::shared_ptr<ProgramProbes> program);
+  void leave_former_program();
+  void publish_readable(const std::vector<MapEntry>& map) const;
+
+  /// target_rounds.cpp
+  const std::shared_ptr<Round>& ask_round();
+  Job<> serve();
+  Job<Result<void>> follow_loader();
+  Job<bool> follow_probes();
+  Job<> arm();
+  Job<Result<void>> arm_once();
+  Job<Result<void>> restore_lingering();
+  Job<Result<void>> restore_once();
+  Job<Result<void>> write(Patcher::Work work);
+  Job<bool> wait_to_retry(Retries& retries, const Result<void>& result);
+  Job<> report();
+  Job<> settle_after(Latch announcement);
+  std::function<bool()> write_errand();
+  Result<void> finish_write();
+  void let_process_go_on();
   void keep_loader_waiting();
-  /// Waits a moment before the next attempt. Returns false once it has waited long enough.
-  bool retry_later();
-  /// A callback that takes up the work again, if the target is still there.
-  Loop::Task resume();
-  Step wait_for_analysis(const std::set<std::shared_ptr<Binary>>& binaries);
 
   Context& context_;
-  Owner owner_;
-  Process process_;
+  std::function<void(Target&)> on_gone_;
+  std::shared_ptr<Process> process_;
   std::shared_ptr<SharedMemory> shared_;
   std::shared_ptr<Feed> feed_;
-  ModuleList modules_;
+  LoaderWatch loader_;
   Patcher patcher_;
-  Bindings bindings_;
-  PlacedProbes placed_;
 
   State state_ = State::kJoining;
-  std::shared_ptr<Caller> holder_;
-  std::vector<ProbeId> wanted_;
-  std::vector<const Module*> unhooked_;
-  bool arming_hooks_ = false;  ///< No probe is placed until they are in.
-  std::vector<Loop::Task> waiters_;
-  std::vector<std::function<void(const Result<void>&)>> restorers_;
-  Result<void> restored_;
+  Past past_;
+  std::shared_ptr<const ModuleList> modules_ = std::make_shared<ModuleList>();
+  std::vector<std::shared_ptr<Placement>> placements_;
+  std::shared_ptr<ProgramProbes> program_;
+  /// That of the program's last modules, whose bindings stay until `program_` has taken them over.
+  std::shared_ptr<ProgramProbes> former_program_;
+  /// What AgentInfo::edition holds once the present work is done. With 0, no child inherits.
+  std::uint64_t edition_ = 0;
   /// The Loader::serial at which the loader was unloading for longer than we would wait.
   std::optional<std::uint32_t> stuck_at_;
-  bool waiting_ = false;  ///< For a worker, or for `retry_`.
-  std::optional<std::chrono::steady_clock::time_point> give_up_at_;
-  Timer retry_;
+
+  IsHeld is_held_;
+  Latch started_;
+  std::vector<Latch> announcements_;  ///< The process waits for these too.
+  std::shared_ptr<Round> round_;
+  std::shared_ptr<Round> next_round_;
+  std::shared_ptr<Patcher::Work> work_;  ///< With a worker.
+  bool on_errand_ = false;
+  Cancellation stop_arming_;
   Timer heartbeat_;
   std::optional<ReadWatch> exit_watch_;
+  std::optional<Jobs> jobs_;
 };
 
 }  // namespace utracefs::probes

@@ -23,6 +23,7 @@ class CodeEditor {
   /// Notes a patch that no thread can be running. It is written by the next commit().
   Result<void> stage(const Patch& patch);
   Result<void> commit();
+  void forget() { pages_.clear(); }
 
  private:
   struct Page {

@@ -10,7 +10,7 @@ void LiveWriter::write(std::vector<Edit> edits, const Prepare& prepare) {
   const auto tail = std::ranges::stable_partition(edits, &Edit::needs_pause);
   const Edits wide(edits.begin(), tail.begin());
   const Edits narrow(tail.begin(), tail.end());
-  const bool all_pause = context_.live_write != LiveWrite::kWhole;
+  const bool all_pause = rules_.live_write != LiveWrite::kWhole;
   const Edits paused = all_pause ? Edits(edits) : wide;
 
   if (!all_pause) write_running(narrow);
@@ -25,7 +25,7 @@ void LiveWriter::write(std::vector<Edit> edits, const Prepare& prepare) {
 }
 
 Result<void> LiveWriter::write_paused(Edits edits, const Prepare& prepare) {
-  if (!context_.settings.allow_pause) {
+  if (!rules_.allow_pause) {
     return Error{EBUSY, "patching it needs a pause of the process, and utracefs/allow_pause is 0",
                  Cause::kUnsafeSite};
   }
@@ -33,23 +33,23 @@ Result<void> LiveWriter::write_paused(Edits edits, const Prepare& prepare) {
                              [&](PausedProcess& process) -> Result<void> {
                                // After an exec, the pid is another program's.
                                if (!process_.is_running()) return Error{ESRCH, "it has gone"};
-                               ++context_.totals.pauses;
+                               ++pauses_;
                                if (prepare) UTRACEFS_TRY(prepare(process));
                                return write_together(edits);
                              });
 }
 
 void LiveWriter::write_unpaused(Edits edits, const Error& obstacle) {
-  if (context_.live_write != LiveWrite::kTears) {
+  if (rules_.live_write != LiveWrite::kTears) {
     write_running(edits);
     return;
   }
   Edits left = edits;
   Result<void> result = write_while_idle(left);
-  if (result && !left.empty() && context_.settings.allow_pause) {
+  if (result && !left.empty() && rules_.allow_pause) {
     // The obstacle may be one sleeping thread among busy ones.
     static_cast<void>(with_most_threads_paused(process_.pid(), process_.memory(), [&] {
-      ++context_.totals.pauses;
+      ++pauses_;
       return result = write_while_idle(left);
     }));
   }
@@ -75,7 +75,7 @@ Result<void> LiveWriter::write_while_idle(Edits& left) {
 }
 
 void LiveWriter::write_running(Edits edits) {
-  for (const Edit& edit : edits) report_(*edit.site, editor_.write(edit.patch));
+  for (const Edit& edit : edits) report_(edit.number, editor_.write(edit.patch));
 }
 
 Result<void> LiveWriter::write_together(Edits edits) {
@@ -84,7 +84,7 @@ Result<void> LiveWriter::write_together(Edits edits) {
 }
 
 void LiveWriter::report(Edits edits, const Result<void>& result) const {
-  for (const Edit& edit : edits) report_(*edit.site, result);
+  for (const Edit& edit : edits) report_(edit.number, result);
 }
 
 }  // namespace utracefs::probes

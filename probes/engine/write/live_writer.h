@@ -5,13 +5,10 @@
 #include <vector>
 
 #include "probes/engine/process/process.h"
-#include "probes/engine/targets/context.h"
 #include "probes/engine/write/code_editor.h"
 #include "probes/ptrace/pause.h"
 
 namespace utracefs::probes {
-
-struct Site;
 
 /// Writes a batch of patches into code that threads may be running, so that none sees a part of
 /// one.
@@ -22,17 +19,24 @@ struct Site;
 class LiveWriter {
  public:
   struct Edit {
-    Site* site;
+    std::uint32_t number;
     Patch patch;
     bool needs_pause;
   };
   /// Runs in the pause, before any write, if some edit needs the pause.
   using Prepare = std::function<Result<void>(PausedProcess&)>;
   /// Called once for each edit.
-  using Report = std::function<void(Site&, const Result<void>&)>;
+  using Report = std::function<void(std::uint32_t, const Result<void>&)>;
 
-  LiveWriter(Context& context, const Process& process, CodeEditor& editor, Report report)
-      : context_(context), process_(process), editor_(editor), report_(std::move(report)) {}
+  struct Rules {
+    bool allow_pause;
+    LiveWrite live_write;
+  };
+
+  LiveWriter(const Process& process, CodeEditor& editor, Rules rules, Report report)
+      : rules_(rules), process_(process), editor_(editor), report_(std::move(report)) {}
+
+  std::uint64_t pauses() const { return pauses_; }
 
   void write(std::vector<Edit> edits, const Prepare& prepare = nullptr);
 
@@ -47,7 +51,8 @@ class LiveWriter {
   Result<void> write_together(Edits edits);
   void report(Edits edits, const Result<void>& result) const;
 
-  Context& context_;
+  Rules rules_;
+  std::uint64_t pauses_ = 0;
   const Process& process_;
   CodeEditor& editor_;
   Report report_;

@@ -1,6 +1,5 @@
-#include "probes/engine/modules/module.h"
+#include "probes/libc/loaded_files.h"
 
-#include <fmt/core.h>
 #include <link.h>
 
 #include <climits>
@@ -14,33 +13,13 @@ namespace {
 constexpr int kMaxLoadedFiles = 8192;
 constexpr int kMaxNamespaces = 16;
 
-bool names_file(std::string_view name, std::string_view file) {
-  if (!file.starts_with(name)) return false;
-  const std::string_view rest = file.substr(name.size());
-  return rest.empty() || rest == ".so" || rest.starts_with(".so.") ||
-         (rest.front() == '.' && name.find(".so") != std::string_view::npos);
-}
-
 RemoteAddress as_remote(const void* pointer) { return {reinterpret_cast<std::uint64_t>(pointer)}; }
 
 }  // namespace
 
-bool Module::is_called(std::string_view name) const {
-  return names_file(name, binary->name) || names_file(name, image().soname()) ||
-         names_file(name, alias);
-}
-
-std::string Module::describe(ImageAddress address) const {
-  const std::string_view module = executable ? binary->name : placement->module;
-  const Symbol* symbol = image().symbol_at(address);
-  if (symbol == nullptr) return fmt::format("{}:{:#x}", module, address.value);
-  return fmt::format("{}:{}+{:#x}", module, symbol->name, address - symbol->address);
-}
-
-Result<std::vector<LoadedFile>> list_loaded_files(const Process& process,
+Result<std::vector<LoadedFile>> list_loaded_files(const RemoteMemory& memory,
                                                   const agent::AgentInfo& info,
                                                   const std::vector<MapEntry>& map) {
-  const RemoteMemory& memory = process.memory();
   const MapEntry* const agent_code = find_entry(map, {info.entry});
   std::vector<LoadedFile> files;
   int steps = 0;

@@ -2,22 +2,22 @@
 
 #include <algorithm>
 
-#include "probes/engine/bind/registration.h"
+#include "probes/engine/bind/change_log.h"
+#include "probes/engine/bind/probe.h"
 
 namespace utracefs::probes {
 
-/// The registered probes, oldest first.
+/// The registered probes, oldest first, and a log of those that have changed.
 ///
 /// Ids only grow, so this is a sorted array. A removal leaves a gap, and gaps are closed when they
 /// are the greater part, so that removing thousands touches little memory.
-class Registrations {
+class ProbeTable {
  public:
-  using Pointer = std::shared_ptr<Registration>;
-
   std::size_t size() const { return size_; }
+  const ChangeLog<ProbeId>& changes() const { return changes_; }
 
   /// Gives the probe its id.
-  ProbeId add(Pointer probe) {
+  ProbeId add(std::unique_ptr<Probe> probe) {
     if (probes_.size() > 2 * size_) close_gaps();
     probe->id = ProbeId{++last_id_};
     ids_.push_back(probe->id);
@@ -27,21 +27,27 @@ class Registrations {
   }
 
   /// Null if there is none.
-  const Pointer& find(ProbeId id) const {
-    static const Pointer none;
+  Probe* find(ProbeId id) const {
     const std::size_t index = index_of(id);
-    return index < probes_.size() ? probes_[index] : none;
+    return index < probes_.size() ? probes_[index].get() : nullptr;
   }
 
-  Pointer take(ProbeId id) {
-    if (!find(id)) return nullptr;
+  std::unique_ptr<Probe> take(ProbeId id) {
+    if (find(id) == nullptr) return nullptr;
     --size_;
+    note_change(id);
     return std::move(probes_[index_of(id)]);
+  }
+
+  /// It has been enabled or disabled.
+  void note_change(ProbeId id) {
+    constexpr std::size_t kLeastKept = 1024;
+    changes_.add(id, size_ + kLeastKept);
   }
 
   template <typename Visit>
   void for_each(Visit visit) const {
-    for (const Pointer& probe : probes_) {
+    for (const auto& probe : probes_) {
       if (probe) visit(*probe);
     }
   }
@@ -58,11 +64,12 @@ class Registrations {
   void close_gaps() {
     std::erase(probes_, nullptr);
     ids_.clear();
-    for (const Pointer& probe : probes_) ids_.push_back(probe->id);
+    for (const auto& probe : probes_) ids_.push_back(probe->id);
   }
 
   std::vector<ProbeId> ids_;
-  std::vector<Pointer> probes_;
+  std::vector<std::unique_ptr<Probe>> probes_;
+  ChangeLog<ProbeId> changes_;
   std::size_t size_ = 0;
   std::uint64_t last_id_ = 0;
 };

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "probes/engine/drain/hit_sources.h"
+#include "probes/engine/modules/resolve.h"
+
+namespace utracefs::probes {
+
+struct Binding;
+
+/// A probe that the engine has accepted.
+struct Probe {
+  ProbeId id{};
+  ProbeSpec spec;
+  FixedLocation location;
+  std::shared_ptr<HitForm> form;
+
+  bool enabled = false;
+  bool capture_stack = false;
+  bool has_matched = false;  ///< Whether it has ever led to a site.
+  bool refusal_reported = false;
+  bool mismatch_reported = false;
+  std::uint32_t enablers = 0;    ///< Calls of Engine::enable that wait to hear of refusals.
+  std::uint64_t enabled_at = 0;  ///< Greater for one that was enabled later.
+  std::vector<Binding*> bindings;
+};
+
+}  // namespace utracefs::probes

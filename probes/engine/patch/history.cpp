@@ -1,0 +1,43 @@
+#include "probes/engine/patch/history.h"
+
+#include <cstring>
+
+#include "probes/engine/patch/counters.h"
+#include "probes/engine/write/code_editor.h"
+
+namespace utracefs::probes {
+
+Result<History> History::read(const RemoteMemory& memory, const agent::AgentInfo& info) {
+  const Error overwritten{EIO, "its trampolines have been overwritten"};
+  History history;
+  CodeEditor code(memory);
+  for (std::size_t arena = 0; arena < info.arena_count; ++arena) {
+    const RemoteAddress start{info.arenas[arena].address};
+    const auto arena_header = memory.load<ArenaHeader>(start);
+    UTRACEFS_TRY(arena_header);
+    const std::uint64_t used = std::max(arena_header->used, sizeof(ArenaHeader));
+    if (used > std::min(info.arenas[arena].size, agent::AgentInfo::kArenaSize)) return overwritten;
+    history.arenas_used.push_back(used);
+    std::vector<std::uint8_t> content(used);
+    UTRACEFS_TRY(memory.read(start, content));
+
+    TrampolineHeader header;
+    for (std::size_t at = sizeof(ArenaHeader); at + sizeof header <= used; at += header.size) {
+      std::memcpy(&header, &content[at], sizeof header);
+      if (header.size < sizeof header) return overwritten;
+      const std::uint64_t bias = header.address.value - header.plan.site.value;
+      const Patch jump = site_patch(header.plan, bias, start + at);
+      const Patch relay = relay_patch(header.plan, bias, start + at);
+      const bool in_place =
+          code.holds(jump.address, jump.code()) &&
+          (header.plan.relay_offset == 0 || code.holds(relay.address, relay.code()));
+      if (in_place) Counters(memory, {info.raised_counters}).lower(header.index(), header.address);
+      history.trampolines[{header.fingerprint, bias}].push_back(
+          {header.plan, header.hook(), header.index(), Arenas::handle(arena, at), in_place});
+      history.next_index = std::max(history.next_index, header.index() + 1);
+    }
+  }
+  return history;
+}
+
+}  // namespace utracefs::probes

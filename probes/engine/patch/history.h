@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "probes/engine/patch/arenas.h"
+
+namespace utracefs::probes {
+
+/// What has been done to a process's code before, by an earlier attach or engine or in a parent, as
+/// the headers of its trampolines tell it. It is untrusted.
+struct History {
+  struct Trampoline {
+    PatchPlan plan;
+    agent::Hook hook;
+    std::uint32_t index;
+    Arenas::Handle handle;
+    bool in_place;  ///< Whether its site jumps to it now.
+  };
+  using Key = std::pair<std::uint64_t, std::uint64_t>;  ///< A binary's fingerprint, and its bias.
+
+  /// Blocks. It also lowers the counters that were left raised.
+  static Result<History> read(const RemoteMemory& memory, const agent::AgentInfo& info);
+
+  std::vector<std::uint64_t> arenas_used;
+  std::map<Key, std::vector<Trampoline>> trampolines;  ///< Oldest first.
+  std::uint32_t next_index = 0;
+};
+
+}  // namespace utracefs::probes

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+
+#include "probes/engine/modules/binaries.h"
+#include "probes/engine/plan/sparse_bytes.h"
+#include "probes/engine/write/batch.h"
+
+namespace utracefs::probes {
+
+/// An instruction of a binary that has been probed, in any process.
+struct Site {
+  enum class State : std::uint8_t {
+    kIdle,     ///< It has no users.
+    kWanted,   ///< It waits for its plan.
+    kPlanned,  ///< It has a recipe, and a claim to the bytes.
+    kRefused,
+  };
+
+  ImageAddress address;
+  std::uint32_t number = 0;  ///< In its SiteMap, from 0.
+  std::uint32_t users = 0;   ///< Enabled bindings, and a hook.
+  State state = State::kIdle;
+  agent::Hook hook = agent::Hook::kNone;
+  /// Whether a process may have been given its recipe, which can then not be taken back.
+  bool published = false;
+  /// Whether one of its recipes and one of another site's overlap.
+  bool contested = false;
+  std::uint8_t reach = 0;          ///< The longest window of its recipes.
+  const Recipe* recipe = nullptr;  ///< The latest.
+  std::unique_ptr<Error> refusal;
+
+  Range<ImageAddress> window() const { return recipe->extent(); }
+};
+
+/// The sites of one binary, and how each is patched. It serves every process that maps the binary.
+///
+/// No two planned sites overlap. A relay or a trampoline may stay in a process for good, so what
+/// they rule out is remembered for as long as the map lasts.
+class SiteMap {
+ public:
+  /// `binary` must have been analysed before anything is planned.
+  explicit SiteMap(std::shared_ptr<Binary> binary) : binary_(std::move(binary)) {}
+
+  const Binary& binary() const { return *binary_; }
+  std::uint32_t size() const { return static_cast<std::uint32_t>(sites_.size()); }
+  Site& operator[](std::uint32_t number) { return sites_[number]; }
+  const Site& operator[](std::uint32_t number) const { return sites_[number]; }
+  Site& at(ImageAddress address);
+  const Site* find(ImageAddress address) const;
+  /// Keeps every Recipe alive.
+  std::shared_ptr<const void> recipe_owner() const { return recipes_; }
+
+  /// Whether a probe could go there now, beside the planned ones.
+  Result<PatchPlan> check(ImageAddress address) const;
+  /// A site that has no plan, or was refused, becomes wanted.
+  void acquire(Site& site);
+  void release(Site& site);
+  /// Plans or refuses the next wanted site: hooks first, then by address. False if there is none.
+  bool plan_next();
+  /// Takes on a trampoline that a process already has. Null if its plan does not suit the file.
+  Site* adopt(const PatchPlan& plan, agent::Hook hook);
+
+  /// Calls `visit` with the other sites that an earlier or later recipe of `site` may overlap.
+  template <typename Visit>
+  void for_each_near(const Site& site, Visit visit) const {
+    any_near(
+        {site.address - std::min(site.address.value, kRelayReach), site.address + 2 * kRelayReach},
+        [&](const Site& other) {
+          if (&other != &site) visit(other);
+          return false;
+        });
+  }
+
+ private:
+  static constexpr std::uint64_t kRelayReach = 128;
+  /// No window is longer.
+  static constexpr std::uint64_t kLongestWindow = 64;
+
+  /// Whether `accept` holds for any site whose window may reach into `range`.
+  template <typename Accept>
+  bool any_near(Range<ImageAddress> range, Accept accept) const {
+    const ImageAddress first = range.begin - std::min(range.begin.value, kLongestWindow);
+    for (auto entry = by_address_.lower_bound(first);
+         entry != by_address_.end() && entry->first < range.end; ++entry) {
+      if (accept(*entry->second)) return true;
+    }
+    return false;
+  }
+
+  Neighbours neighbours(ImageAddress address) const;
+  bool is_claimed(Range<ImageAddress> range, ImageAddress except) const;
+  bool is_entered(Range<ImageAddress> range, ImageAddress except) const;
+  bool can_reuse_recipe(const Site& site) const;
+  Result<void> plan(Site& site);
+  void settle(Site& site, const Result<void>& planned);
+  Result<void> add_recipe(Site& site, const PatchPlan& plan);
+  /// Frees an unpublished relay near `address` whose site can do without one, and returns that
+  /// site, which needs a new plan. Null if there is none.
+  Site* take_back_relay(ImageAddress address);
+
+  std::shared_ptr<Binary> binary_;
+  std::deque<Site> sites_;
+  std::map<ImageAddress, Site*> by_address_;
+  std::shared_ptr<std::deque<Recipe>> recipes_ = std::make_shared<std::deque<Recipe>>();
+  /// The next is last. It may have repeats, and sites that are no longer wanted.
+  std::vector<Site*> wanted_;
+  bool wanted_is_sorted_ = true;
+  SparseBytes relays_;
+  std::multiset<ImageAddress> resumes_;
+};
+
+}  // namespace utracefs::probes

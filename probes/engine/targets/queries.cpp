@@ -1,0 +1,235 @@
+#include "probes/engine/targets/queries.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace utracefs::probes {
+namespace {
+
+Error no_targets() {
+  return {ENOENT,
+          "no process is being traced: start one with `utracefs run`, or `utracefs attach` to one",
+          Cause::kNoTargets};
+}
+
+FixedLocation in_placement(const Placement& placement, ImageAddress address) {
+  return ImageLocation{placement.binary->image, address, placement.hold()};
+}
+
+Result<FixedLocation> fix_address(std::uint64_t address, const TargetSet& targets,
+                                  const GlobalSymbols& symbols) {
+  const Placement* placement = symbols.placement_at({address});
+  if (placement == nullptr || placement->targets == 0) {
+    for (const auto& [pid, target] : targets.all()) {
+      const ProgramAddress found = target->modules().find({address});
+      if (found.module != ProgramAddress::kNoModule) {
+        return in_placement(target->placement(found.module), found.address);
+      }
+    }
+  }
+  if (placement != nullptr) return in_placement(*placement, {address - placement->bias});
+  if (targets.all().empty()) return no_targets();
+  return Error{EINVAL, fmt::format("{:#x} is in no target's modules", address), Cause::kUnsafeSite};
+}
+
+/// Calls `visit` with the binary and the address of each site that `location` leads to.
+template <typename Visit>
+void for_each_site(const FixedLocation& location, const TargetSet& targets, Visit visit) {
+  for (const Target* target : targets.distinct()) {
+    const Program& program = target->modules().program;
+    const auto sites = resolve(location, program);
+    if (!sites) continue;
+    for (const ProgramAddress site : *sites)
+      visit(program.modules[site.module].binary, site.address);
+  }
+}
+
+Result<void> check_site(const ProbeSpec& spec, ProgramAddress site, const ProgramProbes& probes) {
+  const Program& program = probes.program();
+  analyse_now(*program.modules[site.module].binary);
+  if (spec.on_return) UTRACEFS_TRY(check_return_probe(site, program));
+  UTRACEFS_TRY(probes.files()[site.module]->sites().check(site.address));
+  for (const FetchArg& arg : spec.args) {
+    if (arg.source != FetchArg::Source::kSymbol) continue;
+    UTRACEFS_TRY(resolve_data(arg.text, site.module, program));
+  }
+  return {};
+}
+
+void match_in_module(const Target& target, std::uint32_t position, const std::string& pattern,
+                     std::vector<FunctionMatch>& matches) {
+  const Program& program = target.modules().program;
+  const Module& module = program.modules[position];
+  for (const Symbol& symbol : module.image().symbols()) {
+    std::string name(symbol.name);
+    if (symbol.kind == Symbol::Kind::kData || fnmatch(pattern.c_str(), name.c_str(), 0) != 0) {
+      continue;
+    }
+    const ProgramAddress own{position, symbol.address};
+    const auto followed = follow_symbol(program, position, symbol);
+    const ProgramAddress site = followed ? followed->value_or(own) : own;
+    const auto found = module.image().find(name);
+    const bool unique = found && (*found)->address == symbol.address;
+    matches.push_back({std::string(module.name()),
+                       std::move(name),
+                       {site.address.value + target.placement(site.module).bias},
+                       unique});
+  }
+}
+
+void describe_in_target(const Probe& probe, const Target& target, std::vector<SiteStatus>& lines) {
+  SiteStatus line{
+      probe.id, probe.spec.cookie, target.pid(), {}, describe(probe.location), "-", "disabled", {}};
+  if (const Error* error = target.refusal(probe.id)) {
+    line.state = "refused";
+    line.reason = error->message;
+  }
+  const ModuleList& modules = target.modules();
+  const auto sites = resolve(probe.location, modules.program);
+  if (!sites) {
+    if (!line.reason.empty()) lines.push_back(line);
+    return;
+  }
+  for (const auto [module, address] : *sites) {
+    SiteStatus& added = lines.emplace_back(line);
+    added.address = modules.mappings[module].remote(address);
+    added.symbol = modules.program.modules[module].describe(address);
+    const ModuleCode& code = target.patcher().code().modules[module];
+    const Site* site = code.file->sites().find(address);
+    const SiteState* state = site != nullptr ? code.find(*site) : nullptr;
+    if (state != nullptr && state->recipe != nullptr) added.kind = state->recipe->plan().kind();
+    if (probe.enabled && line.reason.empty()) {
+      added.state = state != nullptr && state->patched && state->wanted ? "armed" : "pending";
+    }
+  }
+}
+
+}  // namespace
+
+Result<FixedLocation> fix_location(const Location& location, const TargetSet& targets,
+                                   const GlobalSymbols& symbols) {
+  if (const auto* file = std::get_if<FileLocation>(&location)) return FixedLocation(*file);
+  if (const auto* address = std::get_if<AddressLocation>(&location)) {
+    return fix_address(address->address, targets, symbols);
+  }
+  const auto& symbol = std::get<SymbolLocation>(location);
+  if (symbol.module.empty() && symbol.symbol == GlobalSymbols::kTextStart) {
+    const auto start = symbols.text_start();
+    if (!start) return no_targets();
+    return fix_address(start->value + symbol.offset, targets, symbols);
+  }
+  return FixedLocation(symbol);
+}
+
+std::set<std::shared_ptr<Binary>> unanalysed_binaries(const FixedLocation& location,
+                                                      const TargetSet& targets) {
+  std::set<std::shared_ptr<Binary>> binaries;
+  for_each_site(location, targets, [&](const std::shared_ptr<Binary>& binary, ImageAddress) {
+    if (!binary->code) binaries.insert(binary);
+  });
+  return binaries;
+}
+
+Result<void> check_probe(Probe& probe, const TargetSet& targets) {
+  if (std::holds_alternative<FileLocation>(probe.location)) return {};
+  std::optional<Error> unknown;
+  std::vector<std::pair<const Binary*, ImageAddress>> checked;
+  for (const Target* target : targets.distinct()) {
+    const Program& program = target->modules().program;
+    const auto sites = resolve(probe.location, program);
+    if (!sites) {
+      if (sites.error().cause != Cause::kUnknownSymbol) return sites.error();
+      unknown = sites.error();
+      continue;
+    }
+    for (const ProgramAddress site : *sites) {
+      const std::pair<const Binary*, ImageAddress> key(program.modules[site.module].binary.get(),
+                                                       site.address);
+      if (std::ranges::find(checked, key) != checked.end()) continue;
+      checked.push_back(key);
+      if (const auto fit = check_site(probe.spec, site, *target->program()); !fit) {
+        return program.explain(fit.error(), site);
+      }
+    }
+  }
+  probe.has_matched = !checked.empty();
+  if (probe.has_matched) return {};
+  if (unknown) return *unknown;
+  const auto* symbol = std::get_if<SymbolLocation>(&probe.location);
+  if (symbol != nullptr && symbol->module.empty()) return no_targets();
+  return {};
+}
+
+bool is_mid_function(const FixedLocation& location, const TargetSet& targets) {
+  const auto* symbol = std::get_if<SymbolLocation>(&location);
+  if (symbol != nullptr && symbol->offset == 0) return false;
+  bool found = false;
+  bool inside = false;
+  for_each_site(location, targets,
+                [&](const std::shared_ptr<Binary>& binary, ImageAddress address) {
+                  found = found || binary->code;
+                  inside = inside || (binary->code && !binary->code->is_function_entry(address));
+                });
+  return found ? inside : symbol != nullptr;
+}
+
+Result<std::vector<FunctionMatch>> match_functions(const TargetSet& targets,
+                                                   const std::string& module_name,
+                                                   const std::string& pattern) {
+  if (targets.all().empty()) return Error{ENOENT, "no process is being traced", Cause::kNoTargets};
+  std::vector<FunctionMatch> matches;
+  std::unordered_set<const Binary*> searched;
+  for (const Target* target : targets.distinct()) {
+    const std::vector<Module>& modules = target->modules().program.modules;
+    for (std::uint32_t position = 0; position < modules.size(); ++position) {
+      if ((module_name.empty() || modules[position].is_called(module_name)) &&
+          searched.insert(modules[position].binary.get()).second) {
+        match_in_module(*target, position, pattern, matches);
+      }
+    }
+  }
+  if (searched.empty()) {
+    return Error{ENOENT, fmt::format("no target has loaded {}", module_name),
+                 Cause::kUnknownSymbol};
+  }
+  // Of an address's names, the one to keep is the one that a user would think of.
+  std::ranges::sort(matches, {}, [](const FunctionMatch& match) {
+    return std::tuple(match.address, !match.unique, match.name.find_first_not_of('_'),
+                      match.name.size(), std::string_view(match.name));
+  });
+  matches.erase(std::ranges::unique(matches, {}, &FunctionMatch::address).begin(), matches.end());
+  return matches;
+}
+
+void describe_sites(const Probe& probe, const TargetSet& targets, std::vector<SiteStatus>& lines) {
+  const std::size_t before = lines.size();
+  for (const auto& [pid, target] : targets.all()) {
+    if (target->program() != nullptr) describe_in_target(probe, *target, lines);
+  }
+  if (lines.size() > before) return;
+  lines.push_back(
+      {probe.id, probe.spec.cookie, 0, {}, describe(probe.location), "-", "pending", {}});
+}
+
+std::vector<BinaryStatus> list_binaries(const TargetSet& targets) {
+  std::vector<BinaryStatus> binaries;
+  std::unordered_set<const Binary*> listed;
+  for (const Target* target : targets.distinct()) {
+    for (const Module& module : target->modules().program.modules) {
+      if (!listed.insert(module.binary.get()).second) continue;
+      const bool has_locals =
+          std::ranges::any_of(module.image().symbols(), [](const Symbol& symbol) {
+            return !symbol.global && symbol.kind == Symbol::Kind::kFunction;
+          });
+      binaries.push_back({std::string(module.name()),
+                          fmt::format("/proc/self/fd/{}", module.image().fd()), module.executable,
+                          !has_locals});
+    }
+  }
+  return binaries;
+}
+
+}  // namespace utracefs::probes

@@ -1,0 +1,237 @@
+// A target's work, from top to bottom.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "probes/engine/targets/reports.h"
+#include "probes/engine/targets/target.h"
+
+namespace utracefs::probes {
+namespace {
+
+/// How long a pause, or a loader that is unloading, is waited for before the answer is EBUSY.
+constexpr std::chrono::milliseconds kRetryLimit{1000};
+constexpr std::chrono::milliseconds kRetryPeriod{2};
+
+}  // namespace
+
+const std::shared_ptr<Target::Round>& Target::ask_round() {
+  context_.strand.check();
+  if (!next_round_) {
+    next_round_ = std::make_shared<Round>();
+    if (!round_) jobs_->start(serve());
+  }
+  return next_round_;
+}
+
+Job<> Target::serve() {
+  do {
+    co_await jobs_->yield();
+    round_ = std::exchange(next_round_, nullptr);
+    if (is_traced()) co_await arm();
+    if (round_->restores) round_->restored = co_await restore_lingering();
+    if (is_traced()) co_await report();
+    if (is_traced()) let_process_go_on();
+    round_->done.set();
+  } while (next_round_);
+  round_.reset();
+}
+
+Job<> Target::arm() {
+  Retries retries;
+  Result<void> armed;
+  for (bool again = true; again;) {
+    armed = co_await arm_once();
+    again = armed ? patcher_.has_queued(Patcher::Which::kAll) || loader_.is_in_doubt()
+                  : co_await wait_to_retry(retries, armed);
+    if (!is_traced()) co_return;
+  }
+  if (armed) co_return;
+  if (!loader_.is_current()) stuck_at_ = loader_.view().read().serial;
+  patcher_.refuse_queued(armed.error());
+}
+
+Job<Result<void>> Target::arm_once() {
+  const Result<void> known = co_await follow_loader();
+  bool goes_on = co_await follow_probes();
+  if (!goes_on || !known) co_return known;
+
+  std::shared_ptr<Turnstile::Ticket> ticket;
+  if (patcher_.has_queued(Patcher::Which::kAll)) {
+    ticket = context_.batches.ask();
+    co_await jobs_->wait(ticket->admitted, stop_arming_);
+    goes_on = co_await follow_probes();
+  }
+  if (!goes_on || (!ticket && !patcher_.has_counters_due())) co_return Result<void>();
+  const auto pin = loader_.pin();
+  if (!pin) co_return pin.error();
+
+  // Until the loader's hook is in, a library can go unnoticed, and another take its address.
+  const bool is_held = is_held_ && is_held_();
+  const bool hooks_first = !is_held && patcher_.has_queued(Patcher::Which::kHooks);
+  const auto is_unentered = [&](const Mapping& mapping) {
+    return is_held || loader_.is_unentered(mapping.id);
+  };
+  const Result<void> written = co_await write(
+      patcher_.arm(hooks_first ? Patcher::Which::kHooks : Patcher::Which::kAll, is_unentered));
+  if (hooks_first) loader_.doubt();
+  if (written && !hooks_first && patcher_.raise_counters()) edition_ = 0;
+  co_return written;
+}
+
+Job<Result<void>> Target::follow_loader() {
+  if (loader_.is_current()) co_return Result<void>();
+  const auto survey = survey_errand();
+  on_errand_ = true;
+  keep_loader_waiting();
+  const Result<Findings> findings = co_await jobs_->offload(survey, context_.workers.get());
+  on_errand_ = false;
+  if (state_ == State::kGone) co_return Error{ESRCH, "the process has gone"};
+  const Result<void> taken = take_findings(findings);
+  if (!taken && taken.error().cause != Cause::kTryAgain) give_up(taken.error());
+  co_return taken;
+}
+
+Job<bool> Target::follow_probes() {
+  while (is_traced() && program_) {
+    const ProgramProbes::Progress progress = program_->advance({});
+    if (progress.done) {
+      patcher_.follow(program_);
+      leave_former_program();
+      co_return true;
+    }
+    keep_loader_waiting();
+    if (progress.to_analyse) {
+      const Latch analysed = analyse(context_.loop, progress.to_analyse);
+      co_await jobs_->wait(analysed, stop_arming_);
+    }
+    co_await jobs_->yield();
+  }
+  co_return false;
+}
+
+Job<Result<void>> Target::restore_lingering() {
+  Retries retries;
+  Result<void> restored;
+  for (bool again = state_ != State::kGone; again;) {
+    restored = co_await restore_once();
+    again = co_await wait_to_retry(retries, restored);
+  }
+  co_return restored;
+}
+
+Job<Result<void>> Target::restore_once() {
+  const Result<void> known = co_await follow_loader();
+  if (!known || !patcher_.has_lingering()) co_return known;
+  const auto ticket = context_.batches.ask();
+  co_await jobs_->wait(ticket->admitted);
+  if (state_ == State::kGone) co_return Result<void>();
+  const auto pin = loader_.pin();
+  if (!pin) co_return pin.error();
+  round_->had_lingering = true;
+  co_return co_await write(patcher_.restore());
+}
+
+Job<Result<void>> Target::write(Patcher::Work work) {
+  if (work.batch.is_empty()) co_return Result<void>();
+  work_ = std::make_shared<Patcher::Work>(std::move(work));
+  const auto errand = write_errand();
+  on_errand_ = true;
+  keep_loader_waiting();
+  co_await jobs_->offload(errand, context_.workers.get());
+  on_errand_ = false;
+  co_return finish_write();
+}
+
+std::function<bool()> Target::write_errand() {
+  work_->batch.allow_pause = context_.settings.allow_pause;
+  work_->batch.live_write = context_.live_write;
+  work_->batch.held_until = Jobs::Clock::now() + std::chrono::seconds(1);
+  edition_ = ++context_.last_edition;
+  return [process = process_, work = work_, edition = edition_] {
+    process->set_edition(0);
+    work->outcome = write_batch(*process, work->batch);
+    process->set_edition(edition);
+    return true;
+  };
+}
+
+Result<void> Target::finish_write() {
+  const auto work = std::exchange(work_, nullptr);
+  if (work->outcome) {
+    context_.totals.patches += work->outcome->writes;
+    context_.totals.pauses += work->outcome->pauses;
+  }
+  return patcher_.finish(*work);
+}
+
+Job<bool> Target::wait_to_retry(Retries& retries, const Result<void>& result) {
+  if (result || result.error().cause != Cause::kTryAgain || state_ == State::kGone) co_return false;
+  if (!retries.deadline) retries.deadline = Jobs::Clock::now() + kRetryLimit;
+  if (Jobs::Clock::now() >= *retries.deadline) co_return false;
+  keep_loader_waiting();
+  co_await jobs_->sleep(kRetryPeriod);
+  co_return true;
+}
+
+Job<> Target::report() {
+  if (!program_) co_return;
+  for (const auto& [site, error] : patcher_.take_refused_hooks()) {
+    if (site.hook != agent::Hook::kLoaderState || !process_->is_running()) continue;
+    context_.notice(fmt::format("process {}: libraries that it loads from now on get no probes: {}",
+                                pid(), error.message));
+  }
+  std::vector<ProbeId> refused = patcher_.take_refused();
+  if (!refused.empty() && !process_->is_running()) {
+    give_up({ESRCH, "the process has gone"});
+    co_return;
+  }
+  std::ranges::copy(program_->take_refused(), std::back_inserter(refused));
+  const auto reason_of = [this](ProbeId probe) { return refusal(probe); };
+  if (const auto text = describe_refusals(context_.probes, refused, reason_of)) {
+    context_.notice(fmt::format("process {}: {}", pid(), *text));
+  }
+  const auto describe = mismatch_errand(context_.probes, program_->take_unmatched(), modules_);
+  if (!describe) co_return;
+  keep_loader_waiting();
+  const std::string text = co_await jobs_->offload(describe, context_.workers.get());
+  context_.notice(fmt::format("process {}: {}", pid(), text));
+}
+
+const Error* Target::refusal(ProbeId probe) const {
+  const Error* shared = program_ ? program_->refusal(probe) : nullptr;
+  return shared != nullptr ? shared : patcher_.refusal(probe);
+}
+
+void Target::let_process_go_on() {
+  if (patcher_.has_lingering() && !round_->restores) context_.on_garbage();
+  std::erase_if(announcements_, [](const Latch& answered) { return answered.is_set(); });
+  if (!announcements_.empty()) {
+    keep_loader_waiting();
+    jobs_->start(settle_after(announcements_.back()));
+    return;
+  }
+  // What was enabled in answer to an announcement may not have been seen by this round.
+  if (next_round_ && context_.announcer.is_listening() && program_ && program_->is_behind()) return;
+  heartbeat_.cancel();
+  is_held_ = nullptr;
+  state_ = State::kTraced;
+  loader_.release();
+  started_.set();
+}
+
+Job<> Target::settle_after(Latch announcement) {
+  co_await jobs_->wait(announcement);
+  settle();
+}
+
+void Target::keep_loader_waiting() {
+  loader_.reassure();
+  if (heartbeat_.pending()) return;
+  heartbeat_.start(std::chrono::milliseconds(250), [this] {
+    if (round_ || !announcements_.empty()) keep_loader_waiting();
+  });
+}
+
+}  // namespace utracefs::probes

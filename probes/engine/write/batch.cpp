@@ -1,0 +1,230 @@
+#include "probes/engine/write/batch.h"
+
+#include <algorithm>
+#include <map>
+
+#include "probes/engine/process/shared_memory.h"
+#include "probes/engine/write/live_writer.h"
+
+namespace utracefs::probes {
+namespace {
+
+using Edit = CodeBatch::Edit;
+
+/// Where a thread that is about to run an instruction inside the patch must go instead.
+void add_ways_out(const Edit& edit, std::map<RemoteAddress, RemoteAddress>& moves) {
+  const PatchPlan& plan = edit.recipe->plan();
+  const RemoteAddress start{plan.site.value + edit.bias};
+  const RemoteAddress body = Trampoline::body(edit.trampoline);
+  const auto code = relocate(std::span(edit.recipe->window).first(plan.length), start, body);
+  if (!code) return;
+  for (const RelocatedCode::Origin origin : code->origins) {
+    if (origin.original > plan.skipped && origin.original < plan.length) {
+      moves[start + origin.original] = body + origin.relocated;
+    }
+  }
+}
+
+class BatchWriter {
+ public:
+  BatchWriter(const Process& process, const CodeBatch& batch)
+      : process_(process), batch_(batch), editor_(process.memory()) {}
+
+  BatchOutcome write() {
+    restore_all();
+    if (batch_.patches.empty()) return std::move(outcome_);
+    if (const auto added = add_trampolines(); !added) {
+      for (std::uint32_t i = 0; i < batch_.patches.size(); ++i) note_patch(i, added);
+      return std::move(outcome_);
+    }
+    outcome_.added_trampolines = true;
+    std::vector<std::uint32_t> unentered;
+    std::vector<std::uint32_t> live;
+    for (std::uint32_t i = 0; i < batch_.patches.size(); ++i) {
+      (batch_.patches[i].unentered ? unentered : live).push_back(i);
+    }
+    patch_unentered(unentered);
+    patch_live(live);
+    return std::move(outcome_);
+  }
+
+ private:
+  void note(std::vector<BatchOutcome::Failure>& failures, std::uint32_t edit,
+            const Result<void>& result) {
+    if (result) {
+      ++outcome_.writes;
+    } else {
+      failures.push_back({edit, result.error()});
+    }
+  }
+  void note_patch(std::uint32_t edit, const Result<void>& result) {
+    note(outcome_.failed_patches, edit, result);
+  }
+
+  void write_live(std::vector<LiveWriter::Edit> edits, std::vector<BatchOutcome::Failure>& failures,
+                  const LiveWriter::Prepare& prepare = nullptr) {
+    std::ranges::sort(edits, {}, [](const LiveWriter::Edit& edit) { return edit.patch.address; });
+    LiveWriter writer(
+        process_, editor_, {batch_.allow_pause, batch_.live_write},
+        [&](std::uint32_t edit, const auto& result) { note(failures, edit, result); });
+    writer.write(std::move(edits), prepare);
+    outcome_.pauses += writer.pauses();
+  }
+
+  void restore_all() {
+    std::vector<LiveWriter::Edit> probes;
+    std::vector<LiveWriter::Edit> hooks;
+    for (std::uint32_t i = 0; i < batch_.restores.size(); ++i) {
+      const Edit& edit = batch_.restores[i];
+      const Patch jump = edit.jump();
+      const Patch original = edit.recipe->original(edit.bias);
+      if (editor_.holds(jump.address, jump.code())) {
+        // A jump is one instruction however many it replaced, so no thread is inside it.
+        const bool is_hook = edit.recipe->trampoline.hook() != agent::Hook::kNone;
+        (is_hook ? hooks : probes).push_back({i, original, edit.recipe->plan().straddles_line()});
+      } else if (editor_.holds(jump.address + 1, jump.code().subspan(1)) &&
+                 !editor_.holds(jump.address, original.code())) {
+        // Under a debugger's breakpoint the jump will come back, and must still be ours then.
+        outcome_.failed_restores.push_back(
+            {i, {EBUSY, "a debugger has a breakpoint on a probed instruction"}});
+      }
+    }
+    std::vector<BatchOutcome::Failure>& failures = outcome_.failed_restores;
+    write_live(std::move(probes), failures);
+    if (const std::optional<Error> obstacle = passing_obstacle()) {
+      for (const LiveWriter::Edit& hook : hooks) failures.push_back({hook.number, *obstacle});
+    } else {
+      write_live(std::move(hooks), failures);
+    }
+  }
+
+  /// Why a site could not be restored now, but may be in a moment.
+  std::optional<Error> passing_obstacle() const {
+    for (const BatchOutcome::Failure& failure : outcome_.failed_restores) {
+      if (failure.error.cause == Cause::kTryAgain) return failure.error;
+    }
+    return std::nullopt;
+  }
+
+  /// An arena's header is written last. So whatever becomes of the engine, a forked child or a
+  /// later engine finds only whole trampolines.
+  Result<void> add_trampolines() const {
+    constexpr std::size_t kBytesPerWrite = 64 << 10;
+    std::vector<std::uint8_t> bytes;
+    for (const CodeBatch::Addition& addition : batch_.additions) {
+      ArenaHeader header = addition.header;
+      for (const CodeBatch::NewTrampoline& next : addition.trampolines) {
+        const RemoteAddress start = addition.arena + header.used;
+        next.blueprint->build(
+            {start + bytes.size(), next.bias, next.index, addition.arena, batch_.active_sites},
+            bytes);
+        if (bytes.size() < kBytesPerWrite && &next != &addition.trampolines.back()) continue;
+        UTRACEFS_TRY(process_.memory().write(start, bytes));
+        header.used += bytes.size();
+        bytes.clear();
+      }
+      UTRACEFS_TRY(process_.memory().store(addition.arena, header));
+    }
+    return {};
+  }
+
+  /// Checks that the site's bytes are the file's, and stages its relay.
+  Result<void> prepare(const Edit& edit) {
+    const Recipe& recipe = *edit.recipe;
+    const Patch relay = edit.relay();
+    const bool has_relay =
+        recipe.plan().relay_offset == 0 || editor_.holds(relay.address, relay.code());
+    if (editor_.holds({recipe.plan().site.value + edit.bias}, recipe.window) &&
+        (has_relay || editor_.holds(relay.address, recipe.under_relay))) {
+      return has_relay ? Result<void>() : editor_.stage(relay);
+    }
+    return passing_obstacle().value_or(Error{
+        EBUSY, "the code there is not the file's; a debugger or another tracer may have changed it",
+        Cause::kUnsafeSite});
+  }
+
+  /// Those that pass have their relays staged.
+  std::vector<std::uint32_t> prepare_all(std::span<const std::uint32_t> edits) {
+    std::vector<std::uint32_t> ready;
+    ready.reserve(edits.size());
+    for (const std::uint32_t i : edits) {
+      if (const auto prepared = prepare(batch_.patches[i]); prepared) {
+        ready.push_back(i);
+      } else {
+        note_patch(i, prepared);
+      }
+    }
+    return ready;
+  }
+
+  /// It goes a few pages at a time, which keeps them in the cache and the hold's end in sight.
+  void patch_unentered(std::span<const std::uint32_t> edits) {
+    constexpr std::size_t kSitesPerStep = 128;
+    for (; !edits.empty(); edits = edits.subspan(std::min(edits.size(), kSitesPerStep))) {
+      const auto ready = prepare_all(edits.first(std::min(edits.size(), kSitesPerStep)));
+      const Result<void> written = write_held(ready);
+      for (const std::uint32_t i : ready) note_patch(i, written);
+      editor_.forget();
+    }
+  }
+
+  Result<void> write_held(std::span<const std::uint32_t> edits) {
+    // A relay may lie in another page than its jump, and the process may go on if we are killed.
+    const auto is_apart = [&](std::uint32_t i) {
+      const Edit& edit = batch_.patches[i];
+      const std::uint64_t page = edit.jump().address.value / CodeEditor::kPageSize;
+      return edit.recipe->plan().relay_offset > 0 &&
+             (edit.relay().address.value + PatchPlan::kJumpSize) / CodeEditor::kPageSize != page;
+    };
+    if (std::ranges::any_of(edits, is_apart)) UTRACEFS_TRY(editor_.commit());
+    for (const std::uint32_t i : edits) UTRACEFS_TRY(editor_.stage(batch_.patches[i].jump()));
+    if (std::chrono::steady_clock::now() > batch_.held_until) {
+      return Error{EBUSY, "the process stopped waiting for its probes", Cause::kTryAgain};
+    }
+    return editor_.commit();
+  }
+
+  void patch_live(std::span<const std::uint32_t> edits) {
+    const std::vector<std::uint32_t> ready = prepare_all(edits);
+    if (ready.empty()) return;
+    if (const auto relays = editor_.commit(); !relays) {
+      for (const std::uint32_t i : ready) note_patch(i, relays);
+      return;
+    }
+    std::vector<LiveWriter::Edit> jumps;
+    std::map<RemoteAddress, RemoteAddress> moves;
+    for (const std::uint32_t i : ready) {
+      const Edit& edit = batch_.patches[i];
+      jumps.push_back({i, edit.jump(), edit.recipe->plan().needs_pause()});
+      if (jumps.back().needs_pause) add_ways_out(edit, moves);
+    }
+    const auto move_threads = [&moves](PausedProcess& process) {
+      return process.move_threads([&moves](RemoteAddress address) {
+        const auto found = moves.find(address);
+        return found != moves.end() ? found->second : address;
+      });
+    };
+    barrier_in_targets();  // no core may fetch a trampoline's or a relay's old bytes
+    write_live(std::move(jumps), outcome_.failed_patches, move_threads);
+    barrier_in_targets();  // nor a site's, once we have said that it is armed
+  }
+
+  const Process& process_;
+  const CodeBatch& batch_;
+  CodeEditor editor_;
+  BatchOutcome outcome_;
+};
+
+}  // namespace
+
+Patch Recipe::original(std::uint64_t bias) const {
+  Patch patch = site_patch(plan(), bias, {});
+  std::ranges::copy(std::span(window).subspan(plan().skipped, patch.size), patch.bytes.begin());
+  return patch;
+}
+
+BatchOutcome write_batch(const Process& process, const CodeBatch& batch) {
+  return BatchWriter(process, batch).write();
+}
+
+}  // namespace utracefs::probes

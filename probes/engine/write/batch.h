@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include "probes/arch/patch.h"
+#include "probes/engine/process/process.h"
+
+/// Changes a target's code. All of it blocks, and so runs on a worker thread.
+namespace utracefs::probes {
+
+/// How to patch one site of a binary, in any process. It never changes.
+struct Recipe {
+  Blueprint trampoline;
+  std::vector<std::uint8_t> window;  ///< The file's bytes that the plan depends on or replaces.
+  std::array<std::uint8_t, PatchPlan::kJumpSize> under_relay{};
+
+  const PatchPlan& plan() const { return trampoline.plan(); }
+  Range<ImageAddress> extent() const { return {plan().site, plan().site + window.size()}; }
+  /// The bytes that the jump replaces, in a module at `bias`.
+  Patch original(std::uint64_t bias) const;
+};
+
+struct CodeBatch {
+  /// A recipe, at its addresses in this process.
+  struct Edit {
+    const Recipe* recipe;
+    std::uint64_t bias;
+    RemoteAddress trampoline;
+    bool unentered = false;  ///< No thread can be in the module yet; but see `held_until`.
+
+    Patch jump() const { return site_patch(recipe->plan(), bias, trampoline); }
+    Patch relay() const { return relay_patch(recipe->plan(), bias, trampoline); }
+  };
+  struct NewTrampoline {
+    const Blueprint* blueprint;
+    std::uint64_t bias;
+    std::uint32_t index;
+  };
+  /// Trampolines to append to an arena, one after the other.
+  struct Addition {
+    RemoteAddress arena;
+    ArenaHeader header;  ///< As it is before them.
+    std::vector<NewTrampoline> trampolines;
+  };
+
+  bool is_empty() const { return restores.empty() && patches.empty(); }
+
+  std::vector<Addition> additions;
+  RemoteAddress active_sites;  ///< See AgentInfo.
+  /// They go first, and their hooks last, since the loader's keeps the other modules in place.
+  std::vector<Edit> restores;
+  std::vector<Edit> patches;
+  /// After this time, a thread may have entered any module.
+  std::chrono::steady_clock::time_point held_until;
+  bool allow_pause = true;
+  LiveWrite live_write = LiveWrite::kTears;
+  std::vector<std::shared_ptr<const void>> recipe_owners;
+};
+
+struct BatchOutcome {
+  /// An edit that was not made, by its position in its list.
+  struct Failure {
+    std::uint32_t edit;
+    Error error;
+  };
+
+  bool added_trampolines = false;
+  std::vector<Failure> failed_restores;
+  std::vector<Failure> failed_patches;
+  std::uint64_t writes = 0;  ///< That armed or restored a site.
+  std::uint64_t pauses = 0;
+};
+
+/// Trampolines and relays go in first, and then each site as a whole, so the code is valid at every
+/// moment. A site is patched only if its bytes are the file's, and restored only if they are ours.
+/// An edit that fails with kTryAgain may work in a moment.
+BatchOutcome write_batch(const Process& process, const CodeBatch& batch);
+
+}  // namespace utracefs::probes
