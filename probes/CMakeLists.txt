@@ -1,7 +1,7 @@
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(Zydis REQUIRED)
 pkg_check_modules(URCU REQUIRED IMPORTED_TARGET liburcu-bp)
-pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf liblzma)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/probes/agent/[^/]*$")
@@ -11,7 +11,7 @@ target_compile_features(utracefs_probes PUBLIC cxx_std_20)
 target_link_libraries(utracefs_probes
   PUBLIC fmt::fmt Threads::Threads $<BUILD_INTERFACE:utracefs_sanitizers>
     $<BUILD_INTERFACE:Boost::headers>
-  PRIVATE Zydis::Zydis PkgConfig::URCU PkgConfig::ELFUTILS)
+  PRIVATE Zydis::Zydis PkgConfig::URCU PkgConfig::ELFUTILS iberty)
 
 add_subdirectory(agent)
 

@@ -1,16 +1,42 @@
 #include "probes/elf/demangle.h"
 
-#include <cxxabi.h>
-
+#include <algorithm>
 #include <charconv>
-#include <cstdlib>
-#include <memory>
+#include <csetjmp>
+
+#define HAVE_DECL_BASENAME 1  // Else libiberty declares it again, differently.
+#include <libiberty/demangle.h>
 
 namespace utracefs::probes {
 namespace {
 
-/// Back-references can nest, so that the demangled name grows exponentially with their number.
+constexpr std::size_t kMaxDemangledBytes = 16384;
+/// Back-references can nest, so that a name grows exponentially with their number. The demangler
+/// searches all of that for a parameter pack, without any output by which to stop it.
 constexpr int kMaxBackReferences = 28;
+
+bool may_hold_pack(std::string_view mangled) {
+  return std::ranges::any_of(std::initializer_list<std::string_view>{"Dp", "sp", "sZ", "sP"},
+                             [&](auto code) { return mangled.find(code) != mangled.npos; });
+}
+
+struct DemanglerOutput {
+  std::string text;
+  std::jmp_buf too_long;
+};
+
+/// The demanglers offer no way to stop them but a jump. They keep their state on the stack.
+bool run_demangler(decltype(&rust_demangle_callback) demangler, const char* mangled,
+                   DemanglerOutput& output) {
+  output.text.clear();
+  if (setjmp(output.too_long) != 0) return false;
+  const auto append = [](const char* piece, std::size_t size, void* opaque) {
+    auto& to = *static_cast<DemanglerOutput*>(opaque);
+    if (to.text.size() + size > kMaxDemangledBytes) std::longjmp(to.too_long, 1);
+    to.text.append(piece, size);
+  };
+  return demangler(mangled, DMGL_PARAMS | DMGL_TYPES, append, &output) != 0;
+}
 
 int count_back_references(std::string_view mangled) {
   int count = 0;
@@ -49,10 +75,16 @@ std::string_view without_return_type(std::string_view name) {
 }  // namespace
 
 std::string demangle(std::string_view mangled) {
-  if (!mangled.starts_with("_Z") || count_back_references(mangled) > kMaxBackReferences) return {};
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      abi::__cxa_demangle(std::string(mangled).c_str(), nullptr, nullptr, nullptr), &std::free);
-  return text ? text.get() : "";
+  if (!mangled.starts_with("_Z") && !mangled.starts_with("_R")) return {};
+  DemanglerOutput output;
+  const std::string whole(mangled);
+  // Rust's older mangling is also valid as C++, so it comes first.
+  const bool done =
+      run_demangler(rust_demangle_callback, whole.c_str(), output) ||
+      (mangled.starts_with("_Z") &&
+       (count_back_references(mangled) <= kMaxBackReferences || !may_hold_pack(mangled)) &&
+       run_demangler(cplus_demangle_v3_callback, whole.c_str(), output));
+  return done ? output.text : "";
 }
 
 std::string qualified_name(std::string_view demangled) {

@@ -5,7 +5,8 @@
 
 namespace utracefs::probes {
 
-/// The C++ name that `mangled` stands for, or "" if it is none or would be unreasonably long.
+/// The C++ or Rust name that `mangled` stands for, without Rust's hash. "" if it is neither, or
+/// would be unreasonably long.
 std::string demangle(std::string_view mangled);
 
 /// `demangled` without its return type, ABI tags, parameters and qualifiers: "ns::f".

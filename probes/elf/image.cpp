@@ -1,5 +1,6 @@
 #include "probes/elf/image.h"
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -32,11 +33,21 @@ struct Image::State {
     std::vector<std::uint8_t> bytes;
   };
 
-  State(ElfFile opened, const ElfFile* debug)
-      : file(std::move(opened)), symbols(file, debug), code(file.segments().size()) {}
+  State(ElfFile opened, Origin found_at, const ElfFile* debug)
+      : file(std::move(opened)),
+        origin(std::move(found_at)),
+        first_symbols(file, debug),
+        code(file.segments().size()) {}
+
+  const SymbolTable& symbols() const { return *current_symbols.load(); }
 
   ElfFile file;
-  SymbolTable symbols;
+  Origin origin;
+  SymbolTable first_symbols;
+  std::optional<SymbolTable> adopted_symbols;
+  std::atomic<const SymbolTable*> current_symbols = &first_symbols;
+  std::mutex adoption;
+  std::atomic<bool> lacks_symbols = false;
   std::vector<Code> code;  ///< By segment.
   std::once_flag ifunc_slots_once;
   std::map<ImageAddress, ImageAddress> ifunc_slots;
@@ -50,16 +61,31 @@ Result<std::shared_ptr<const Image>> Image::open(UniqueFd file, const Origin& or
   Result<ElfFile> elf = ElfFile::open(std::move(file));
   if (!elf) return elf.error();
   std::optional<ElfFile> debug;
-  if (elf->section(".symtab") == nullptr) debug = find_debug_file(*elf, origin);
-  return std::shared_ptr<const Image>(
-      new Image(std::make_unique<State>(*std::move(elf), debug ? &*debug : nullptr)));
+  const bool is_stripped = elf->section(".symtab") == nullptr;
+  if (is_stripped) debug = find_debug_file(*elf, origin, ".symtab");
+  const bool lacks_symbols = is_stripped && !debug;
+  if (lacks_symbols) debug = unpack_mini_debug_file(*elf);
+  auto state = std::make_unique<State>(*std::move(elf), origin, debug ? &*debug : nullptr);
+  state->lacks_symbols = lacks_symbols;
+  return std::shared_ptr<const Image>(new Image(std::move(state)));
 }
+
+bool Image::lacks_symbols() const { return state_->lacks_symbols; }
+
+void Image::adopt_symbols(const ElfFile& debug) const {
+  const std::scoped_lock lock(state_->adoption);
+  if (!lacks_symbols() || debug.section(".symtab") == nullptr) return;
+  state_->current_symbols = &state_->adopted_symbols.emplace(file(), &debug);
+  state_->lacks_symbols = false;
+}
+
+const Image::Origin& Image::origin() const { return state_->origin; }
 
 const ElfFile& Image::file() const { return state_->file; }
 
 int Image::fd() const { return file().fd(); }
 
-std::string_view Image::soname() const { return state_->symbols.soname(); }
+std::string_view Image::soname() const { return state_->symbols().soname(); }
 
 std::span<const Segment> Image::segments() const { return file().segments(); }
 
@@ -71,14 +97,14 @@ std::optional<ImageAddress> Image::address_of_offset(std::uint64_t file_offset) 
   return std::nullopt;
 }
 
-std::span<const Symbol> Image::symbols() const { return state_->symbols.symbols(); }
+std::span<const Symbol> Image::symbols() const { return state_->symbols().symbols(); }
 
 Result<const Symbol*> Image::find(std::string_view name) const {
-  return state_->symbols.find(name);
+  return state_->symbols().find(name);
 }
 
 const Symbol* Image::symbol_at(ImageAddress address) const {
-  return state_->symbols.symbol_at(address);
+  return state_->symbols().symbol_at(address);
 }
 
 std::optional<ImageAddress> Image::ifunc_slot(ImageAddress resolver) const {

@@ -54,12 +54,18 @@ class Image {
 
   const ElfFile& file() const;
   int fd() const;
+  const Origin& origin() const;
   std::string_view soname() const;
   std::span<const Segment> segments() const;
   std::optional<ImageAddress> address_of_offset(std::uint64_t file_offset) const;
 
   /// From .symtab, .dynsym and a matching debug file, without repeats, in address order.
   std::span<const Symbol> symbols() const;
+  /// Whether the file has been stripped of .symtab, and no debug file has made up for it.
+  bool lacks_symbols() const;
+  /// Takes the symbols of a debug file that has turned up, if it lacks its own. Symbols that have
+  /// been handed out stay valid.
+  void adopt_symbols(const ElfFile& debug) const;
   /// By name, `name@VERSION` or demangled name. Fails with kUnknownSymbol, or with
   /// kAmbiguousSymbol and a list of the candidates if they are at different addresses.
   Result<const Symbol*> find(std::string_view name) const;

@@ -1,6 +1,6 @@
 # Each NAME_fuzzer.cpp is a target. scripts/fuzz builds them with Clang, in a tree of their own.
 find_package(Zydis REQUIRED)
-pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf liblzma)
 
 file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzzer.cpp)
 foreach(fuzzer IN LISTS fuzzers)

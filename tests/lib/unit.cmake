@@ -1,7 +1,7 @@
 # unit/*_test.cpp make one binary, unit_tests. Each is also a target of its own, NAME_test, which
 # builds only the libraries that it includes and the programs that a "// needs:" line names.
 find_package(Zydis REQUIRED)
-pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf liblzma)
 pkg_check_modules(TRACEEVENT REQUIRED IMPORTED_TARGET libtraceevent)
 
 add_library(unit_support INTERFACE)

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "probes/dwarf/markers.h"
+#include "probes/dwarf/progress.h"
+#include "probes/dwarf/value.h"
+#include "probes/elf/image.h"
+
+namespace utracefs::probes {
+
+/// Where a probe goes in one binary.
+struct SourceQuery {
+  enum class Kind : std::uint8_t {
+    kAddress,   ///< `address`.
+    kFunction,  ///< `name` with all its copies; if `scope` is not empty, the one in that file.
+    kLine,      ///< `line` of the file `scope`.
+    kMarker,    ///< `name`, of the provider `scope`.
+  };
+
+  Kind kind = Kind::kAddress;
+  std::string scope = {};
+  std::string name = {};
+  std::uint32_t line = 0;
+  ImageAddress address = {};
+  bool on_return = false;
+};
+
+struct SourceSite {
+  ImageAddress address;
+  ImageAddress semaphore = {};  ///< 0 for none.
+  /// Whether it is a clone or an inlined copy, which need not take its arguments as the ABI says.
+  bool is_copy = false;
+  std::vector<Result<Value>> values = {};  ///< One for each expression.
+};
+
+struct Resolution {
+  std::vector<SourceSite> sites;  ///< In address order; at least one.
+  /// What the user should know of copies that are not covered. Printable.
+  std::vector<std::string> notes;
+};
+
+/// What `$arg*` stands for.
+struct Parameters {
+  struct Field {
+    std::string name;
+    std::string expression;
+  };
+  std::vector<Field> fields;
+  std::vector<std::string> notes;  ///< Why some are left out. Printable.
+};
+
+struct SourceLine {
+  std::string file;  ///< Untrusted text.
+  std::uint32_t line = 0;
+};
+
+/// A function, for people to read. All its text is untrusted.
+struct FunctionDescription {
+  struct Variable {
+    std::string name;
+    std::string type;
+    bool is_parameter = false;
+  };
+  std::string signature;
+  SourceLine declared;
+  std::vector<std::uint32_t> lines;  ///< Those that a probe can go to.
+  std::vector<Variable> variables;
+  std::size_t bodies = 0;  ///< With its clones.
+  std::size_t inlined_copies = 0;
+};
+
+/// One binary in the terms of its source.
+///
+/// Debug information is found and read when a call first needs it; if none is found, the next call
+/// looks again. So calls may take long, and do not belong on the strand. They may come from any
+/// thread, and take turns. Error messages are printable.
+class Source {
+ public:
+  explicit Source(std::shared_ptr<const Image> image);
+  ~Source();
+
+  /// The sites, and what the expressions (see parse_expression) come to at each. Fails with
+  /// kUnknownSymbol if the binary has no such function, line or marker. Markers need no debug
+  /// information. Nor does a function without expressions, but then inlined copies go unseen.
+  Result<Resolution> resolve(const SourceQuery& query, std::span<const std::string> expressions,
+                             const KeepGoing& keep_going = {});
+  /// The parameters that all sites have; for a small struct, its members.
+  Result<Parameters> parameters(const SourceQuery& query, const KeepGoing& keep_going = {});
+  /// Looks again for the debug file of a binary that lacks symbols, and takes its symbols.
+  Result<void> find_symbols(const KeepGoing& keep_going = {});
+
+  /// `name` is as in SourceQuery, or a symbol. `file` may be empty.
+  Result<FunctionDescription> describe_function(std::string_view name, std::string_view file = {},
+                                                const KeepGoing& keep_going = {});
+  /// The signature and the declaration alone, of the function at `address`. It needs no index.
+  Result<FunctionDescription> describe_at(ImageAddress address, const KeepGoing& keep_going = {});
+  /// The variables that can be read at every site.
+  Result<std::vector<FunctionDescription::Variable>> variables(const SourceQuery& query,
+                                                               const KeepGoing& keep_going = {});
+  /// The files that code comes from, in order. Untrusted text.
+  Result<std::vector<std::string>> source_files(const KeepGoing& keep_going = {});
+  std::optional<SourceLine> line_at(ImageAddress address, const KeepGoing& keep_going = {});
+  std::vector<Marker> markers() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace utracefs::probes
