@@ -97,7 +97,7 @@ struct Control {
   std::atomic<std::uint32_t> watch_loader;
   std::atomic<std::uint32_t> loader_done;  ///< A futex.
   std::atomic<std::uint32_t> heartbeat;    ///< Moves while the engine works for a waiting loader.
-  std::atomic<std::uint32_t> patching;     ///< No module may be unmapped while this is set.
+  std::atomic<std::uint32_t> patching;     ///< No module may be unmapped unless this is 0.
 
   /// Memory of modules that are never unloaded, in address order.
   std::atomic<std::uint32_t> readable_count;

@@ -105,6 +105,9 @@ inline constexpr std::uint32_t kGateClosed = 2;
 struct AgentInfo {
   static constexpr std::uint32_t kMaxArenas = 32;
   static constexpr std::uint64_t kArenaSize = std::uint64_t{16} << 20;
+  /// The edition while a batch is written. The engine sets it, and then checks `starting`.
+  /// An agent that gives up clears that, and then waits for the edition to change.
+  static constexpr std::uint64_t kBeingWritten = 1;
   static constexpr std::uint32_t kMaxIfuncs = 2048;
 
   struct Arena {
@@ -124,9 +127,11 @@ struct AgentInfo {
   std::uint64_t ifuncs;        ///< An array of Ifunc.
   /// For each site, how far from it the counter is that the engine has raised, in 32 bits.
   std::uint64_t raised_counters;
-  /// The engine's name for the state of the code, or 0 while it changes. By it, a forked child is
-  /// known to be as its parent is.
+  /// The engine's name for the state of the code. By it, a forked child is known to be as its
+  /// parent is.
   std::uint64_t edition;
+  /// Set while a new program waits for the engine, and has run none of its own code.
+  std::uint64_t starting;
   std::uint32_t ifunc_count;
   std::uint32_t arena_count;
   std::uint32_t detached;    ///< Set by the engine, so that children stay away.

@@ -54,6 +54,7 @@ int Handshake::connect() {
 int Handshake::send_hello(Hello::Kind kind, int memory) {
   Hello hello{.kind = kind, .shrink = process.geometry.shrink, .note = own_program};
   hello.info = reinterpret_cast<std::uint64_t>(&info);
+  info.starting = kind == Hello::Kind::kStart ? 1 : 0;
   return send(hello, memory);
 }
 
@@ -71,6 +72,19 @@ void Handshake::give_up(Obstacle obstacle) {
   Patience patience(engine_pid_, Patience::Mood::kHopeful);
   patience.note_sign_of_life();
   wait_for_message(patience);
+}
+
+Handshake::~Handshake() {
+  // The exchange comes before the load, as in Process::begin_writing.
+  if (__atomic_exchange_n(&info.starting, 0, __ATOMIC_SEQ_CST) == 0) return;
+  const auto engine_is_writing = [] {
+    return __atomic_load_n(&info.edition, __ATOMIC_SEQ_CST) == AgentInfo::kBeingWritten;
+  };
+  // An engine that was stopped in the middle of a batch will finish it. A dead one has hung up.
+  for (pollfd request{socket_.get(), 0, 0}; engine_is_writing() && request.revents == 0;) {
+    timespec nap{0, 1'000'000};
+    system_call(SYS_ppoll, &request, 1, &nap, nullptr, 0);
+  }
 }
 
 int Handshake::unread_bytes() const {

@@ -15,6 +15,10 @@ class Handshake {
  public:
   /// With a `socket` of -1, it makes its own, which is still to be connected.
   Handshake(const EngineAddress& address, int socket);
+  /// Lets a new program go on, once no batch counts on its waiting.
+  ~Handshake();
+  Handshake(const Handshake&) = delete;
+  Handshake& operator=(const Handshake&) = delete;
 
   int connect();
   /// `memory`, unless it is negative, goes with it.

@@ -29,11 +29,14 @@ bool wait_for_engine(const std::atomic<std::uint32_t>& word, std::uint32_t value
   return true;
 }
 
-/// An engine that was stopped in the middle of a patch will finish it, so this wait is a long one.
+/// An engine that was stopped in the middle of a batch will finish it, so this has no time-out.
 void wait_for_patches() {
-  Patience patience(0, Patience::Mood::kHopeful);
-  patience.note_sign_of_life();
-  wait_for_engine(process.control->patching, 1, patience);
+  const std::atomic<std::uint32_t>& patching = process.control->patching;
+  const timespec nap{0, 10'000'000};
+  for (std::uint32_t pins = patching.load(); pins != 0 && is_target() && process.engine_lives();
+       pins = patching.load()) {
+    system_call(SYS_futex, &patching, FUTEX_WAIT, pins, &nap);
+  }
 }
 
 /// The engine stores to its side of each pair of flags before it loads ours, as we do here, so at

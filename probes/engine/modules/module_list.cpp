@@ -92,7 +92,7 @@ ProgramAddress ModuleList::find(RemoteAddress address) const {
   return {};
 }
 
-Result<Survey> survey_modules(Process& process, const LoaderWatch::View& loader, Binaries& binaries,
+Result<Survey> survey_modules(Process& process, const LoaderWatch& loader, Binaries& binaries,
                               const ModuleList& before, const WasReloaded& was_reloaded) {
   Survey survey;
   survey.loader = loader.read();

@@ -45,7 +45,7 @@ using WasReloaded = std::function<bool(const Mapping&)>;
 
 /// Lists the modules of a process, and opens those that `before` lacks. It blocks. Fails with
 /// kTryAgain while the loader is unloading.
-Result<Survey> survey_modules(Process& process, const LoaderWatch::View& loader, Binaries& binaries,
+Result<Survey> survey_modules(Process& process, const LoaderWatch& loader, Binaries& binaries,
                               const ModuleList& before, const WasReloaded& was_reloaded);
 
 }  // namespace utracefs::probes

@@ -177,6 +177,14 @@ bool Patcher::lower_counter(const Binding& disabled) {
   return true;
 }
 
+void Patcher::lower_counters() {
+  for (ModuleCode& code : code_.modules) {
+    for (std::uint32_t site = 0; site < code.sites.size(); ++site) {
+      lower_counter(code, code.file->sites()[site], code.sites[site]);
+    }
+  }
+}
+
 void Patcher::lower_counter(const ModuleCode& code, const Site& site, SiteState& state) {
   if (!state.counter_raised) return;
   state.counter_raised = false;

@@ -14,19 +14,23 @@ class Patcher {
     std::uint32_t module;
     std::uint32_t site;
   };
+  struct Arming {
+    SiteRef site;
+    Arenas::Handle trampoline;
+    std::uint64_t load;  ///< See Mapping::id.
+  };
   /// A batch, and the site of each of its edits. Only one may be under way at a time.
   struct Work {
     CodeBatch batch;
     std::vector<SiteRef> restores;
-    std::vector<std::pair<SiteRef, Arenas::Handle>> patches;
-    std::optional<BatchOutcome> outcome;  ///< For the worker to fill in.
+    std::vector<Arming> patches;
+    std::optional<BatchOutcome> outcome;  ///< Stays empty if the loader was in the way.
   };
   struct RefusedHook {
     HookSite site;
     Error error;
   };
   enum class Which : std::uint8_t { kHooks, kAll };
-  using IsUnentered = std::function<bool(const Mapping&)>;
 
   Patcher(std::shared_ptr<Bindings> bindings, std::shared_ptr<SharedMemory> shared,
           std::shared_ptr<const Process> process)
@@ -58,7 +62,7 @@ class Patcher {
   std::uint64_t armed_sites() const { return armed_; }
 
   /// Right after follow().
-  Work arm(Which which, const IsUnentered& is_unentered);
+  Work arm(Which which);
   Work restore();
   /// After a failure with kTryAgain, its sites are queued again or still linger.
   Result<void> finish(const Work& work);
@@ -66,9 +70,10 @@ class Patcher {
 
   /// Whether some site may have to raise its counter.
   bool has_counters_due() const { return !counters_due_.empty(); }
-  /// These need the modules pinned, and say whether they changed the process.
+  /// These need the modules pinned. A result says whether the process has been changed.
   bool raise_counters();
   bool lower_counter(const Binding& disabled);
+  void lower_counters();
 
   /// Why the probe was refused in this process alone, or null.
   const Error* refusal(ProbeId probe) const;

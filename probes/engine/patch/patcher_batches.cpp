@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "probes/engine/patch/patcher.h"
+#include "probes/libc/loaded_files.h"
 
 namespace utracefs::probes {
 namespace {
@@ -35,8 +36,7 @@ bool Patcher::has_queued(Which which) const {
 
 void Patcher::add_restore(Work& work, SiteRef ref) {
   const ModuleCode& code = code_.modules[ref.module];
-  SiteState& state = state_of(ref);
-  lower_counter(code, site_of(ref), state);
+  const SiteState& state = state_of(ref);
   work.restores.push_back(ref);
   work.batch.restores.push_back(
       {state.recipe, code.mapping.bias, code_.arenas.address(state.trampoline)});
@@ -64,12 +64,10 @@ void Patcher::add_obstacles(Work& work, SiteRef ref, const Recipe& recipe) {
   });
 }
 
-Patcher::Work Patcher::arm(Which which, const IsUnentered& is_unentered) {
+Patcher::Work Patcher::arm(Which which) {
   Work work = work_on(code_);
   work.patches.reserve(queued_.size());
   work.batch.patches.reserve(queued_.size());
-  std::vector<bool> unentered;
-  for (const ModuleCode& code : code_.modules) unentered.push_back(is_unentered(code.mapping));
 
   for (const SiteRef ref : std::exchange(queued_, {})) {
     if (which == Which::kHooks && site_of(ref).hook == agent::Hook::kNone) {
@@ -91,9 +89,8 @@ Patcher::Work Patcher::arm(Which which, const IsUnentered& is_unentered) {
       continue;
     }
     add_obstacles(work, ref, recipe);
-    work.patches.emplace_back(ref, *trampoline);
-    work.batch.patches.push_back(
-        {&recipe, bias, code_.arenas.address(*trampoline), unentered[ref.module]});
+    work.patches.push_back({ref, *trampoline, code_.modules[ref.module].mapping.id});
+    work.batch.patches.push_back({&recipe, bias, code_.arenas.address(*trampoline)});
   }
   return work;
 }
@@ -111,7 +108,10 @@ Patcher::Work Patcher::restore() {
 
 Result<void> Patcher::finish(const Work& work) {
   if (!work.outcome || !work.outcome->added_trampolines) code_.arenas.take_back(work.batch);
-  if (!work.outcome) return {};
+  if (!work.outcome) {
+    for (const Arming& arming : work.patches) queue(arming.site, state_of(arming.site));
+    return loader_is_busy();
+  }
   const BatchOutcome& outcome = *work.outcome;
   const auto restore_errors = errors_by_edit(outcome.failed_restores, work.restores.size());
   const Error* failure = nullptr;
@@ -125,7 +125,7 @@ Result<void> Patcher::finish(const Work& work) {
 
   const auto patch_errors = errors_by_edit(outcome.failed_patches, work.patches.size());
   for (std::size_t i = 0; i < work.patches.size(); ++i) {
-    const auto [ref, trampoline] = work.patches[i];
+    const auto [ref, trampoline, load] = work.patches[i];
     const Error* error = patch_errors[i];
     SiteState& state = state_of(ref);
     if (outcome.added_trampolines && !state.patched) {

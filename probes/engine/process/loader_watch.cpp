@@ -5,8 +5,6 @@
 
 #include <climits>
 
-#include "probes/libc/loaded_files.h"
-
 namespace utracefs::probes {
 namespace {
 
@@ -16,23 +14,25 @@ void wake_waiters(const std::atomic<std::uint32_t>& word) {
 
 }  // namespace
 
-LoaderState LoaderWatch::View::read() const {
-  const agent::Loader& loader = shared->data().loader;
+LoaderState LoaderWatch::read() const {
+  const agent::Loader& loader = shared_->data().loader;
   return {loader.serial.load(), loader.unloads.load(), loader.relocating.load() != 0};
 }
 
-bool LoaderWatch::View::has_unloaded_since(LoaderState state) const {
-  const agent::Loader& loader = shared->data().loader;
-  return !distrusted && (loader.unloading.load() != 0 || loader.unloads.load() != state.unloads);
+bool LoaderWatch::has_unloaded_since(LoaderState state) const {
+  const agent::Loader& loader = shared_->data().loader;
+  return !distrusted_ && (loader.unloading.load() != 0 || loader.unloads.load() != state.unloads);
 }
 
-LoaderWatch::Pin::Pin(std::shared_ptr<const SharedMemory> shared) : shared_(std::move(shared)) {
-  shared_->control().patching.store(1);
+LoaderWatch::Pin::Pin(const LoaderWatch& watch) : count_(watch.shared_->control().patching) {
+  // The count moves before the loader's flags are loaded, as in the agent's report_change.
+  count_.fetch_add(1);
+  holds_ = watch.known_ && !watch.has_unloaded_since(*watch.known_);
 }
 
 LoaderWatch::Pin::~Pin() {
-  shared_->control().patching.store(0);
-  wake_waiters(shared_->control().patching);
+  count_.fetch_sub(1);
+  wake_waiters(count_);
 }
 
 void LoaderWatch::note_list(LoaderState state, std::uint64_t first_new_id) {
@@ -45,30 +45,19 @@ void LoaderWatch::note_list(LoaderState state, std::uint64_t first_new_id) {
   in_doubt_ = false;
 }
 
-Result<std::shared_ptr<LoaderWatch::Pin>> LoaderWatch::pin() {
-  // The flag is stored before the loader's are loaded, as in the agent's report_change.
-  std::shared_ptr<Pin> pin = pin_.lock();
-  if (!pin) pin_ = pin = std::make_shared<Pin>(view_.shared);
-  reassure();
-  if (has_unloaded()) return loader_is_busy();
-  return pin;
-}
-
 bool LoaderWatch::is_unentered(std::uint64_t id) const {
-  const agent::Loader& loader = view_.shared->data().loader;
+  const agent::Loader& loader = shared_->data().loader;
   return caught_ && id >= caught_->first_id &&
          loader.waiting.load() == caught_->serial + (loader.relocating.load() != 0 ? 0 : 1);
 }
 
-void LoaderWatch::set_waiting(bool waits) const {
-  view_.shared->control().watch_loader = waits ? 1 : 0;
-}
+void LoaderWatch::set_waiting(bool waits) const { shared_->control().watch_loader = waits ? 1 : 0; }
 
 void LoaderWatch::release() const {
-  std::atomic<std::uint32_t>& done = view_.shared->control().loader_done;
+  std::atomic<std::uint32_t>& done = shared_->control().loader_done;
   if (known_ && done.exchange(known_->serial) != known_->serial) wake_waiters(done);
 }
 
-void LoaderWatch::reassure() const { view_.shared->control().heartbeat.fetch_add(1); }
+void LoaderWatch::reassure() const { shared_->control().heartbeat.fetch_add(1); }
 
 }  // namespace utracefs::probes

@@ -15,50 +15,42 @@ struct LoaderState {
 
 /// The engine's side of the handshake with a target's dynamic loader: it tells when the list of
 /// modules is out of date, keeps modules mapped while they are patched, and lets a waiting dlopen
-/// go on.
+/// go on. A worker thread may use a copy.
 class LoaderWatch {
  public:
-  /// The part that a worker thread may use.
-  struct View {
-    LoaderState read() const;
-    /// Whether a module may have gone since `state` was read.
-    bool has_unloaded_since(LoaderState state) const;
-
-    std::shared_ptr<const SharedMemory> shared;
-    /// Flags in memory that has been overwritten mean nothing, and must not keep jumps in the code.
-    bool distrusted = false;
-  };
-
-  /// No module is unmapped while one exists.
+  /// While one exists, no module is unmapped and no dlopen returns.
   class Pin {
    public:
-    explicit Pin(std::shared_ptr<const SharedMemory> shared);
+    explicit Pin(const LoaderWatch& watch);
     ~Pin();
     Pin(const Pin&) = delete;
     Pin& operator=(const Pin&) = delete;
 
+    /// If not, a module of the list may have gone already.
+    bool holds() const { return holds_; }
+
    private:
-    std::shared_ptr<const SharedMemory> shared_;
+    std::atomic<std::uint32_t>& count_;
+    bool holds_;
   };
 
-  explicit LoaderWatch(std::shared_ptr<const SharedMemory> shared) : view_{std::move(shared)} {}
+  explicit LoaderWatch(std::shared_ptr<const SharedMemory> shared) : shared_(std::move(shared)) {}
 
-  const View& view() const { return view_; }
-  void distrust() { view_.distrusted = true; }
+  LoaderState read() const;
+  /// Whether a module may have gone since `state` was read.
+  bool has_unloaded_since(LoaderState state) const;
+  /// Flags in memory that has been overwritten mean nothing, and must not keep jumps in the code.
+  void distrust() { distrusted_ = true; }
 
   /// Whether the engine's list of modules is the loader's.
-  bool is_current() const { return !in_doubt_ && known_ && known_->serial == view_.read().serial; }
-  /// Whether a module may have been unloaded since that list was made.
-  bool has_unloaded() const { return !known_ || view_.has_unloaded_since(*known_); }
+  bool is_current() const { return !in_doubt_ && known_ && known_->serial == read().serial; }
   /// The loader may have moved unobserved, so the list is not current until the next one.
   void doubt() { in_doubt_ = true; }
   bool is_in_doubt() const { return in_doubt_; }
   /// A list has been made at `state`. Its modules with ids from `first_new_id` on are new.
   void note_list(LoaderState state, std::uint64_t first_new_id);
 
-  /// Fails with kTryAgain if a module of the list may have gone already.
-  Result<std::shared_ptr<Pin>> pin();
-  /// While pinned: whether the loader has not yet let any thread into the module with that id.
+  /// Under a Pin: whether the loader has not yet let any thread into the module with that id.
   bool is_unentered(std::uint64_t id) const;
 
   /// Whether dlopen waits for the engine.
@@ -74,10 +66,10 @@ class LoaderWatch {
     std::uint64_t first_id;
   };
 
-  View view_;
+  std::shared_ptr<const SharedMemory> shared_;
   std::optional<LoaderState> known_;
   std::optional<Catch> caught_;
-  std::weak_ptr<Pin> pin_;
+  bool distrusted_ = false;
   bool in_doubt_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <csignal>
 #include <cstring>
@@ -122,6 +123,14 @@ Result<agent::AgentInfo> Process::read_agent_info() const {
 
 void Process::set_edition(std::uint64_t edition) const {
   static_cast<void>(memory_.store(agent_info_ + offsetof(agent::AgentInfo, edition), edition));
+}
+
+bool Process::begin_writing() const {
+  set_edition(agent::AgentInfo::kBeingWritten);
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // pairs with the agent's ~Handshake
+  const auto starting =
+      memory_.load<std::uint64_t>(agent_info_ + offsetof(agent::AgentInfo, starting));
+  return starting && *starting != 0;
 }
 
 bool Process::close_gate() const {

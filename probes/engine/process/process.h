@@ -36,6 +36,9 @@ class Process {
   /// See AgentInfo::edition. The first is what it held when the process was opened.
   std::uint64_t first_edition() const { return first_edition_; }
   void set_edition(std::uint64_t edition) const;
+  /// Sets AgentInfo::kBeingWritten. If it returns true, the program has not started, and will not
+  /// before the next set_edition().
+  bool begin_writing() const;
   /// Stops its handlers, and keeps its future children away. False if it runs no more.
   bool close_gate() const;
 

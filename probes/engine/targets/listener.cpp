@@ -24,8 +24,7 @@ bool is_owner(uid_t uid) { return uid == geteuid() || uid == 0; }
 
 }  // namespace
 
-Caller::Caller(Loop& loop, UniqueFd socket)
-    : socket_(std::move(socket)), last_word_(std::chrono::steady_clock::now()), timer_(loop) {
+Caller::Caller(Loop& loop, UniqueFd socket) : socket_(std::move(socket)), timer_(loop) {
   socklen_t size = sizeof credentials_;
   if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &credentials_, &size) != 0) {
     credentials_ = {0, ~0U, ~0U};
@@ -44,19 +43,9 @@ void Caller::reply(const Result<void>& result, std::span<const int> fds) {
 
 void Caller::keep_waiting() {
   timer_.start(kAgentPatience / 5, [this] {
-    may_have_left_ = !is_waiting();
     reply(Error{agent::Reply::kWait, ""});
-    last_word_ = std::chrono::steady_clock::now();
     keep_waiting();
   });
-}
-
-bool Caller::is_waiting() const {
-  char byte = 0;
-  // An agent that gives up says so, or hangs up, before its program goes on.
-  return !may_have_left_ &&
-         std::chrono::steady_clock::now() - last_word_ < kAgentPatience * 3 / 5 &&
-         recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;
 }
 
 bool Caller::has_given_up() const {
@@ -133,7 +122,6 @@ void Listener::read(const std::shared_ptr<Caller>& caller) {
     drop(*caller);
     return;
   }
-  caller->last_word_ = std::chrono::steady_clock::now();
   caller->may_have_left_ |= hello.kind == agent::Hello::Kind::kFailed;
   caller->keep_waiting();
   handler_(caller, hello, received->fds.empty() ? UniqueFd() : std::move(received->fds.front()));

@@ -22,8 +22,6 @@ class Caller {
   void reply(const Result<void>& result, std::span<const int> fds = {});
   /// Says "wait" now and then, until the reply.
   void keep_waiting();
-  /// Whether it is sure to go on waiting for the next second or two.
-  bool is_waiting() const;
 
   /// Whether it has hung up, or said more since its Hello.
   bool has_given_up() const;
@@ -41,7 +39,6 @@ class Caller {
   ucred credentials_{};
   bool adopted_ = false;
   bool may_have_left_ = false;
-  std::chrono::steady_clock::time_point last_word_;
   Timer timer_;
   std::unique_ptr<ReadWatch> watch_;
 };

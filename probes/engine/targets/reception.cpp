@@ -99,19 +99,17 @@ Job<> Reception::admit(std::shared_ptr<Caller> caller, agent::Hello hello, Uniqu
   if (hello.kind == HelloKind::kAttach) {
     // The thread that runs the agent is borrowed, so it is not kept waiting.
     caller->on_hangup = [target] {
-      if (const auto joined = target.lock()) joined->start(nullptr);
+      if (const auto joined = target.lock()) joined->start(Target::Entry::kRunning);
     };
   } else {
     if (caller->pid() == launched_) {
       launched_ = 0;
       caller->progress.emplace(context_.loop, caller->pid(), "analysing the program's code");
     }
-    Target::IsHeld is_held;
-    if (hello.kind == HelloKind::kStart &&
-        status_field(target.lock()->process().status(), "Threads") == "1") {
-      is_held = [caller] { return caller->is_waiting(); };
-    }
-    const Latch started = target.lock()->start(std::move(is_held));
+    const bool is_starting = hello.kind == HelloKind::kStart &&
+                             status_field(target.lock()->process().status(), "Threads") == "1";
+    const Latch started =
+        target.lock()->start(is_starting ? Target::Entry::kStarting : Target::Entry::kRunning);
     co_await context_.jobs.wait(started);
   }
   welcome(target.lock().get(), *caller);
@@ -150,7 +148,8 @@ void Reception::welcome(const Target* target, Caller& caller) {
 }
 
 Job<> Reception::arm(std::shared_ptr<Caller> caller, std::weak_ptr<Target> target) {
-  const Latch started = target.expired() ? Latch::already_set() : target.lock()->start(nullptr);
+  const Latch started =
+      target.expired() ? Latch::already_set() : target.lock()->start(Target::Entry::kRunning);
   co_await context_.jobs.wait(started);
   if (!target.expired() && target.lock()->state() == Target::State::kTraced) {
     caller->reply({});

@@ -53,10 +53,10 @@ void Target::note_filters(std::string_view status) const {
   if (filters > context_.own_filters) shared_->control().own_filter = 1;
 }
 
-Latch Target::start(IsHeld is_held) {
+Latch Target::start(Entry entry) {
   if (state_ == State::kJoining) {
     state_ = State::kStarting;
-    is_held_ = std::move(is_held);
+    entry_ = entry;
     ask_round();
   }
   return started_;
@@ -77,6 +77,7 @@ void Target::begin_detach() {
   if (feed_->is_corrupt()) loader_.distrust();
   loader_.set_waiting(false);
   stop_arming_.set();
+  if (const LoaderWatch::Pin pin(loader_); pin.holds()) patcher_.lower_counters();
   patcher_.release_all();
   set_program(nullptr);
 }
@@ -99,12 +100,10 @@ void Target::detach_now() {
   begin_detach();
   for (const auto deadline = Jobs::Clock::now() + kPatience; Jobs::Clock::now() < deadline;) {
     if (!loader_.is_current()) static_cast<void>(take_findings(survey_errand()()));
-    if (const auto pin = loader_.pin()) {
-      work_ = std::make_shared<Patcher::Work>(patcher_.restore());
-      write_errand()();
-      const Result<void> restored = finish_write();
-      if (restored || restored.error().cause != Cause::kTryAgain) return;
-    }
+    work_ = std::make_shared<Patcher::Work>(patcher_.restore());
+    write_errand()();
+    const Result<void> restored = finish_write();
+    if (restored || restored.error().cause != Cause::kTryAgain) return;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
 }
@@ -142,7 +141,8 @@ bool Target::abandon() {
 
 void Target::lower_counter(const Binding& disabled) {
   // The module may just have been unloaded, and then the address is no longer the counter's.
-  if (const auto pin = loader_.pin(); pin && patcher_.lower_counter(disabled)) edition_ = 0;
+  if (const LoaderWatch::Pin pin(loader_); pin.holds() && patcher_.lower_counter(disabled))
+    edition_ = 0;
 }
 
 }  // namespace utracefs::probes

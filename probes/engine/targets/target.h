@@ -22,8 +22,8 @@ class Target : public std::enable_shared_from_this<Target> {
   };
   /// Whether the process may hold patches from before it joined.
   enum class Past : std::uint8_t { kNone, kUnknown };
-  /// Says whether the process is still waiting, and so has run none of its own code.
-  using IsHeld = std::function<bool()>;
+  /// Whether it may be a new program with one thread, which waits before any code of its own.
+  enum class Entry : std::uint8_t { kRunning, kStarting };
 
   struct Round {
     Latch done;  ///< Also set if the target goes.
@@ -60,7 +60,7 @@ class Target : public std::enable_shared_from_this<Target> {
   /// Takes over the modules and patches of its parent, if those have not changed since the fork.
   void inherit(const Target& parent);
   /// Arms the enabled probes. The latch is set when the process may go on.
-  Latch start(IsHeld is_held);
+  Latch start(Entry entry);
   /// The latch is set once the modules are known and each enabled probe is armed or refused.
   Latch settle();
   /// Settles, and restores the lingering sites as far as that can be done.
@@ -119,6 +119,7 @@ class Target : public std::enable_shared_from_this<Target> {
   Job<bool> wait_to_retry(Retries& retries, const Result<void>& result);
   Job<> report();
   Job<> settle_after(Latch announcement);
+  /// It writes `work_`, and returns whether the program has still to start.
   std::function<bool()> write_errand();
   Result<void> finish_write();
   void let_process_go_on();
@@ -144,7 +145,7 @@ class Target : public std::enable_shared_from_this<Target> {
   /// The Loader::serial at which the loader was unloading for longer than we would wait.
   std::optional<std::uint32_t> stuck_at_;
 
-  IsHeld is_held_;
+  Entry entry_ = Entry::kRunning;
   Latch started_;
   std::vector<Latch> announcements_;  ///< The process waits for these too.
   std::shared_ptr<Round> round_;

@@ -9,7 +9,7 @@
 namespace utracefs::probes {
 
 bool Target::owes_modules() const {
-  return is_traced() && !loader_.is_current() && stuck_at_ != loader_.view().read().serial;
+  return is_traced() && !loader_.is_current() && stuck_at_ != loader_.read().serial;
 }
 
 void Target::inherit(const Target& parent) {
@@ -38,24 +38,24 @@ void Target::update_modules_now() {
 
 std::function<Result<Target::Findings>()> Target::survey_errand() {
   edition_ = ++context_.last_edition;
-  return [process = process_, loader = loader_.view(), &binaries = context_.binaries,
-          before = modules_, witnesses = patcher_.witnesses(), edition = edition_,
-          past = past_]() -> Result<Findings> {
-    process->set_edition(edition);
-    const auto was_reloaded = [&](const Mapping& mapping) {
-      const auto witness = witnesses.find(mapping.id);
-      if (witness == witnesses.end()) return false;
-      Patch found = witness->second;
-      return process->memory().read(found.address, {found.bytes.data(), found.size}) &&
-             found.bytes == witness->second.bytes;
-    };
-    auto survey = survey_modules(*process, loader, binaries, *before, was_reloaded);
-    UTRACEFS_TRY(survey);
-    auto history =
-        past == Past::kNone ? History() : History::read(process->memory(), survey->agent);
-    UTRACEFS_TRY(history);
-    return Findings{*std::move(survey), *std::move(history)};
-  };
+  return
+      [process = process_, loader = loader_, &binaries = context_.binaries, before = modules_,
+       witnesses = patcher_.witnesses(), edition = edition_, past = past_]() -> Result<Findings> {
+        process->set_edition(edition);
+        const auto was_reloaded = [&](const Mapping& mapping) {
+          const auto witness = witnesses.find(mapping.id);
+          if (witness == witnesses.end()) return false;
+          Patch found = witness->second;
+          return process->memory().read(found.address, {found.bytes.data(), found.size}) &&
+                 found.bytes == witness->second.bytes;
+        };
+        auto survey = survey_modules(*process, loader, binaries, *before, was_reloaded);
+        UTRACEFS_TRY(survey);
+        auto history =
+            past == Past::kNone ? History() : History::read(process->memory(), survey->agent);
+        UTRACEFS_TRY(history);
+        return Findings{*std::move(survey), *std::move(history)};
+      };
 }
 
 Result<void> Target::take_findings(const Result<Findings>& findings) {

@@ -6,6 +6,7 @@
 
 #include "probes/engine/targets/reports.h"
 #include "probes/engine/targets/target.h"
+#include "probes/libc/loaded_files.h"
 
 namespace utracefs::probes {
 namespace {
@@ -48,7 +49,7 @@ Job<> Target::arm() {
     if (!is_traced()) co_return;
   }
   if (armed) co_return;
-  if (!loader_.is_current()) stuck_at_ = loader_.view().read().serial;
+  if (!loader_.is_current()) stuck_at_ = loader_.read().serial;
   patcher_.refuse_queued(armed.error());
 }
 
@@ -57,27 +58,24 @@ Job<Result<void>> Target::arm_once() {
   bool goes_on = co_await follow_probes();
   if (!goes_on || !known) co_return known;
 
-  std::shared_ptr<Turnstile::Ticket> ticket;
   if (patcher_.has_queued(Patcher::Which::kAll)) {
-    ticket = context_.batches.ask();
+    const auto ticket = context_.batches.ask();
     co_await jobs_->wait(ticket->admitted, stop_arming_);
     goes_on = co_await follow_probes();
+    if (!goes_on) co_return Result<void>();
+    // Until the loader's hook is in, a library can go unnoticed, and another take its address.
+    const bool hooks_first =
+        entry_ == Entry::kRunning && patcher_.has_queued(Patcher::Which::kHooks);
+    const Result<void> written =
+        co_await write(patcher_.arm(hooks_first ? Patcher::Which::kHooks : Patcher::Which::kAll));
+    if (hooks_first) loader_.doubt();
+    if (!written || hooks_first) co_return written;
   }
-  if (!goes_on || (!ticket && !patcher_.has_counters_due())) co_return Result<void>();
-  const auto pin = loader_.pin();
-  if (!pin) co_return pin.error();
-
-  // Until the loader's hook is in, a library can go unnoticed, and another take its address.
-  const bool is_held = is_held_ && is_held_();
-  const bool hooks_first = !is_held && patcher_.has_queued(Patcher::Which::kHooks);
-  const auto is_unentered = [&](const Mapping& mapping) {
-    return is_held || loader_.is_unentered(mapping.id);
-  };
-  const Result<void> written = co_await write(
-      patcher_.arm(hooks_first ? Patcher::Which::kHooks : Patcher::Which::kAll, is_unentered));
-  if (hooks_first) loader_.doubt();
-  if (written && !hooks_first && patcher_.raise_counters()) edition_ = 0;
-  co_return written;
+  if (!patcher_.has_counters_due()) co_return Result<void>();
+  const LoaderWatch::Pin pin(loader_);
+  if (!pin.holds()) co_return loader_is_busy();
+  if (patcher_.raise_counters()) edition_ = 0;
+  co_return Result<void>();
 }
 
 Job<Result<void>> Target::follow_loader() {
@@ -127,8 +125,6 @@ Job<Result<void>> Target::restore_once() {
   const auto ticket = context_.batches.ask();
   co_await jobs_->wait(ticket->admitted);
   if (state_ == State::kGone) co_return Result<void>();
-  const auto pin = loader_.pin();
-  if (!pin) co_return pin.error();
   round_->had_lingering = true;
   co_return co_await write(patcher_.restore());
 }
@@ -139,7 +135,8 @@ Job<Result<void>> Target::write(Patcher::Work work) {
   const auto errand = write_errand();
   on_errand_ = true;
   keep_loader_waiting();
-  co_await jobs_->offload(errand, context_.workers.get());
+  const bool is_starting = co_await jobs_->offload(errand, context_.workers.get());
+  if (!is_starting) entry_ = Entry::kRunning;
   on_errand_ = false;
   co_return finish_write();
 }
@@ -147,13 +144,20 @@ Job<Result<void>> Target::write(Patcher::Work work) {
 std::function<bool()> Target::write_errand() {
   work_->batch.allow_pause = context_.settings.allow_pause;
   work_->batch.live_write = context_.live_write;
-  work_->batch.held_until = Jobs::Clock::now() + std::chrono::seconds(1);
   edition_ = ++context_.last_edition;
-  return [process = process_, work = work_, edition = edition_] {
-    process->set_edition(0);
-    work->outcome = write_batch(*process, work->batch);
+  return [process = process_, work = work_, loader = loader_, entry = entry_, edition = edition_] {
+    const LoaderWatch::Pin pin(loader);
+    const bool is_starting = process->begin_writing() && entry == Entry::kStarting;
+    // A batch for a program that has started meanwhile would have its hooks and probes together.
+    if (pin.holds() && (is_starting || entry == Entry::kRunning)) {
+      for (std::size_t i = 0; i < work->patches.size(); ++i) {
+        work->batch.patches[i].unentered =
+            is_starting || loader.is_unentered(work->patches[i].load);
+      }
+      work->outcome = write_batch(*process, work->batch);
+    }
     process->set_edition(edition);
-    return true;
+    return is_starting;
   };
 }
 
@@ -215,7 +219,7 @@ void Target::let_process_go_on() {
   // What was enabled in answer to an announcement may not have been seen by this round.
   if (next_round_ && context_.announcer.is_listening() && program_ && program_->is_behind()) return;
   heartbeat_.cancel();
-  is_held_ = nullptr;
+  entry_ = Entry::kRunning;
   state_ = State::kTraced;
   loader_.release();
   started_.set();

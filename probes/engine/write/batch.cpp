@@ -157,7 +157,7 @@ class BatchWriter {
     return ready;
   }
 
-  /// It goes a few pages at a time, which keeps them in the cache and the hold's end in sight.
+  /// It goes a few pages at a time, which keeps them in the cache.
   void patch_unentered(std::span<const std::uint32_t> edits) {
     constexpr std::size_t kSitesPerStep = 128;
     for (; !edits.empty(); edits = edits.subspan(std::min(edits.size(), kSitesPerStep))) {
@@ -178,9 +178,6 @@ class BatchWriter {
     };
     if (std::ranges::any_of(edits, is_apart)) UTRACEFS_TRY(editor_.commit());
     for (const std::uint32_t i : edits) UTRACEFS_TRY(editor_.stage(batch_.patches[i].jump()));
-    if (std::chrono::steady_clock::now() > batch_.held_until) {
-      return Error{EBUSY, "the process stopped waiting for its probes", Cause::kTryAgain};
-    }
     return editor_.commit();
   }
 

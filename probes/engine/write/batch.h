@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <vector>
 
 #include "probes/arch/patch.h"
@@ -27,7 +26,7 @@ struct CodeBatch {
     const Recipe* recipe;
     std::uint64_t bias;
     RemoteAddress trampoline;
-    bool unentered = false;  ///< No thread can be in the module yet; but see `held_until`.
+    bool unentered = false;  ///< No thread can be in the module yet.
 
     Patch jump() const { return site_patch(recipe->plan(), bias, trampoline); }
     Patch relay() const { return relay_patch(recipe->plan(), bias, trampoline); }
@@ -51,8 +50,6 @@ struct CodeBatch {
   /// They go first, and their hooks last, since the loader's keeps the other modules in place.
   std::vector<Edit> restores;
   std::vector<Edit> patches;
-  /// After this time, a thread may have entered any module.
-  std::chrono::steady_clock::time_point held_until;
   bool allow_pause = true;
   LiveWrite live_write = LiveWrite::kTears;
   std::vector<std::shared_ptr<const void>> recipe_owners;
