@@ -2,66 +2,120 @@
 
 #include <utility>
 
+#include "fs/control/recorder.h"
 #include "fs/files/catalog.h"
-#include "fs/filter/filter_files.h"
+#include "fs/files/directories.h"
 #include "fs/fuse/session.h"
-#include "fs/synthetic/synthetic_files.h"
-#include "fs/trigger/trigger_files.h"
+#include "probes/base/rcu.h"
 
 namespace utracefs::fs {
 namespace {
 
-Layout make_layout(Tracer& tracer) {
-  Layout layout;
-  add_event_files(layout);
-  add_trace_files(layout);
-  add_pipe_files(layout);
-  add_marker_files(layout);
-  add_buffer_files(layout);
-  add_control_files(layout);
-  add_task_files(layout);
-  add_engine_files(layout);
-  add_filter_files(layout);
-  add_trigger_files(layout);
-  add_synthetic_files(layout, tracer);
-  // These two use what the others have put in the layout.
-  add_definition_files(layout, tracer);
-  add_readme(layout);
-  return layout;
-}
-
-class TracefsMount final : public Mount {
+/// The model, and the engine that feeds it.
+class Core final : private HitSource {
  public:
-  explicit TracefsMount(std::unique_ptr<Tracer> tracer)
-      : tracer_(std::move(tracer)), layout_(make_layout(*tracer_)) {}
-
-  ~TracefsMount() override {
-    session_.reset();
-    tracer_.reset();  // its triggers may refer to what the layout holds
+  Core() = default;
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core() {
+    engine_.reset();
+    rcu::barrier();
   }
 
-  Result<void> serve(const MountOptions& options, std::function<void()> on_unmounted) {
-    Result<std::unique_ptr<Mount>> session = serve_tree(
-        tracer_->loop(), make_root_directory(layout_, *tracer_), options, std::move(on_unmounted));
+  Result<void> start(Loop& loop) {
+    Result<std::unique_ptr<probes::Engine>> engine = probes::Engine::create(loop, recorder_);
+    UTRACEFS_TRY(engine);
+    engine_ = *std::move(engine);
+    symbols_ = &engine_->symbols();
+    engine_->on_notice(
+        [this](const std::string& message) { model_.top().error_log().add(message); });
+    return {};
+  }
+
+  HistCatalog& histograms() { return histograms_; }
+  Model& model() { return model_; }
+  probes::Engine& engine() { return *engine_; }
+
+ private:
+  void in_hit_order(std::function<void()> action) override {
+    engine_->in_hit_order(std::move(action));
+  }
+  const probes::SymbolMap& symbols() const override { return *symbols_; }
+
+  HistCatalog histograms_;
+  Model model_{*this, probes::cpu_count()};
+  Recorder recorder_{model_};
+  std::unique_ptr<probes::Engine> engine_;
+  const probes::SymbolMap* symbols_ = nullptr;
+};
+
+/// Makes each part, and hands it those that it uses.
+class TracefsMount final : public Mount {
+ public:
+  TracefsMount(Loop& loop, std::unique_ptr<Core> core)
+      : core_(std::move(core)),
+        arming_(core_->model(), core_->engine()),
+        drain_(loop, core_->model(), core_->engine()),
+        definer_(core_->model().registry(), core_->engine()) {
+    add_files();
+  }
+
+  ~TracefsMount() override {
+    core_->model().on_removal = [] {};
+  }
+
+  Result<void> serve(Loop& loop, const MountOptions& options, std::function<void()> on_unmounted) {
+    Result<std::unique_ptr<Session>> session =
+        Session::mount(loop, make_root_directory(layout_, core_->model(), arming_, drain_),
+                       options.directory, options.source, std::move(on_unmounted));
     UTRACEFS_TRY(session);
     session_ = *std::move(session);
+    core_->model().on_removal = [this] { session_->on_node_removed(); };
     return {};
   }
 
  private:
-  std::unique_ptr<Tracer> tracer_;
+  static constexpr int kPrinters = 2;
+
+  void add_files() {
+    Model& model = core_->model();
+    probes::Engine& engine = core_->engine();
+    Registry& registry = model.registry();
+    ErrorLog& log = model.top().error_log();
+
+    add_event_files(layout_, registry, arming_, drain_);
+    add_trace_files(layout_, drain_);
+    add_pipe_files(layout_, drain_);
+    add_marker_files(layout_, drain_);
+    add_buffer_files(layout_, drain_);
+    add_control_files(layout_, arming_, drain_);
+    add_task_files(layout_, model.top(), drain_);
+    add_engine_files(layout_, registry, engine, arming_, drain_, printers_);
+    add_filter_files(layout_, drain_);
+    add_trigger_files(layout_, core_->histograms(), arming_, drain_, printers_);
+    add_synthetic_files(layout_, registry, log, arming_);
+    add_definition_files(layout_, {registry, log, engine, definer_, arming_}, model.lock(), drain_);
+    add_profile_files(layout_, registry, engine, definer_, drain_);
+    add_readme(layout_);
+  }
+
+  std::unique_ptr<Core> core_;
+  Arming arming_;
+  DrainAccess drain_;
+  Definer definer_;
+  Workers printers_{kPrinters};  ///< For long texts.
   Layout layout_;
-  std::unique_ptr<Mount> session_;
+  std::unique_ptr<Session> session_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Mount>> Mount::create(Loop& loop, const MountOptions& options,
                                              std::function<void()> on_unmounted) {
-  Result<std::unique_ptr<Tracer>> tracer = Tracer::create(loop);
-  UTRACEFS_TRY(tracer);
-  auto mount = std::make_unique<TracefsMount>(*std::move(tracer));
-  UTRACEFS_TRY(mount->serve(options, std::move(on_unmounted)));
+  auto core = std::make_unique<Core>();
+  UTRACEFS_TRY(core->start(loop));
+  auto mount = std::make_unique<TracefsMount>(loop, std::move(core));
+  UTRACEFS_TRY(mount->serve(loop, options, std::move(on_unmounted)));
   return std::unique_ptr<Mount>(std::move(mount));
 }
 

@@ -28,8 +28,8 @@ class Mount {
   /// `on_unmounted` is called on the loop once someone else has unmounted the directory.
   static Result<std::unique_ptr<Mount>> create(Loop& loop, const MountOptions& options,
                                                std::function<void()> on_unmounted);
-  /// Fails the requests that are waiting, unmounts, and restores every target's code. The loop
-  /// must not be run again afterwards.
+  /// Fails the requests that are waiting, unmounts, and restores every target's code. It runs the
+  /// loop to do so, and so is not for use inside a task. The loop must not be run again afterwards.
   virtual ~Mount() = default;
 };
 

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "fs/event/unaligned.h"
+#include "fs/buffer/unaligned.h"
 
 namespace utracefs::fs {
 

@@ -11,6 +11,7 @@ namespace utracefs::fs {
 
 /// One CPU, or if empty, all of them.
 using CpuChoice = std::optional<std::uint32_t>;
+inline constexpr CpuChoice kAllCpus;
 
 /// A CpuBuffer for each CPU.
 class TraceBuffer {

@@ -7,8 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "fs/core/tracer.h"
+#include "fs/model/model.h"
 #include "fs/probe/probe_definition.h"
+#include "probes/engine.h"
 
 namespace utracefs::fs {
 
@@ -25,19 +26,16 @@ struct ProbeRequest {
 };
 
 /// Makes the events and the engine's probes for parsed commands. Belongs to the strand.
+///
+/// A request's location must be prepared. Errors are worded for `error_log`.
 class Definer {
  public:
-  explicit Definer(Tracer& tracer) : tracer_(tracer) {}
+  Definer(Registry& registry, probes::Engine& engine) : registry_(registry), engine_(engine) {}
 
-  Tracer& tracer() const { return tracer_; }
-
-  /// Calls `then` at once, or when the analysis that the location needs is done.
-  void when_prepared(const probes::Location& location, std::function<void()> then);
-  /// The location must be prepared. If the event was active already, call Tracer::apply next.
-  /// Errors are worded for `error_log`.
-  Result<void> define(const ProbeRequest& request);
-  /// The error that a probe with no arguments would get at that place, if it is a wrong place.
-  Result<void> check_place(const ProbeRequest& request);
+  /// If that adds a probe to an active event, the event goes into `to_arm`.
+  Result<void> define(const ProbeRequest& request, Model::Events& to_arm);
+  /// The mistakes in a kprobe's location that Linux reports ahead of those in the rest of the line.
+  Result<void> check_location(const ProbeRequest& request);
 
   /// Notes a function that a pattern had to skip, for as long as the group has events.
   void note_skipped(const std::string& group, std::string function, std::string reason);
@@ -45,17 +43,18 @@ class Definer {
   const std::map<std::string, std::map<std::string, std::string>>& skipped();
 
  private:
-  using FilePlace = std::pair<probes::FileId, std::uint64_t>;
-  using Counters = std::map<FilePlace, std::weak_ptr<const std::uint64_t>>;
+  using FileOffset = std::pair<probes::FileId, std::uint64_t>;
+  using Counters = std::map<FileOffset, std::weak_ptr<const std::uint64_t>>;
 
-  Result<void> check_sibling(const ProbeRequest& request, Event& event,
-                             const ProbeDefinition& definition);
-  Result<void> check_entry_arguments(const ProbeRequest& request);
+  static Result<void> check_sibling(const ProbeRequest& request, Event& event,
+                                    const ProbeDefinition& definition);
+  Error first_refusal(const ProbeRequest& request, const Error& error);
   Result<void> share_counter(const ProbeRequest& request, ProbeDefinition& definition);
   void join_counter(ProbeDefinition& definition, std::uint64_t offset_if_first);
   void forget_skipped_of_removed_groups();
 
-  Tracer& tracer_;
+  Registry& registry_;
+  probes::Engine& engine_;
   /// Null until a uprobe has a counter. Few do, and keeping it is a third of a removal's cost.
   std::shared_ptr<Counters> counters_;
   std::map<std::string, std::map<std::string, std::string>> skipped_;

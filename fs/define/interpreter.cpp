@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "fs/control/preparation.h"
 #include "fs/define/file_finder.h"
 #include "fs/define/pattern.h"
+#include "fs/synthetic/synthetic_definition.h"
 #include "fs/text/scan.h"
 
 namespace utracefs::fs {
@@ -23,116 +25,107 @@ std::vector<Event*> events_to_delete(const Registry& registry, std::string_view 
   return {group->events.begin(), group->events.end()};
 }
 
-}  // namespace
-
-void Interpreter::run(std::string_view command, Done done) {
-  line_ = CommandLine(command);
-  const bool takes_all = !setting_.kind;
-  if (command.starts_with('-') || (takes_all && command.starts_with('!'))) {
-    remove(std::move(done));
-    return;
-  }
-  if (command.starts_with('s') && setting_.define_synthetic) {
-    done(setting_.define_synthetic(command));
-    return;
-  }
-  const std::optional<Event::Kind> kind = probe_kind(line_);
-  if (!kind || setting_.kind.value_or(*kind) != *kind) {
-    done(Error{});
-    return;
-  }
-  command_.kind = *kind;
-  const std::string_view path = path_in(line_.word(1));
-  if (*kind == Event::Kind::kUprobe && !path.empty() && path != path_) {
-    find_file_and_define(done);
-  } else {
-    define(done);
-  }
-}
-
-void Interpreter::remove(Done done) {
-  const auto [verb, name] = cut(line_.word(0), ":");
-  if (!name || name->empty() || (verb.starts_with('-') && verb != "-")) {
-    done(Error{});
-    return;
-  }
-  const std::vector<std::string_view> words = line_.words_from(1);
-  std::vector<Definition*> chosen;
-  for (const Event* event : events_to_delete(tracer().registry(), *name)) {
-    if (setting_.kind.value_or(event->kind()) != event->kind()) continue;
-    for (Definition* definition : event->definitions()) {
-      if (definition->is_open_to(setting_.owner) && definition->matches(words))
-        chosen.push_back(definition);
-    }
-  }
-  if (chosen.empty()) {
-    done(Error{ENOENT, {}});
-    return;
-  }
-  if (!std::ranges::is_sorted(chosen, {}, &Definition::serial)) {
-    std::ranges::sort(chosen, {}, &Definition::serial);
-  }
-  tracer().remove(chosen, std::move(done));
-}
-
-void Interpreter::find_file_and_define(const Done& done) {
-  const std::string path(path_in(line_.word(1)));
-  auto found = std::make_shared<Result<probes::FileId>>(Error{});
-  tracer().loop().offload(
-      [found, path, writer = writer_] { *found = find_file_for(writer, path); },
-      [this, found, path, done] {
-        if (!*found) {
-          finish(line_.error(line_.word(1), found->error().message, found->error().code), done);
-          return;
-        }
-        path_ = path;
-        file_ = **found;
-        define(done);
-      });
-}
-
-void Interpreter::define(const Done& done) {
-  Result<ProbeCommand> parsed = parse_probe_command(line_);
-  if (!parsed) {
-    explain(parsed.error(), done);
-    return;
-  }
-  command_ = *std::move(parsed);
-  if (command_.place.kind == Place::Kind::kPattern) {
-    define_pattern(setting_.definer, request(),
-                   [this, done](const auto& result) { finish(result, done); });
-    return;
-  }
-  setting_.definer.when_prepared(
-      request().location(), [this, done] { finish(setting_.definer.define(request()), done); });
-}
-
-// Linux looks at the place before the arguments, so a wrong one is the error to report.
-void Interpreter::explain(const Error& error, const Done& done) {
-  Result<ParsedPlace> parsed = parse_place(line_);
-  if (!parsed || parsed->place.kind != Place::Kind::kSymbol || error.column < line_.column(2)) {
-    finish(error, done);
-    return;
-  }
-  command_.place = std::move(parsed->place);
-  command_.on_return = parsed->on_return || line_.word(0).starts_with('r');
-  setting_.definer.when_prepared(request().location(), [this, error, done] {
-    const Result<void> checked = setting_.definer.check_place(request());
-    finish(checked ? error : checked.error(), done);
+bool reads_entry_argument(const ProbeCommand& command) {
+  return std::ranges::any_of(command.arguments, [](const Argument& argument) {
+    return argument.fetch.source == probes::FetchArg::Source::kArgument;
   });
 }
 
-void Interpreter::finish(const Result<void>& result, const Done& done) {
-  if (result) {
-    tracer().apply(done);
-    return;
+}  // namespace
+
+Job<Result<void>> Interpreter::run(Request& request, std::string_view command) {
+  CommandLine line(command);
+  const bool takes_all = !setting_.kind;
+  if (command.starts_with('-') || (takes_all && command.starts_with('!')))
+    return remove(request, line);
+  if (command.starts_with('s') && takes_all && setting_.owner == nullptr) {
+    return finished(define_dynamic_synthetic_event(setting_.registry, setting_.log, command));
   }
-  const Error& error = result.error();
-  if (!error.message.empty()) {
-    tracer().top().error_log().add(log_source(command_.kind), error.message, line_.text(),
-                                   error.column);
+  const std::optional<Event::Kind> kind = probe_kind(line);
+  if (!kind || setting_.kind.value_or(*kind) != *kind) return finished(Error{});
+  return define_and_arm(request, std::move(line), *kind);
+}
+
+Job<Result<void>> Interpreter::remove(Request& request, const CommandLine& line) {
+  const auto [verb, name] = cut(line.word(0), ":");
+  if (!name || name->empty() || (verb.starts_with('-') && verb != "-")) return finished(Error{});
+  const std::vector<std::string_view> words = line.words_from(1);
+  std::vector<Definition*> chosen;
+  for (const Event* event : events_to_delete(setting_.registry, *name)) {
+    if (setting_.kind.value_or(event->kind()) != event->kind()) continue;
+    for (Definition* definition : event->definitions()) {
+      if (definition->is_open_to(setting_.owner) && definition->matches(words)) {
+        chosen.push_back(definition);
+      }
+    }
   }
-  done(error);
+  if (chosen.empty()) return finished(Error{ENOENT, {}});
+  if (!std::ranges::is_sorted(chosen, {}, &Definition::serial)) {
+    std::ranges::sort(chosen, {}, &Definition::serial);
+  }
+  return setting_.arming.remove(request, std::move(chosen));
+}
+
+Job<Result<void>> Interpreter::define_and_arm(Request& request, CommandLine line,
+                                              Event::Kind kind) {
+  Model::Events to_arm;
+  const Result<void> defined = co_await define(request, line, to_arm);
+  if (!defined && !defined.error().message.empty()) {
+    setting_.log.add(log_source(kind), defined.error().message, line.text(),
+                     defined.error().column);
+  }
+  if (!to_arm.empty()) UTRACEFS_JOB_TRY(co_await setting_.arming.arm(request, std::move(to_arm)));
+  co_return defined;
+}
+
+Job<Result<void>> Interpreter::define(Request& request, const CommandLine& line,
+                                      Model::Events& to_arm) {
+  if (probe_kind(line) == Event::Kind::kUprobe) {
+    if (has_too_many_arguments(line)) co_return Error{E2BIG, {}};
+    UTRACEFS_JOB_TRY(co_await find_file(request, line));
+  }
+  const Result<ProbeCommand> command = parse_probe_command(line);
+  if (!command) co_return co_await first_mistake(request, line, command.error());
+
+  const ProbeRequest probe = {line, *command, file_, setting_.owner};
+  if (command->location.kind == WrittenLocation::Kind::kPattern) {
+    if (command->location.offset != 0) UTRACEFS_JOB_TRY(parse_probe_command(line, true));
+    co_return co_await define_pattern(request, setting_.engine, setting_.definer, probe, to_arm);
+  }
+  const probes::Location location = probe.location();
+  UTRACEFS_JOB_TRY(co_await prepare(request, setting_.engine, location));
+  if (reads_entry_argument(*command) && setting_.engine.is_mid_function(location)) {
+    UTRACEFS_JOB_TRY(setting_.definer.check_location(probe));
+    UTRACEFS_JOB_TRY(parse_probe_command(line, true));
+  }
+  co_return setting_.definer.define(probe, to_arm);
+}
+
+Job<Result<void>> Interpreter::find_file(Request& request, const CommandLine& line) {
+  const std::string path(path_in(line.word(1)));
+  if (path.empty() || path == path_) co_return Result<void>();
+  const std::function<Result<probes::FileId>()> find = [path, writer = writer_] {
+    return find_file_for(writer, path);
+  };
+  const Result<probes::FileId> found = co_await request.offload(find);
+  if (!found) co_return line.error(line.word(1), found.error().message, found.error().code);
+  path_ = path;
+  file_ = *found;
+  co_return Result<void>();
+}
+
+// Linux looks up a kprobe's symbol before it reads the event's name and the arguments.
+Job<Error> Interpreter::first_mistake(Request& request, const CommandLine& line, Error error) {
+  const Result<ProbeCommand> head = parse_probe_head(line);
+  if (!head || head->kind != Event::Kind::kKprobe ||
+      head->location.kind != WrittenLocation::Kind::kSymbol) {
+    co_return error;
+  }
+  const ProbeRequest probe = {line, *head, {}, setting_.owner};
+  const probes::Location location = probe.location();
+  UTRACEFS_JOB_TRY(co_await prepare(request, setting_.engine, location));
+  UTRACEFS_JOB_TRY(setting_.definer.check_location(probe));
+  co_return parse_probe_command(line, setting_.engine.is_mid_function(location)).error();
 }
 
 }  // namespace utracefs::fs

@@ -2,50 +2,46 @@
 
 #include <sys/types.h>
 
-#include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "fs/control/arming.h"
 #include "fs/define/definer.h"
+#include "fs/tree/command_file.h"
 
 namespace utracefs::fs {
 
-/// Runs the commands of one write to `kprobe_events` or its kin, one at a time, and logs their
-/// errors. Keep it alive until the last is done.
-class Interpreter {
+/// Runs the commands of one write to `kprobe_events` or its kin, and logs their errors.
+class Interpreter final : public CommandRunner {
  public:
   struct Setting {
+    Registry& registry;
+    ErrorLog& log;
+    probes::Engine& engine;
     Definer& definer;
+    Arming& arming;
     /// The only kind of event that the file defines and deletes, if it has one.
-    std::optional<Event::Kind> kind;
-    /// Takes the commands that start with `s`, in a file for all kinds.
-    std::function<Result<void>(std::string_view)> define_synthetic = {};
-    /// See Definition::owner. If set, only its own events can be deleted.
+    std::optional<Event::Kind> kind = {};
+    /// See Definition::owner. If set, only its own events can be deleted, and none is synthetic.
     const Owner* owner = nullptr;
   };
 
-  Interpreter(Setting setting, pid_t writer) : setting_(std::move(setting)), writer_(writer) {}
+  Interpreter(const Setting& setting, pid_t writer) : setting_(setting), writer_(writer) {}
 
-  void run(std::string_view command, Done done);
+  Job<Result<void>> run(Request& request, std::string_view command) override;
+  void on_refused(std::string_view command) override { setting_.log.name_hidden_bytes(command); }
 
  private:
-  Tracer& tracer() const { return setting_.definer.tracer(); }
-  ProbeRequest request() const { return {line_, command_, file_, setting_.owner}; }
-
-  void remove(Done done);
-  void find_file_and_define(const Done& done);
-  void define(const Done& done);
-  void explain(const Error& error, const Done& done);
-  void finish(const Result<void>& result, const Done& done);
+  Job<Result<void>> remove(Request& request, const CommandLine& line);
+  Job<Result<void>> define_and_arm(Request& request, CommandLine line, Event::Kind kind);
+  Job<Result<void>> define(Request& request, const CommandLine& line, Model::Events& to_arm);
+  Job<Result<void>> find_file(Request& request, const CommandLine& line);
+  /// Which of the line's mistakes to report, given the first that shows without a target.
+  Job<Error> first_mistake(Request& request, const CommandLine& line, Error error);
 
   Setting setting_;
   pid_t writer_;
-
-  // The command that is running.
-  CommandLine line_{""};
-  ProbeCommand command_;
 
   // The latest file that was found, since a batch names few.
   std::string path_;

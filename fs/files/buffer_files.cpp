@@ -5,8 +5,9 @@
 #include <utility>
 
 #include "fs/files/catalog.h"
-#include "fs/files/value_file.h"
+#include "fs/files/settled_file.h"
 #include "fs/text/cpu_mask.h"
+#include "fs/text/file_value.h"
 
 namespace utracefs::fs {
 namespace {
@@ -23,7 +24,6 @@ constexpr std::string_view kHeaderEvent =
     "\tdata max type_len  == 28\n";
 
 std::string header_page(Instance& instance) {
-  const Tracer::Lock lock(instance.tracer());
   return fmt::format(
       "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
       "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n"
@@ -33,17 +33,30 @@ std::string header_page(Instance& instance) {
 }
 
 std::string buffer_total_size(Instance& instance) {
-  const Tracer::Lock lock(instance.tracer());
   return fmt::format("{}\n", instance.buffer().total_kilobytes());
 }
 
-class BufferSizeFile final : public NumberFile {
- public:
-  explicit BufferSizeFile(Instance& instance, CpuChoice cpu = {})
-      : instance_(instance), cpu_(cpu) {}
+std::string cpu_stats(Instance& instance, std::uint32_t cpu) {
+  const auto time_text = [&](std::uint64_t time) {
+    return instance.clock_in_nanoseconds() ? seconds_text(time) : std::to_string(time);
+  };
+  const CpuBuffer& buffer = instance.buffer()[cpu];
+  const CpuBuffer::Counters& counters = buffer.counters();
+  return fmt::format(
+      "entries: {}\noverrun: {}\ncommit overrun: 0\nbytes: {}\noldest event ts: {}\nnow ts: {}\n"
+      "dropped events: {}\nread events: {}\n",
+      counters.entries, counters.overwritten, buffer.bytes(),
+      time_text(buffer.empty() ? 0 : buffer.front().time),
+      time_text(instance.timestamp(monotonic_time())), counters.dropped, counters.read);
+}
 
-  Result<std::string> read() override {
-    const Tracer::Lock lock(instance_.tracer());
+class BufferSizeFile final : public SettledFile {
+ public:
+  BufferSizeFile(Instance& instance, CpuChoice cpu, DrainAccess& drain)
+      : SettledFile(drain), instance_(instance), cpu_(cpu) {}
+
+ private:
+  std::string show() override {
     const auto cpus = instance_.buffer().select(cpu_);
     const bool sizes_differ = std::ranges::any_of(
         cpus, [&](const CpuBuffer& cpu) { return cpu.page_limit() != cpus.front().page_limit(); });
@@ -51,39 +64,32 @@ class BufferSizeFile final : public NumberFile {
                         : fmt::format("{}\n", instance_.buffer().kilobytes(cpu_.value_or(0)));
   }
 
- protected:
-  void set(std::uint64_t kilobytes, Done done) override {
-    const Tracer::Lock lock(instance_.tracer());
-    done(kilobytes == 0 ? Error{} : instance_.resize(cpu_, kilobytes));
+  Result<void> change(std::string_view text) override {
+    const Result<std::uint64_t> kilobytes = parse_file_number(text);
+    UTRACEFS_TRY(kilobytes);
+    return *kilobytes == 0 ? Error{} : instance_.resize(cpu_, *kilobytes);
   }
 
- private:
   Instance& instance_;
   CpuChoice cpu_;
 };
 
-class PageSizeFile final : public NumberFile {
+class PageSizeFile final : public SettledFile {
  public:
-  explicit PageSizeFile(Instance& instance) : instance_(instance) {}
-
-  Result<std::string> read() override {
-    const Tracer::Lock lock(instance_.tracer());
-    return fmt::format("{}\n", instance_.buffer().page_size() / 1024);
-  }
-
- protected:
-  void set(std::uint64_t kilobytes, Done done) override {
-    constexpr std::uint64_t kLargest = 512;
-    if (kilobytes == 0 || kilobytes > kLargest) {
-      done(Error{});
-      return;
-    }
-    const Tracer::Lock lock(instance_.tracer());
-    instance_.set_page_size(std::max(std::bit_ceil(kilobytes * 1024), CpuBuffer::kSmallestPage));
-    done({});
-  }
+  PageSizeFile(Instance& instance, DrainAccess& drain) : SettledFile(drain), instance_(instance) {}
 
  private:
+  std::string show() override { return fmt::format("{}\n", instance_.buffer().page_size() / 1024); }
+
+  Result<void> change(std::string_view text) override {
+    constexpr std::uint64_t kLargest = 512;
+    const Result<std::uint64_t> kilobytes = parse_file_number(text);
+    UTRACEFS_TRY(kilobytes);
+    if (*kilobytes == 0 || *kilobytes > kLargest) return Error{};
+    instance_.set_page_size(std::max(std::bit_ceil(*kilobytes * 1024), CpuBuffer::kSmallestPage));
+    return {};
+  }
+
   Instance& instance_;
 };
 
@@ -93,13 +99,12 @@ class FreeBufferHandle final : public Handle {
   explicit FreeBufferHandle(Instance& instance) : instance_(instance) {}
 
   ~FreeBufferHandle() override {
-    const Tracer::Lock lock(instance_.tracer());
     if (instance_.options().disable_on_free) instance_.set_tracing_on(false);
-    static_cast<void>(instance_.resize({}, 0));  // only growth can fail
+    instance_.free_buffers();
   }
 
-  void write(std::string_view bytes, pid_t /*writer*/, Written written) override {
-    written(bytes.size());
+  Job<Result<std::size_t>> write(Request& /*request*/, std::string_view bytes) override {
+    return finished_write(bytes.size());
   }
 
  private:
@@ -112,76 +117,50 @@ class FreeBufferFile final : public File {
 
   mode_t mode() const override { return kWriteOnly & 0700; }
 
-  void open(int flags, Opened opened) override {
-    if (opens_to_read(flags)) {
-      opened(Error{EACCES, {}});
-    } else {
-      opened(std::unique_ptr<Handle>(std::make_unique<FreeBufferHandle>(instance_)));
-    }
+  Result<std::unique_ptr<Handle>> open(int flags) override {
+    if (opens_to_read(flags)) return Error{EACCES, {}};
+    return handle<FreeBufferHandle>(instance_);
   }
 
  private:
   Instance& instance_;
 };
 
-class CpuMaskFile final : public TextFile {
+class CpuMaskFile final : public SettledFile {
  public:
-  explicit CpuMaskFile(Instance& instance) : instance_(instance) {}
+  CpuMaskFile(Instance& instance, DrainAccess& drain)
+      : SettledFile(drain, Reading::kAtOnce), instance_(instance) {}
 
-  Result<std::string> read() override { return cpu_mask_text(instance_.cpus) + '\n'; }
+ private:
+  std::string show() override { return cpu_mask_text(instance_.cpus) + '\n'; }
 
-  void write(std::string_view text, Done done) override {
+  Result<void> change(std::string_view text) override {
     Result<CpuMask> mask = parse_cpu_mask(text, instance_.cpus.size());
-    if (!mask) {
-      done(mask.error());
-      return;
-    }
-    const Tracer::Lock lock(instance_.tracer());
+    UTRACEFS_TRY(mask);
     instance_.cpus = *std::move(mask);
-    done({});
-  }
-
- private:
-  Instance& instance_;
-};
-
-class CpuStatsFile final : public ReadOnlyFile {
- public:
-  CpuStatsFile(Instance& instance, std::uint32_t cpu) : instance_(instance), cpu_(cpu) {}
-
-  Result<std::string> read() override {
-    const Tracer::Lock lock(instance_.tracer());
-    const CpuBuffer& buffer = instance_.buffer()[cpu_];
-    const CpuBuffer::Counters& counters = buffer.counters();
-    return fmt::format(
-        "entries: {}\noverrun: {}\ncommit overrun: 0\nbytes: {}\noldest event ts: {}\nnow ts: {}\n"
-        "dropped events: {}\nread events: {}\n",
-        counters.entries, counters.overwritten, buffer.bytes(),
-        time_text(buffer.empty() ? 0 : buffer.front().time),
-        time_text(instance_.timestamp(monotonic_time())), counters.dropped, counters.read);
-  }
-
- private:
-  std::string time_text(std::uint64_t time) const {
-    return instance_.clock_in_nanoseconds() ? seconds_text(time) : std::to_string(time);
+    return {};
   }
 
   Instance& instance_;
-  std::uint32_t cpu_;
 };
 
 }  // namespace
 
-void add_buffer_files(Layout& layout) {
-  layout.instance.add<BufferSizeFile>("buffer_size_kb");
-  layout.instance.add<ReportFile<Instance>>("buffer_total_size_kb", buffer_total_size);
-  layout.instance.add<PageSizeFile>("buffer_subbuf_size_kb");
+void add_buffer_files(Layout& layout, DrainAccess& drain) {
+  const auto settled = [&drain](auto report) {
+    return [&drain, report](Request& request, auto&... subject) {
+      return read_settled(request, drain, [report, &subject...] { return report(subject...); });
+    };
+  };
+  layout.instance.add<BufferSizeFile>("buffer_size_kb", kAllCpus, std::ref(drain));
+  layout.instance.add_report("buffer_total_size_kb", settled(buffer_total_size));
+  layout.instance.add<PageSizeFile>("buffer_subbuf_size_kb", std::ref(drain));
   layout.instance.add<FreeBufferFile>("free_buffer");
-  layout.instance.add<CpuMaskFile>("tracing_cpumask");
-  layout.cpu.add<BufferSizeFile>("buffer_size_kb");
-  layout.cpu.add<CpuStatsFile>("stats");
-  layout.events.add<ReportFile<Instance>>("header_page", header_page);
-  layout.events.add<ConstantFile>("header_event", kHeaderEvent);
+  layout.instance.add<CpuMaskFile>("tracing_cpumask", std::ref(drain));
+  layout.cpu.add<BufferSizeFile>("buffer_size_kb", std::ref(drain));
+  layout.cpu.add_report("stats", settled(cpu_stats));
+  layout.events.add_report("header_page", settled(header_page));
+  layout.events.add_report("header_event", constant_text(kHeaderEvent));
 }
 
 }  // namespace utracefs::fs

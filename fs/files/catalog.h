@@ -2,31 +2,45 @@
 
 #include <memory>
 
+#include "fs/control/arming.h"
+#include "fs/control/drain_access.h"
+#include "fs/define/interpreter.h"
 #include "fs/files/layout.h"
+#include "fs/hist/hist_catalog.h"
 
-/// The files of the tree, by subject. Each function is in the source file of its name.
 namespace utracefs::fs {
 
-/// `kprobe_events` and its kin, the profiles, and what `utracefs/` says of definitions.
-void add_definition_files(Layout& layout, Tracer& tracer);
-/// `enable` at each level, `set_event`, and the files that describe an event.
-void add_event_files(Layout& layout);
-/// `trace` and `snapshot`.
-void add_trace_files(Layout& layout);
-/// `trace_pipe` and `trace_pipe_raw`.
-void add_pipe_files(Layout& layout);
-void add_marker_files(Layout& layout);
-/// The sizes, layout and counts of the buffers.
-void add_buffer_files(Layout& layout);
-/// `tracing_on`, the clock, the options and `error_log`.
-void add_control_files(Layout& layout);
-/// The pid lists, and the names of threads.
-void add_task_files(Layout& layout);
-/// The engine's state and settings.
-void add_engine_files(Layout& layout);
-void add_readme(Layout& layout);
+// The files of the tree, by subject. Each function is in the source file of its name, and what it
+// is given must outlive the layout's nodes.
 
-/// The top directory. `layout` must outlive it.
-std::unique_ptr<Directory> make_root_directory(const Layout& layout, Tracer& tracer);
+/// `kprobe_events` and its kin.
+void add_definition_files(Layout& layout, const Interpreter::Setting& setting, DrainLock& lock,
+                          DrainAccess& drain);
+/// The profiles and `utracefs/list`.
+void add_profile_files(Layout& layout, Registry& registry, probes::Engine& engine, Definer& definer,
+                       DrainAccess& drain);
+void add_synthetic_files(Layout& layout, Registry& registry, ErrorLog& log, Arming& arming);
+/// `enable` at each level, `set_event`, and the files that describe an event.
+void add_event_files(Layout& layout, Registry& registry, Arming& arming, DrainAccess& drain);
+void add_filter_files(Layout& layout, DrainAccess& drain);
+/// `trigger` and `hist`.
+void add_trigger_files(Layout& layout, HistCatalog& catalog, Arming& arming, DrainAccess& drain,
+                       Workers& printers);
+/// `trace` and `snapshot`.
+void add_trace_files(Layout& layout, DrainAccess& drain);
+/// `trace_pipe` and `trace_pipe_raw`.
+void add_pipe_files(Layout& layout, DrainAccess& drain);
+void add_marker_files(Layout& layout, DrainAccess& drain);
+/// The sizes, layout and counts of the buffers.
+void add_buffer_files(Layout& layout, DrainAccess& drain);
+/// `tracing_on`, the clock, the options and `error_log`.
+void add_control_files(Layout& layout, Arming& arming, DrainAccess& drain);
+/// The pid lists, and the names of threads.
+void add_task_files(Layout& layout, Instance& top, DrainAccess& drain);
+/// The engine's state, symbols and settings.
+void add_engine_files(Layout& layout, const Registry& registry, probes::Engine& engine,
+                      Arming& arming, DrainAccess& drain, Workers& printers);
+/// Call it last, since the others add to its text.
+void add_readme(Layout& layout);
 
 }  // namespace utracefs::fs

@@ -2,75 +2,63 @@
 #include <utility>
 
 #include "fs/files/catalog.h"
-#include "fs/files/value_file.h"
+#include "fs/files/settled_file.h"
+#include "fs/text/file_value.h"
 #include "fs/text/scan.h"
 
 namespace utracefs::fs {
 namespace {
 
-class TracingOnFile final : public NumberFile {
+class TracingOnFile final : public TextFile {
  public:
-  explicit TracingOnFile(Instance& instance) : instance_(instance) {}
+  TracingOnFile(Instance& instance, DrainAccess& drain) : instance_(instance), drain_(drain) {}
 
-  Result<std::string> read() override {
-    const Tracer::Lock lock(instance_.tracer());
-    return std::string(instance_.tracing_on() ? "1\n" : "0\n");
+  Job<Result<std::string>> read(Request& request) override {
+    UTRACEFS_JOB_TRY(co_await drain_.settle_tracing(request, instance_));
+    co_return switch_text(instance_.tracing_on());
   }
 
- protected:
-  void set(std::uint64_t number, Done done) override {
-    const Tracer::Lock lock(instance_.tracer());
-    instance_.set_tracing_on(number != 0);
-    done({});
-  }
-
- private:
-  Instance& instance_;
-};
-
-class ClockFile final : public TextFile {
- public:
-  explicit ClockFile(Instance& instance) : instance_(instance) {}
-
-  Result<std::string> read() override { return instance_.clock().choices(); }
-
-  void write(std::string_view text, Done done) override {
-    const Tracer::Lock lock(instance_.tracer());
-    done(instance_.set_clock(trim(text)));
+  Job<Result<void>> write(Request& /*request*/, std::string_view text) override {
+    const Result<std::uint64_t> number = parse_file_number(text);
+    if (!number) return finished(number.error());
+    instance_.set_tracing_on(*number != 0);
+    return finished();
   }
 
  private:
   Instance& instance_;
+  DrainAccess& drain_;
 };
 
-void change_option(Instance& instance, const OptionName& option, bool on, Done done) {
-  {
-    const Tracer::Lock lock(instance.tracer());
-    instance.set_option(option.value, on);
-  }
-  instance.tracer().apply(std::move(done));
-}
-
-class OptionFile final : public SwitchFile {
+class ClockFile final : public SettledFile {
  public:
-  OptionFile(Instance& instance, const OptionName* option)
-      : instance_(instance), option_(*option) {}
-
-  Result<std::string> read() override { return shown(instance_.options().*option_.value); }
-
- protected:
-  void turn(bool on, Done done) override { change_option(instance_, option_, on, std::move(done)); }
+  ClockFile(Instance& instance, DrainAccess& drain)
+      : SettledFile(drain, Reading::kAtOnce), instance_(instance) {}
 
  private:
+  std::string show() override { return instance_.clock().choices(); }
+  Result<void> change(std::string_view text) override { return instance_.set_clock(trim(text)); }
+
   Instance& instance_;
-  const OptionName& option_;
 };
 
-class TraceOptionsFile final : public TextFile {
+/// `options/NAME`, or with no option, `trace_options`.
+class OptionsFile final : public SettledFile {
  public:
-  explicit TraceOptionsFile(Instance& instance) : instance_(instance) {}
+  OptionsFile(Instance& instance, const OptionName* option, Arming& arming, DrainAccess& drain)
+      : SettledFile(drain, Reading::kAtOnce),
+        instance_(instance),
+        option_(option),
+        arming_(arming) {}
 
-  Result<std::string> read() override {
+  Job<Result<void>> write(Request& request, std::string_view text) override {
+    UTRACEFS_JOB_TRY(co_await SettledFile::write(request, text));
+    co_return co_await arming_.apply(request);
+  }
+
+ private:
+  std::string show() override {
+    if (option_ != nullptr) return switch_text(instance_.options().*option_->value);
     std::string text;
     for (const OptionName& option : kOptionNames) {
       text.append(instance_.options().*option.value ? "" : "no").append(option.name).append("\n");
@@ -78,35 +66,50 @@ class TraceOptionsFile final : public TextFile {
     return text;
   }
 
-  void write(std::string_view text, Done done) override {
-    std::string_view name = trim(text);
-    const bool on = !skip_prefix(name, "no");
-    const auto* option = std::ranges::find(kOptionNames, name, &OptionName::name);
-    if (option == kOptionNames.end()) {
-      done(Error{});
-    } else {
-      change_option(instance_, *option, on, std::move(done));
-    }
+  Result<void> change(std::string_view text) override {
+    if (option_ == nullptr) return change_by_name(trim(text));
+    const Result<bool> on = parse_switch(text);
+    UTRACEFS_TRY(on);
+    instance_.set_option(option_->value, *on);
+    return {};
   }
 
- private:
+  Result<void> change_by_name(std::string_view name) {
+    const bool on = !skip_prefix(name, "no");
+    const auto* option = std::ranges::find(kOptionNames, name, &OptionName::name);
+    if (option == kOptionNames.end()) return Error{};
+    instance_.set_option(option->value, on);
+    return {};
+  }
+
   Instance& instance_;
+  const OptionName* option_;
+  Arming& arming_;
 };
 
+/// The engine has given its notices by the time that it has caught up.
 class ErrorLogFile final : public TextFile {
  public:
-  explicit ErrorLogFile(Instance& instance) : log_(instance.error_log()) {}
+  ErrorLogFile(Instance& instance, DrainAccess& drain)
+      : log_(instance.error_log()), drain_(drain) {}
 
-  Result<std::string> read() override { return log_.text(); }
-  void write(std::string_view /*text*/, Done done) override { done({}); }
+  Job<Result<std::string>> read(Request& request) override {
+    UTRACEFS_JOB_TRY(co_await drain_.catch_up(request));
+    co_return log_.text();
+  }
+  Job<Result<void>> write(Request& /*request*/, std::string_view /*text*/) override {
+    return finished();
+  }
 
-  void truncate(Done done) override {
+  Job<Result<void>> truncate(Request& request) override {
+    UTRACEFS_JOB_TRY(co_await drain_.catch_up(request));
     log_.clear();
-    done({});
+    co_return Result<void>();
   }
 
  private:
   ErrorLog& log_;
+  DrainAccess& drain_;
 };
 
 /// A control of the function tracers, which are not here. Tools reset it, and that is all it takes.
@@ -115,17 +118,16 @@ class IdleControlFile final : public TextFile {
   IdleControlFile(Instance& instance, std::string_view shown, std::string_view reset)
       : instance_(instance), shown_(shown), reset_(reset) {}
 
-  Result<std::string> read() override { return std::string(shown_); }
+  Job<Result<std::string>> read(Request& /*request*/) override {
+    return finished_read(std::string(shown_));
+  }
 
-  void write(std::string_view text, Done done) override {
-    if (trim(text) == reset_) {
-      done({});
-      return;
-    }
+  Job<Result<void>> write(Request& /*request*/, std::string_view text) override {
+    if (trim(text) == reset_) return finished();
     instance_.error_log().add(
         "There is no tracer but nop. To trace functions, write a pattern such as "
         "'p:calls/ libc:mem*' to kprobe_events");
-    done(Error{});
+    return finished(Error{});
   }
 
  private:
@@ -136,22 +138,23 @@ class IdleControlFile final : public TextFile {
 
 }  // namespace
 
-void add_control_files(Layout& layout) {
-  layout.instance.add<TracingOnFile>("tracing_on");
-  layout.instance.add<ClockFile>("trace_clock");
-  layout.instance.add<TraceOptionsFile>("trace_options");
+void add_control_files(Layout& layout, Arming& arming, DrainAccess& drain) {
+  layout.instance.add<TracingOnFile>("tracing_on", std::ref(drain));
+  layout.instance.add<ClockFile>("trace_clock", std::ref(drain));
+  layout.instance.add<OptionsFile>("trace_options", nullptr, std::ref(arming), std::ref(drain));
   for (const OptionName& option : kOptionNames) {
-    layout.options.add<OptionFile>(std::string(option.name), &option);
+    layout.options.add<OptionsFile>(std::string(option.name), &option, std::ref(arming),
+                                    std::ref(drain));
   }
-  layout.instance.add<ErrorLogFile>("error_log");
+  layout.instance.add<ErrorLogFile>("error_log", std::ref(drain));
 
-  layout.instance.add<ConstantFile>("available_tracers", "nop\n");
+  layout.instance.add_report("available_tracers", constant_text("nop\n"));
   layout.instance.add<IdleControlFile>("current_tracer", "nop\n", "nop");
   layout.instance.add<IdleControlFile>("set_ftrace_filter", "#### all functions enabled ####\n",
                                        "");
   layout.instance.add<IdleControlFile>("set_ftrace_notrace", "#### no functions disabled ####\n",
                                        "");
-  layout.root.add<ConstantFile>("printk_formats", "");
+  layout.root.add_report("printk_formats", constant_text(""));
 }
 
 }  // namespace utracefs::fs

@@ -1,216 +1,152 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
-#include "fs/define/interpreter.h"
 #include "fs/files/catalog.h"
-#include "fs/files/value_file.h"
-#include "fs/tree/command_file.h"
-#include "probes/base/text.h"
 
 namespace utracefs::fs {
 namespace {
 
 using DefinitionSetting = Interpreter::Setting;
 
-class DefinitionHandle : public CommandHandle {
- public:
-  DefinitionHandle(TextFile& file, DefinitionSetting setting)
-      : CommandHandle(file), setting_(std::move(setting)) {}
-
- protected:
-  CommandRunner runner(pid_t writer) override {
-    return [interpreter = std::make_shared<Interpreter>(setting_, writer)](
-               std::string_view command, Done done) { interpreter->run(command, std::move(done)); };
-  }
-
- private:
-  DefinitionSetting setting_;
-};
-
 /// `kprobe_events`, `uprobe_events`, `dynamic_events` and `utracefs/static_events`.
-class DefinitionFile : public TextFile {
+class DefinitionFile : public CommandFile {
  public:
-  explicit DefinitionFile(DefinitionSetting setting) : setting_(std::move(setting)) {}
+  explicit DefinitionFile(const DefinitionSetting& setting) : setting_(setting) {}
 
-  Result<std::string> read() override {
-    std::string text;
-    for (const auto& definition : tracer().registry().definitions()) {
+  Job<Result<std::string>> read(Request& request) override {
+    std::vector<std::shared_ptr<Definition>> listed;
+    for (const auto& definition : setting_.registry.definitions()) {
       const Event::Kind kind = definition->event().kind();
       if (setting_.kind.value_or(kind) == kind && definition->is_open_to(setting_.owner)) {
-        text.append(definition->text()).append("\n");
+        listed.push_back(definition);
       }
     }
-    return text;
+    return lines_of(request, std::move(listed),
+                    [](const auto& each) { return each->text() + '\n'; });
   }
 
-  void truncate(Done done) override {
-    tracer().remove_all(setting_.kind, std::move(done), setting_.owner);
+  Job<Result<void>> truncate(Request& request) override {
+    return setting_.arming.remove_all(request, setting_.kind, setting_.owner);
   }
 
- protected:
-  std::unique_ptr<Handle> make_handle() override {
-    return std::make_unique<DefinitionHandle>(*this, setting_);
+  std::unique_ptr<CommandRunner> runner(pid_t writer) override {
+    return std::make_unique<Interpreter>(setting_, writer);
   }
 
  private:
-  Tracer& tracer() const { return setting_.definer.tracer(); }
-
   DefinitionSetting setting_;
 };
 
-/// The events of one open `local_events`. They go with it, in one batch.
-class LocalEvents {
- public:
-  explicit LocalEvents(Definer& definer) : definer_(definer) {}
-  LocalEvents(const LocalEvents&) = delete;
-  LocalEvents& operator=(const LocalEvents&) = delete;
+DefinitionSetting narrowed(DefinitionSetting setting, std::optional<Event::Kind> kind,
+                           const Owner* owner = nullptr) {
+  setting.kind = kind;
+  setting.owner = owner;
+  return setting;
+}
 
-  ~LocalEvents() {
-    Tracer& tracer = definer_.tracer();
-    std::vector<Definition*> own;
-    for (const auto& definition : tracer.registry().definitions()) {
-      if (definition->owner == &owner_) own.push_back(definition.get());
-    }
-    if (own.empty()) return;
+/// Reads and writes as a DefinitionFile that has only this open file's events. They go with it, in
+/// one batch.
+class LocalEventsHandle final : public Handle {
+ public:
+  LocalEventsHandle(const DefinitionSetting& setting, DrainLock& lock, DrainAccess& drain)
+      : setting_(narrowed(setting, std::nullopt, &owner_)), lock_(lock), drain_(drain) {}
+  LocalEventsHandle(const LocalEventsHandle&) = delete;
+  LocalEventsHandle& operator=(const LocalEventsHandle&) = delete;
+
+  ~LocalEventsHandle() override {
+    std::vector<Definition*> own = own_definitions();
     switch_off(own);
-    std::erase_if(own, [&tracer](Definition* definition) {
+    std::erase_if(own, [this](Definition* definition) {
       definition->owner = nullptr;
       const Event& event = definition->event();
       if (!event.busy()) return false;
-      tracer.top().error_log().add(
+      setting_.log.add(
           fmt::format("{}/{} outlives its local_events, since another event's trigger uses it",
                       event.group(), event.name()));
       return true;
     });
-    tracer.remove(own, [](const Result<void>&) {});
-    tracer.apply([](const Result<void>&) {});
+    setting_.arming.remove_now(own);
   }
 
-  DefinitionSetting setting() { return {definer_, std::nullopt, {}, &owner_}; }
+  Job<Result<std::string>> read(Request& request, ReadRange range) override {
+    return handle_.read(request, range);
+  }
+  Job<Result<std::size_t>> write(Request& request, std::string_view bytes) override {
+    return handle_.write(request, bytes);
+  }
+  bool needs_flush() const override { return true; }
+
+  /// Nobody waits for the release that follows, so triggers get their last hits now.
+  Job<Result<void>> flush(Request& request) override {
+    UTRACEFS_JOB_TRY(co_await handle_.flush(request));
+    if (has_triggers(own_definitions())) UTRACEFS_JOB_TRY(co_await drain_.catch_up(request));
+    co_return Result<void>();
+  }
 
  private:
+  std::vector<Definition*> own_definitions() const {
+    std::vector<Definition*> own;
+    for (const auto& definition : setting_.registry.definitions()) {
+      if (definition->owner == &owner_) own.push_back(definition.get());
+    }
+    return own;
+  }
+
+  static bool has_triggers(const std::vector<Definition*>& definitions) {
+    return std::ranges::any_of(definitions, [](const Definition* definition) {
+      return std::ranges::any_of(definition->event().files(),
+                                 [](const auto& file) { return file->hook != nullptr; });
+    });
+  }
+
   void switch_off(const std::vector<Definition*>& own) {
-    const Tracer::Lock lock(definer_.tracer());
+    // The next request must find the events gone, so here the strand waits out a batch of hits.
+    DrainLock::Guard guard = has_triggers(own) ? lock_.lock_first() : DrainLock::Guard();
     for (const Definition* definition : own) {
       for (const auto& file : definition->event().files()) {
-        file->hook.reset();
+        if (file->hook) file->drop_hook();
         file->set_enabled(false);
       }
     }
+    guard = {};
+    setting_.arming.apply_now();
   }
 
-  Definer& definer_;
   Owner owner_;
-};
-
-/// Reads and writes as a DefinitionFile that has only this open file's events.
-class LocalEventsHandle final : public Handle {
- public:
-  explicit LocalEventsHandle(Definer& definer)
-      : events_(definer), file_(events_.setting()), handle_(file_, events_.setting()) {}
-
-  void read(std::unique_ptr<ReadRequest> request) override { handle_.read(std::move(request)); }
-  void write(std::string_view bytes, pid_t writer, Written written) override {
-    handle_.write(bytes, writer, std::move(written));
-  }
-  bool needs_flush() const override { return true; }
-  void flush(Done done) override { handle_.flush(std::move(done)); }
-
- private:
-  LocalEvents events_;
-  DefinitionFile file_;
-  DefinitionHandle handle_;
+  DefinitionSetting setting_;
+  DrainLock& lock_;
+  DrainAccess& drain_;
+  DefinitionFile file_{setting_};
+  CommandHandle handle_{file_};
 };
 
 class LocalEventsFile final : public File {
  public:
-  explicit LocalEventsFile(Definer& definer) : definer_(definer) {}
+  LocalEventsFile(const DefinitionSetting& setting, DrainLock& lock, DrainAccess& drain)
+      : setting_(setting), lock_(lock), drain_(drain) {}
 
-  void open(int /*flags*/, Opened opened) override {
-    opened(std::unique_ptr<Handle>(std::make_unique<LocalEventsHandle>(definer_)));
+  Result<std::unique_ptr<Handle>> open(int /*flags*/) override {
+    return handle<LocalEventsHandle>(setting_, lock_, drain_);
   }
 
  private:
-  Definer& definer_;
+  DefinitionSetting setting_;
+  DrainLock& lock_;
+  DrainAccess& drain_;
 };
-
-/// `utracefs/list`.
-std::string site_list(Definer& definer) {
-  std::string text;
-  const auto add_line = [&text](const probes::SiteStatus& site, const std::string& event) {
-    text += fmt::format("{:016x} {} {} {} {} {}{}{}\n", site.address.value, printable(site.symbol),
-                        site.kind, site.state, site.pid, event, site.reason.empty() ? "" : " ",
-                        printable(site.reason));
-  };
-  for (const probes::SiteStatus& site : definer.tracer().engine().sites()) {
-    const Event& event = static_cast<const ProbeDefinition*>(site.cookie)->event();
-    add_line(site, event.group() + '/' + event.name());
-  }
-  for (const auto& [group, functions] : definer.skipped()) {
-    for (const auto& [function, reason] : functions) {
-      add_line({{}, nullptr, 0, {}, function, "-", "refused", reason}, group + '/');
-    }
-  }
-  return text;
-}
-
-std::vector<const ProbeDefinition*> listed_probes(Tracer& tracer, Event::Kind kind) {
-  std::vector<const ProbeDefinition*> probes;
-  for (const auto& definition : tracer.registry().definitions()) {
-    if (definition->event().kind() == kind && definition->is_listed()) {
-      probes.push_back(static_cast<const ProbeDefinition*>(definition.get()));
-    }
-  }
-  return probes;
-}
-
-std::string kprobe_profile(Tracer& tracer) {
-  const std::vector<const ProbeDefinition*> probes = listed_probes(tracer, Event::Kind::kKprobe);
-  std::vector<std::uint64_t> hits;
-  {
-    const Tracer::Lock lock(tracer);
-    for (const ProbeDefinition* probe : probes) hits.push_back(probe->hits);
-  }
-  std::string text;
-  for (std::size_t index = 0; index < probes.size(); ++index) {
-    const auto& id = probes[index]->probe;
-    text += fmt::format("  {:<44} {:15} {:15}\n", probes[index]->event().name(), hits[index],
-                        id ? tracer.engine().misses(*id) : 0);
-  }
-  return text;
-}
-
-std::string uprobe_profile(Tracer& tracer) {
-  const Tracer::Lock lock(tracer);
-  std::string text;
-  for (const ProbeDefinition* probe : listed_probes(tracer, Event::Kind::kUprobe)) {
-    text += fmt::format("  {} {:<44} {:15}\n", path_in(probe->place()), probe->event().name(),
-                        probe->hits);
-  }
-  return text;
-}
 
 }  // namespace
 
-void add_definition_files(Layout& layout, Tracer& tracer) {
+void add_definition_files(Layout& layout, const DefinitionSetting& setting, DrainLock& lock,
+                          DrainAccess& drain) {
   static constexpr Owner kStaticEvents = {.is_listed = false};
-  const auto definer = std::make_shared<Definer>(tracer);
-  const auto file_for = [definer](const DefinitionSetting& setting) {
-    return [definer, setting](Tracer&) { return std::make_unique<DefinitionFile>(setting); };
-  };
-  layout.root.add("kprobe_events", file_for({*definer, Event::Kind::kKprobe}));
-  layout.root.add("uprobe_events", file_for({*definer, Event::Kind::kUprobe}));
-  layout.root.add("dynamic_events", file_for({*definer, std::nullopt, layout.define_synthetic}));
-  layout.root.add<ReportFile<Tracer>>("kprobe_profile", kprobe_profile);
-  layout.root.add<ReportFile<Tracer>>("uprobe_profile", uprobe_profile);
-
-  layout.own.add("static_events", file_for({*definer, std::nullopt, {}, &kStaticEvents}));
-  layout.own.add("local_events",
-                 [definer](Tracer&) { return std::make_unique<LocalEventsFile>(*definer); });
-  layout.own.add("list", [definer](Tracer&) {
-    return std::make_unique<ReportFile<Definer>>(*definer, site_list);
-  });
+  layout.root.add<DefinitionFile>("kprobe_events", narrowed(setting, Event::Kind::kKprobe));
+  layout.root.add<DefinitionFile>("uprobe_events", narrowed(setting, Event::Kind::kUprobe));
+  layout.root.add<DefinitionFile>("dynamic_events", setting);
+  layout.own.add<DefinitionFile>("static_events", narrowed(setting, std::nullopt, &kStaticEvents));
+  layout.own.add<LocalEventsFile>("local_events", setting, std::ref(lock), std::ref(drain));
 }
 
 }  // namespace utracefs::fs

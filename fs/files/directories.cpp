@@ -1,8 +1,10 @@
+#include "fs/files/directories.h"
+
 #include <algorithm>
 #include <tuple>
 #include <utility>
 
-#include "fs/files/catalog.h"
+#include "fs/files/settled_file.h"
 
 namespace utracefs::fs {
 namespace {
@@ -54,15 +56,15 @@ class TableDirectory : public Directory {
 class EventDirectory final : public TableDirectory<EventFile&> {
  public:
   EventDirectory(const Layout& layout, EventFile& file)
-      : TableDirectory(layout.event, file), event_(file.event().weak_from_this()) {}
+      : TableDirectory(layout.event, file),
+        event_(file.event().shared_from_this()),
+        file_(file.shared_from_this()) {}
 
-  bool alive() const override {
-    const auto event = event_.lock();
-    return event && event->registered();
-  }
+  bool alive() const override { return event_->registered(); }
 
  private:
-  std::weak_ptr<Event> event_;
+  std::shared_ptr<Event> event_;
+  std::shared_ptr<EventFile> file_;
 };
 
 class GroupDirectory final : public Directory {
@@ -89,7 +91,7 @@ class GroupDirectory final : public Directory {
   }
 
  private:
-  Registry& registry() const { return instance_.tracer().registry(); }
+  Registry& registry() const { return instance_.registry(); }
   bool has_files() const {
     return registry().group(name_)->events.back()->kind() != Event::Kind::kBuiltin;
   }
@@ -109,13 +111,13 @@ class EventsDirectory final : public TableDirectory<Instance&> {
 
   std::unique_ptr<Node> find(std::string_view name) override {
     if (is_permanent(name)) return TableDirectory::find(name);
-    if (instance_.tracer().registry().group(name) == nullptr) return nullptr;
+    if (instance_.registry().group(name) == nullptr) return nullptr;
     return std::make_unique<GroupDirectory>(layout_, instance_, name);
   }
 
   Entries list() override {
     Entries entries = TableDirectory::list();
-    for (const auto& [name, group] : instance_.tracer().registry().groups()) {
+    for (const auto& [name, group] : instance_.registry().groups()) {
       if (!is_permanent(name)) entries.push_back({name, true});
     }
     return entries;
@@ -126,23 +128,32 @@ class EventsDirectory final : public TableDirectory<Instance&> {
   Instance& instance_;
 };
 
+class CpuDirectory final : public TableDirectory<Instance&, const std::uint32_t&> {
+ public:
+  CpuDirectory(const Layout& layout, Instance& instance, std::uint32_t cpu)
+      : TableDirectory(layout.cpu, instance, cpu_), cpu_(cpu) {}
+
+ private:
+  std::uint32_t cpu_;
+};
+
 class PerCpuDirectory final : public Directory {
  public:
   PerCpuDirectory(const Layout& layout, Instance& instance)
       : layout_(layout), instance_(instance) {}
 
   std::unique_ptr<Node> find(std::string_view name) override {
-    for (std::uint32_t cpu = 0; cpu < probes::cpu_count(); ++cpu) {
+    for (std::uint32_t cpu = 0; cpu < instance_.cpus.size(); ++cpu) {
       if (name != name_of(cpu)) continue;
-      return std::make_unique<TableDirectory<Instance&, std::uint32_t>>(layout_.cpu, instance_,
-                                                                        cpu);
+      return std::make_unique<CpuDirectory>(layout_, instance_, cpu);
     }
     return nullptr;
   }
 
   Entries list() override {
     Entries entries;
-    while (entries.size() < probes::cpu_count()) entries.push_back({name_of(entries.size()), true});
+    while (entries.size() < instance_.cpus.size())
+      entries.push_back({name_of(entries.size()), true});
     return entries;
   }
 
@@ -158,12 +169,12 @@ class InstanceDirectory final : public TableDirectory<Instance&> {
   InstanceDirectory(const Layout& layout, Instance& instance)
       : TableDirectory(layout.instance, instance),
         layout_(layout),
-        instance_(instance.weak_from_this()) {}
+        instance_(instance.shared_from_this()) {}
 
-  bool alive() const override { return !instance_.expired(); }
+  bool alive() const override { return !instance_->is_removed(); }
 
   std::unique_ptr<Node> find(std::string_view name) override {
-    Instance& instance = *instance_.lock();
+    Instance& instance = *instance_;
     if (name == "events") return std::make_unique<EventsDirectory>(layout_, instance);
     if (name == "per_cpu") return std::make_unique<PerCpuDirectory>(layout_, instance);
     if (name == "options") {
@@ -180,12 +191,13 @@ class InstanceDirectory final : public TableDirectory<Instance&> {
 
  private:
   const Layout& layout_;
-  std::weak_ptr<Instance> instance_;
+  std::shared_ptr<Instance> instance_;
 };
 
 class InstancesDirectory final : public Directory {
  public:
-  InstancesDirectory(const Layout& layout, Tracer& tracer) : layout_(layout), tracer_(tracer) {}
+  InstancesDirectory(const Layout& layout, Model& model, Arming& arming, DrainAccess& drain)
+      : layout_(layout), model_(model), arming_(arming), drain_(drain) {}
 
   bool is_editable() const override { return true; }
 
@@ -196,45 +208,52 @@ class InstancesDirectory final : public Directory {
 
   Entries list() override {
     Entries entries;
-    for (const auto& [name, instance] : tracer_.instances()) {
+    for (const auto& [name, instance] : model_.instances()) {
       if (!name.empty()) entries.push_back({name, true});
     }
     return entries;
   }
 
-  Result<void> make_directory(std::string_view name) override { return tracer_.add_instance(name); }
+  Job<Result<void>> make_directory(Request& request, std::string_view name) override {
+    return change_settled(request, drain_, [this, name] { return model_.add_instance(name); });
+  }
 
-  void remove_directory(std::string_view name, Done done) override {
-    if (Instance* instance = instance_called(name)) {
-      tracer_.remove_instance(*instance, std::move(done));
-    } else {
-      done(Error{ENOENT, {}});
-    }
+  Job<Result<void>> remove_directory(Request& request, std::string_view name) override {
+    Result<DrainLock::Guard> guard = co_await drain_.settle(request);
+    if (!guard) co_return guard.error();
+    Instance* instance = instance_called(name);
+    if (instance == nullptr) co_return Error{ENOENT, {}};
+    UTRACEFS_JOB_TRY(model_.remove_instance(*instance));
+    guard->unlock();
+    co_return co_await arming_.apply(request);
   }
 
  private:
   Instance* instance_called(std::string_view name) const {
-    const auto entry = tracer_.instances().find(name);
-    return entry == tracer_.instances().end() ? nullptr : entry->second.get();
+    const auto entry = model_.instances().find(name);
+    return entry == model_.instances().end() ? nullptr : entry->second.get();
   }
 
   const Layout& layout_;
-  Tracer& tracer_;
+  Model& model_;
+  Arming& arming_;
+  DrainAccess& drain_;
 };
 
 class RootDirectory final : public Directory {
  public:
-  RootDirectory(const Layout& layout, Tracer& tracer)
-      : layout_(layout), tracer_(tracer), top_(layout, tracer.top()) {}
+  RootDirectory(const Layout& layout, Model& model, Arming& arming, DrainAccess& drain)
+      : layout_(layout), model_(model), arming_(arming), drain_(drain), top_(layout, model.top()) {}
 
   std::unique_ptr<Node> find(std::string_view name) override {
-    if (name == "instances") return std::make_unique<InstancesDirectory>(layout_, tracer_);
-    if (name == "utracefs") return std::make_unique<TableDirectory<Tracer&>>(layout_.own, tracer_);
-    return has_row(layout_.root, name) ? find_row(layout_.root, name, tracer_) : top_.find(name);
+    if (name == "instances")
+      return std::make_unique<InstancesDirectory>(layout_, model_, arming_, drain_);
+    if (name == "utracefs") return std::make_unique<TableDirectory<>>(layout_.own);
+    return has_row(layout_.root, name) ? find_row(layout_.root, name) : top_.find(name);
   }
 
   Entries list() override {
-    Entries entries = list_rows(layout_.root, tracer_);
+    Entries entries = list_rows(layout_.root);
     entries.insert(entries.end(), {{"instances", true}, {"utracefs", true}});
     std::ranges::move(top_.list(), std::back_inserter(entries));
     return entries;
@@ -242,14 +261,17 @@ class RootDirectory final : public Directory {
 
  private:
   const Layout& layout_;
-  Tracer& tracer_;
+  Model& model_;
+  Arming& arming_;
+  DrainAccess& drain_;
   InstanceDirectory top_;
 };
 
 }  // namespace
 
-std::unique_ptr<Directory> make_root_directory(const Layout& layout, Tracer& tracer) {
-  return std::make_unique<RootDirectory>(layout, tracer);
+std::unique_ptr<Directory> make_root_directory(const Layout& layout, Model& model, Arming& arming,
+                                               DrainAccess& drain) {
+  return std::make_unique<RootDirectory>(layout, model, arming, drain);
 }
 
 }  // namespace utracefs::fs

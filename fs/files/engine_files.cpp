@@ -1,29 +1,30 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
+#include "fs/control/preparation.h"
 #include "fs/files/catalog.h"
-#include "fs/files/value_file.h"
+#include "fs/output/symbol_lists.h"
+#include "fs/text/file_value.h"
 #include "probes/base/text.h"
 
 namespace utracefs::fs {
 namespace {
 
-std::string target_lines(Tracer& tracer) {
-  std::string text;
-  for (const probes::TargetStatus& target : tracer.engine().targets()) {
-    text += fmt::format("{} {} {}\n", target.pid, printable(target.name), target.state);
-  }
-  return text;
+std::string target_line(const probes::TargetStatus& target) {
+  return fmt::format("{} {} {}\n", target.pid, printable(target.name), target.state);
 }
 
-std::string stats_lines(Tracer& tracer) {
-  tracer.engine().flush();
-  const probes::Stats stats = tracer.engine().stats();
+Job<Result<std::string>> read_targets(Request& request, probes::Engine& engine,
+                                      DrainAccess& drain) {
+  UTRACEFS_JOB_TRY(co_await drain.catch_up(request));
+  co_return co_await lines_of(request, engine.targets(), target_line);
+}
+
+std::string stats_lines(const probes::Stats& stats, const Registry& registry) {
   const std::initializer_list<std::pair<const char*, std::uint64_t>> rows = {
       {"targets", stats.targets},
-      {"events", tracer.registry().events().size()},
+      {"events", registry.events().size()},
       {"probes", stats.probes},
       {"armed_sites", stats.armed_sites},
       {"patches", stats.patches},
@@ -43,124 +44,110 @@ std::string stats_lines(Tracer& tracer) {
   return text;
 }
 
-void append_symbol_line(const probes::SymbolInfo& symbol, char separator, std::string& text) {
-  text += printable(symbol.name);
-  if (!symbol.module.empty()) text += fmt::format("{}[{}]", separator, printable(symbol.module));
-  text += '\n';
+Job<Result<std::string>> read_stats(Request& request, const Registry& registry,
+                                    probes::Engine& engine, DrainAccess& drain) {
+  UTRACEFS_JOB_TRY(co_await drain.catch_up(request));
+  co_return stats_lines(engine.stats(), registry);
 }
 
-bool is_code(const probes::SymbolInfo& symbol) {
-  return std::string_view("TtWwi").find(symbol.type) != std::string_view::npos;
-}
-
-// The format has no sizes, so tools give an address the name before it. Where stripped code may
-// follow a function or a module, a line says that it has ended.
-std::string kallsyms_lines(Tracer& tracer) {
-  constexpr std::uint64_t kFunctionAlignment = 16;
-  std::string text;
-  std::string module;
-  std::uint64_t last_start = 0;
-  std::uint64_t end = 0;
-  bool after_function = false;
-  const auto mark_end = [&] {
-    if (end != 0) text += fmt::format("{:016x} ? unknown\n", std::exchange(end, 0));
+Job<Result<std::string>> read_symbols(Request& request,
+                                      std::string (*lines)(const probes::SymbolMap&),
+                                      probes::Engine& engine, Workers& printers) {
+  const probes::Location any_module = probes::SymbolLocation();
+  UTRACEFS_JOB_TRY(co_await prepare(request, engine, any_module));
+  const std::function<Result<std::string>()> print = [lines, symbols = &engine.symbols()] {
+    return lines(*symbols);
   };
-  tracer.symbols().for_each([&](const probes::SymbolInfo& symbol) {
-    const std::uint64_t start = symbol.address.value;
-    const bool new_module = symbol.module != module || start < last_start;
-    if (new_module || (after_function && start >= end + kFunctionAlignment)) mark_end();
-    module = symbol.module;
-    last_start = start;
-    after_function = is_code(symbol) && symbol.size != 0;
-    end = std::max(end, start + std::max<std::uint64_t>(symbol.size, 1));
-    text += fmt::format("{:016x} {} ", start, symbol.type);
-    append_symbol_line(symbol, '\t', text);
-  });
-  mark_end();
-  return text;
+  co_return co_await request.offload(print, &printers);
 }
-
-std::string function_lines(Tracer& tracer) {
-  std::string text;
-  tracer.symbols().for_each([&text](const probes::SymbolInfo& symbol) {
-    if (is_code(symbol) && symbol.name != "_text") append_symbol_line(symbol, ' ', text);
-  });
-  return text;
-}
-
-class AddressFile final : public TextFile {
- public:
-  explicit AddressFile(Tracer& tracer) : tracer_(tracer) {}
-
-  mode_t mode() const override { return kReadOnly & 0700; }
-  Result<std::string> read() override { return tracer_.engine().address() + '\n'; }
-
- private:
-  Tracer& tracer_;
-};
 
 class SyncFile final : public TextFile {
  public:
-  explicit SyncFile(Tracer& tracer) : tracer_(tracer) {}
+  explicit SyncFile(Arming& arming) : arming_(arming) {}
 
-  Result<std::string> read() override { return std::string(); }
-
-  void write(std::string_view /*text*/, Done done) override {
-    tracer_.engine().synchronize([done = std::move(done)] { done({}); });
+  bool needs_own_inode() const override { return true; }
+  Job<Result<std::string>> read(Request& /*request*/) override {
+    return finished_read(std::string());
+  }
+  Job<Result<void>> write(Request& request, std::string_view /*text*/) override {
+    return arming_.synchronize(request);
   }
 
  private:
-  Tracer& tracer_;
+  Arming& arming_;
 };
 
-class AsyncFile final : public SwitchFile {
+/// A setting that is 0 or 1, and that the drain does not see.
+class SettingFile : public TextFile {
  public:
-  explicit AsyncFile(Tracer& tracer) : tracer_(tracer) {}
+  Job<Result<std::string>> read(Request& /*request*/) final {
+    return finished_read(switch_text(is_on()));
+  }
 
-  Result<std::string> read() override { return shown(tracer_.async()); }
-
- protected:
-  void turn(bool on, Done done) override {
-    tracer_.async() = on;
-    done({});
+  Job<Result<void>> write(Request& /*request*/, std::string_view text) final {
+    const Result<bool> on = parse_switch(text);
+    if (!on) return finished(on.error());
+    turn(*on);
+    return finished();
   }
 
  private:
-  Tracer& tracer_;
+  virtual bool is_on() const = 0;
+  virtual void turn(bool on) = 0;
 };
 
-class EngineSettingFile final : public SwitchFile {
+class AsyncFile final : public SettingFile {
  public:
-  EngineSettingFile(Tracer& tracer, bool probes::Settings::* setting)
-      : engine_(tracer.engine()), setting_(setting) {}
+  explicit AsyncFile(Arming& arming) : arming_(arming) {}
 
-  Result<std::string> read() override { return shown(engine_.settings().*setting_); }
+ private:
+  bool is_on() const override { return arming_.async; }
+  void turn(bool on) override { arming_.async = on; }
 
- protected:
-  void turn(bool on, Done done) override {
+  Arming& arming_;
+};
+
+class EngineSettingFile final : public SettingFile {
+ public:
+  EngineSettingFile(probes::Engine& engine, bool probes::Settings::* setting)
+      : engine_(engine), setting_(setting) {}
+
+ private:
+  bool is_on() const override { return engine_.settings().*setting_; }
+
+  void turn(bool on) override {
     probes::Settings settings = engine_.settings();
     settings.*setting_ = on;
     engine_.configure(settings);
-    done({});
   }
 
- private:
   probes::Engine& engine_;
   bool probes::Settings::* setting_;
 };
 
 }  // namespace
 
-void add_engine_files(Layout& layout) {
-  layout.own.add<AddressFile>("address");
-  layout.own.add<ReportFile<Tracer>>("targets", target_lines);
-  layout.own.add<ReportFile<Tracer>>("stats", stats_lines);
-  layout.own.add<ReportFile<Tracer>>("kallsyms", kallsyms_lines);
-  layout.own.add<SyncFile>("sync");
-  layout.own.add<AsyncFile>("async");
-  layout.own.add<EngineSettingFile>("allow_pause", &probes::Settings::allow_pause);
-  layout.own.add<EngineSettingFile>("trust_seccomp", &probes::Settings::trust_seccomp);
-  layout.root.add<ReportFile<Tracer>>("available_filter_functions", function_lines);
+void add_engine_files(Layout& layout, const Registry& registry, probes::Engine& engine,
+                      Arming& arming, DrainAccess& drain, Workers& printers) {
+  layout.own.add_report(
+      "address", [&](Request&) { return finished_read(engine.address() + '\n'); },
+      File::kReadOnly & 0700);
+  layout.own.add_report("targets",
+                        [&](Request& request) { return read_targets(request, engine, drain); });
+  layout.own.add_report(
+      "stats", [&](Request& request) { return read_stats(request, registry, engine, drain); });
+  layout.own.add_report("kallsyms", [&](Request& request) {
+    return read_symbols(request, kallsyms_lines, engine, printers);
+  });
+  layout.own.add<SyncFile>("sync", std::ref(arming));
+  layout.own.add<AsyncFile>("async", std::ref(arming));
+  layout.own.add<EngineSettingFile>("allow_pause", std::ref(engine),
+                                    &probes::Settings::allow_pause);
+  layout.own.add<EngineSettingFile>("trust_seccomp", std::ref(engine),
+                                    &probes::Settings::trust_seccomp);
+  layout.root.add_report("available_filter_functions", [&](Request& request) {
+    return read_symbols(request, function_lines, engine, printers);
+  });
 }
 
 }  // namespace utracefs::fs

@@ -3,7 +3,8 @@
 #include <utility>
 
 #include "fs/files/catalog.h"
-#include "fs/files/value_file.h"
+#include "fs/files/settled_file.h"
+#include "fs/text/file_value.h"
 #include "fs/text/scan.h"
 
 namespace utracefs::fs {
@@ -14,66 +15,85 @@ bool is_active_in(const Instance& instance, const Event& event) {
   return file != nullptr && file->active();
 }
 
-/// Follow it with Tracer::apply.
+/// Follow it with Arming::apply.
 template <typename Events>
 void switch_events(Instance& instance, const Events& events, bool on) {
-  const Tracer::Lock lock(instance.tracer());
-  for (Event* event : events) {
-    if (event->kind() == Event::Kind::kBuiltin) continue;
-    EventFile* file = on ? &instance.file(*event) : instance.find_file(*event);
+  const auto turn = [&](Event& event) {
+    EventFile* file = on ? &instance.file(event) : instance.find_file(event);
     if (file != nullptr) file->set_enabled(on);
+  };
+  for (Event* event : events) {
+    if (event->kind() != Event::Kind::kBuiltin && event->kind() != Event::Kind::kUprobe)
+      turn(*event);
+  }
+  // Linux takes the newest first, and with uprobes that decides the order of their records.
+  for (Event* event : std::views::reverse(events)) {
+    if (event->kind() == Event::Kind::kUprobe) turn(*event);
   }
 }
 
-class EventEnableFile final : public SwitchFile {
+class EventEnableFile final : public TextFile {
  public:
-  explicit EventEnableFile(EventFile& file) : file_(file) {}
+  EventEnableFile(EventFile& file, Arming& arming, DrainAccess& drain)
+      : file_(file), arming_(arming), drain_(drain) {}
 
-  Result<std::string> read() override {
-    const Tracer::Lock lock(file_.instance().tracer());
-    return std::string(file_.enabled() ? "1" : "0") + (file_.held() ? "*\n" : "\n");
+  Job<Result<std::string>> read(Request& request) override {
+    if (!file_.held()) return finished_read(show());
+    return read_settled(request, drain_, [this] {
+      file_.enabling().catch_up();
+      return show();
+    });
   }
 
- protected:
-  void turn(bool on, Done done) override {
-    switch_events(file_.instance(), std::array{&file_.event()}, on);
-    file_.instance().tracer().apply(std::move(done));
+  Job<Result<void>> write(Request& request, std::string_view text) override {
+    const Result<bool> on = parse_switch(text);
+    if (!on) return finished(on.error());
+    file_.set_enabled(*on);
+    return arming_.apply(request);
   }
 
  private:
+  std::string show() const {
+    return std::string(file_.enabled() ? "1" : "0") + (file_.held() ? "*\n" : "\n");
+  }
+
   EventFile& file_;
+  Arming& arming_;
+  DrainAccess& drain_;
 };
 
 /// The `enable` of a group, or with no group, of all events.
-class GroupEnableFile final : public SwitchFile {
+class GroupEnableFile final : public TextFile {
  public:
-  explicit GroupEnableFile(Instance& instance, std::string group = {})
-      : instance_(instance), group_(std::move(group)) {}
+  GroupEnableFile(Instance& instance, std::string group, Arming& arming)
+      : instance_(instance), group_(std::move(group)), arming_(arming) {}
 
-  Result<std::string> read() override {
+  Job<Result<std::string>> read(Request& /*request*/) override {
     bool any_on = false;
     bool any_off = false;
     for (const Event* event : events()) {
       if (event->kind() == Event::Kind::kBuiltin) continue;
       (is_active_in(instance_, *event) ? any_on : any_off) = true;
     }
-    return any_on && any_off ? "X\n" : shown(any_on);
+    return finished_read(any_on && any_off ? "X\n" : switch_text(any_on));
   }
 
- protected:
-  void turn(bool on, Done done) override {
-    switch_events(instance_, events(), on);
-    instance_.tracer().apply(std::move(done));
+  Job<Result<void>> write(Request& request, std::string_view text) override {
+    const Result<bool> on = parse_switch(text);
+    if (!on) return finished(on.error());
+    switch_events(instance_, events(), *on);
+    return arming_.apply(request);
   }
 
  private:
   const std::list<Event*>& events() const {
-    const Registry& registry = instance_.tracer().registry();
+    const Registry& registry = instance_.registry();
     return group_.empty() ? registry.events() : registry.group(group_)->events;
   }
 
   Instance& instance_;
   std::string group_;
+  Arming& arming_;
 };
 
 /// The events that a word of `set_event` names.
@@ -99,28 +119,32 @@ std::vector<Event*> events_named_by(const Registry& registry, std::string_view w
 
 /// `GROUP:EVENT` lines, newest first.
 template <typename Predicate>
-std::string event_lines(const Registry& registry, Predicate is_wanted) {
-  std::string text;
-  for (const Event* event : std::views::reverse(registry.events())) {
-    if (is_wanted(*event)) text += event->group() + ':' + event->name() + '\n';
+Job<Result<std::string>> event_lines(Request& request, const Registry& registry,
+                                     Predicate is_wanted) {
+  Model::Events events;
+  for (Event* event : std::views::reverse(registry.events())) {
+    if (is_wanted(*event)) events.push_back(event->shared_from_this());
   }
-  return text;
+  return lines_of(request, std::move(events),
+                  [](const auto& event) { return event->group() + ':' + event->name() + '\n'; });
 }
 
 /// A write takes one word, as in Linux. A long one takes all that it can, to arm them together.
 class SetEventHandle final : public TextHandle {
  public:
-  SetEventHandle(TextFile& file, Instance& instance) : TextHandle(file), instance_(instance) {}
+  SetEventHandle(TextFile& file, Instance& instance, Arming& arming)
+      : TextHandle(file), instance_(instance), arming_(arming) {}
 
-  void write(std::string_view bytes, pid_t /*writer*/, Written written) override {
+  Job<Result<std::size_t>> write(Request& request, std::string_view bytes) override {
     constexpr std::size_t kLongWrite = 1024;
     std::string_view rest = bytes;
     if (!take_word(rest)) {
-      written(Error{});
-      return;
+      instance_.error_log().name_hidden_bytes(cut(trim_front(bytes), kSpaces).head);
+      co_return Error{};
     }
     while (bytes.size() >= kLongWrite && !rest.empty() && take_word(rest)) continue;
-    instance_.tracer().apply(taking(bytes.size() - rest.size(), std::move(written)));
+    UTRACEFS_JOB_TRY(co_await arming_.apply(request));
+    co_return bytes.size() - rest.size();
   }
 
  private:
@@ -128,7 +152,7 @@ class SetEventHandle final : public TextHandle {
     auto [word, rest] = cut(trim_front(text), kSpaces);
     if (!word.empty()) {
       const bool on = !skip_prefix(word, "!");
-      const std::vector<Event*> events = events_named_by(instance_.tracer().registry(), word);
+      const std::vector<Event*> events = events_named_by(instance_.registry(), word);
       if (events.empty()) return false;
       switch_events(instance_, events, on);
     }
@@ -137,54 +161,51 @@ class SetEventHandle final : public TextHandle {
   }
 
   Instance& instance_;
+  Arming& arming_;
 };
 
 class SetEventFile final : public TextFile {
  public:
-  explicit SetEventFile(Instance& instance) : instance_(instance) {}
+  SetEventFile(Instance& instance, Arming& arming) : instance_(instance), arming_(arming) {}
 
-  Result<std::string> read() override {
-    return event_lines(instance_.tracer().registry(),
+  Result<std::unique_ptr<Handle>> open(int /*flags*/) override {
+    return handle<SetEventHandle>(*this, instance_, arming_);
+  }
+
+  Job<Result<std::string>> read(Request& request) override {
+    return event_lines(request, instance_.registry(),
                        [this](const Event& event) { return is_active_in(instance_, event); });
   }
 
-  void truncate(Done done) override {
-    switch_events(instance_, instance_.tracer().registry().events(), false);
-    instance_.tracer().apply(std::move(done));
-  }
-
- protected:
-  std::unique_ptr<Handle> make_handle() override {
-    return std::make_unique<SetEventHandle>(*this, instance_);
+  Job<Result<void>> truncate(Request& request) override {
+    switch_events(instance_, instance_.registry().events(), false);
+    return arming_.apply(request);
   }
 
  private:
   Instance& instance_;
+  Arming& arming_;
 };
-
-std::string available_events(Tracer& tracer) {
-  return event_lines(tracer.registry(), [](const Event&) { return true; });
-}
-
-std::string event_format_text(EventFile& file) {
-  return file.event().format().text(file.event().name(), file.event().id());
-}
-
-std::string event_id_text(EventFile& file) { return std::to_string(file.event().id()) + '\n'; }
 
 }  // namespace
 
-void add_event_files(Layout& layout) {
-  layout.root.add<ReportFile<Tracer>>("available_events", available_events);
-  layout.instance.add<SetEventFile>("set_event");
-  layout.events.add<GroupEnableFile>("enable");
-  layout.group.add<GroupEnableFile>("enable");
-  layout.event.add("enable", [](EventFile& file) -> std::unique_ptr<Node> {
-    if (file.event().kind() == Event::Kind::kBuiltin) return nullptr;
-    return std::make_unique<EventEnableFile>(file);
+void add_event_files(Layout& layout, Registry& registry, Arming& arming, DrainAccess& drain) {
+  layout.root.add_report("available_events", [&](Request& request) {
+    return event_lines(request, registry, [](const Event&) { return true; });
   });
-  layout.event.add<ReportFile<EventFile>>("format", event_format_text);
-  layout.event.add<ReportFile<EventFile>>("id", event_id_text);
+  layout.instance.add<SetEventFile>("set_event", std::ref(arming));
+  layout.events.add<GroupEnableFile>("enable", std::string(), std::ref(arming));
+  layout.group.add<GroupEnableFile>("enable", std::ref(arming));
+  layout.event.add("enable", [&](EventFile& file) -> std::unique_ptr<Node> {
+    if (file.event().kind() == Event::Kind::kBuiltin) return nullptr;
+    return std::make_unique<EventEnableFile>(file, arming, drain);
+  });
+  layout.event.add_report("format", [](Request&, const EventFile& file) {
+    return finished_read(file.event().format().text(file.event().name(), file.event().id()));
+  });
+  layout.event.add_report("id", [](Request&, const EventFile& file) {
+    return finished_read(std::to_string(file.event().id()) + '\n');
+  });
 }
 
 }  // namespace utracefs::fs

@@ -3,10 +3,11 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <vector>
 
-#include "fs/core/tracer.h"
-#include "fs/tree/node.h"
+#include "fs/model/instance.h"
+#include "fs/tree/report_file.h"
 
 namespace utracefs::fs {
 
@@ -24,11 +25,21 @@ class EntryTable {
 
   void add(std::string name, Make make) { rows_.push_back({std::move(name), std::move(make)}); }
 
-  /// Adds an entry that is `Kind(subject..., extra...)`.
+  /// Adds an entry that is `Kind(subject..., extra...)`. Wrap a reference in std::ref.
   template <typename Kind, typename... Extra>
   void add(std::string name, Extra... extra) {
     add(std::move(name),
         [extra...](Subject... subject) { return std::make_unique<Kind>(subject..., extra...); });
+  }
+
+  /// Adds a read-only file.
+  void add_report(std::string name,
+                  typename ReportFile<std::remove_reference_t<Subject>...>::Report report,
+                  mode_t mode = File::kReadOnly) {
+    add(std::move(name), [report = std::move(report), mode](Subject... subject) {
+      return std::make_unique<ReportFile<std::remove_reference_t<Subject>...>>(subject..., report,
+                                                                               mode);
+    });
   }
 
   const std::vector<Row>& rows() const { return rows_; }
@@ -39,10 +50,10 @@ class EntryTable {
 
 /// Which files the tree has. Each feature adds its own before the mount is served.
 struct Layout {
-  EntryTable<Tracer&> root;                         ///< The top directory only.
-  EntryTable<Tracer&> own;                          ///< `utracefs/`.
+  EntryTable<> root;                                ///< The top directory only.
+  EntryTable<> own;                                 ///< `utracefs/`.
   EntryTable<Instance&> instance;                   ///< The top directory and each instance's.
-  EntryTable<Instance&, std::uint32_t> cpu;         ///< `per_cpu/cpuN/`.
+  EntryTable<Instance&, const std::uint32_t&> cpu;  ///< `per_cpu/cpuN/`.
   EntryTable<Instance&> options;                    ///< `options/`.
   EntryTable<Instance&> events;                     ///< `events/`, beside the groups.
   EntryTable<Instance&, const std::string&> group;  ///< `events/GROUP/`, beside the events.
@@ -50,8 +61,6 @@ struct Layout {
 
   /// Lines for the end of `README`, where tools look for what is supported.
   std::string readme;
-  /// Takes a command of `dynamic_events` that starts with `s`.
-  std::function<Result<void>(std::string_view command)> define_synthetic;
 };
 
 }  // namespace utracefs::fs

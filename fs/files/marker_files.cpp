@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "fs/files/catalog.h"
@@ -35,63 +36,61 @@ void look_at_writer(pid_t tid, MarkerWriter& writer) {
 
 class MarkerHandle final : public Handle {
  public:
-  MarkerHandle(Instance& instance, Builtin event) : instance_(instance), event_(event) {}
+  MarkerHandle(Instance& instance, Builtin event, DrainAccess& drain)
+      : instance_(instance), event_(event), drain_(drain) {}
 
-  void write(std::string_view bytes, pid_t writer, Written written) override {
-    look_at_writer(writer, writer_);
-    written(mark(bytes));
+  Job<Result<std::size_t>> write(Request& request, std::string_view bytes) override {
+    constexpr std::size_t kMostWaiting = 1024;
+    if (instance_.waiting_markers() >= kMostWaiting)
+      UTRACEFS_JOB_TRY(co_await drain_.catch_up(request));
+    UTRACEFS_JOB_TRY(co_await drain_.settle_tracing(request, instance_));
+    look_at_writer(request.caller(), writer_);
+    co_return mark(bytes);
   }
 
  private:
   Result<std::size_t> mark(std::string_view bytes) {
-    Tracer& tracer = instance_.tracer();
-    const Tracer::Lock lock(tracer);
     const bool is_text = event_ == Builtin::kPrint;
     if (is_text) bytes = bytes.substr(0, kMaxMarkerSize);
     const bool fits =
         is_text || (bytes.size() >= sizeof(std::uint32_t) && bytes.size() <= kMaxMarkerSize);
     if (!instance_.options().markers || !fits) return Error{};
-    if (!instance_.is_recording(writer_.cpu)) return Error{EBADF, {}};
+    if (!instance_.would_record(writer_.cpu)) return Error{EBADF, {}};
 
-    if (!writer_.name.empty()) tracer.tasks().remember(writer_.tid, writer_.pid, writer_.name);
-    const std::vector<std::uint8_t> content =
-        is_text ? marker_record(writer_.tid, bytes) : raw_marker_record(writer_.tid, bytes);
-    const Record record = {content, monotonic_time(), writer_.cpu, writer_.name};
-    if (is_text) {
-      instance_.file(event_).submit(record);
-    } else {
-      instance_.write(record);
-    }
-    tracer.wake_readers();
+    instance_.mark(
+        {is_text ? marker_record(writer_.tid, bytes) : raw_marker_record(writer_.tid, bytes),
+         monotonic_time(), writer_.cpu, writer_.pid, writer_.name});
     return bytes.size();
   }
 
   Instance& instance_;
   Builtin event_;
+  DrainAccess& drain_;
   MarkerWriter writer_;
 };
 
 class MarkerFile final : public File {
  public:
-  MarkerFile(Instance& instance, Builtin event) : instance_(instance), event_(event) {}
+  MarkerFile(Instance& instance, Builtin event, DrainAccess& drain)
+      : instance_(instance), event_(event), drain_(drain) {}
 
   mode_t mode() const override { return kWriteOnly; }
   Access access() const override { return Access::kStream; }
-
-  void open(int /*flags*/, Opened opened) override {
-    opened(std::unique_ptr<Handle>(std::make_unique<MarkerHandle>(instance_, event_)));
+  Result<std::unique_ptr<Handle>> open(int /*flags*/) override {
+    return handle<MarkerHandle>(instance_, event_, drain_);
   }
 
  private:
   Instance& instance_;
   Builtin event_;
+  DrainAccess& drain_;
 };
 
 }  // namespace
 
-void add_marker_files(Layout& layout) {
-  layout.instance.add<MarkerFile>("trace_marker", Builtin::kPrint);
-  layout.instance.add<MarkerFile>("trace_marker_raw", Builtin::kRawData);
+void add_marker_files(Layout& layout, DrainAccess& drain) {
+  layout.instance.add<MarkerFile>("trace_marker", Builtin::kPrint, std::ref(drain));
+  layout.instance.add<MarkerFile>("trace_marker_raw", Builtin::kRawData, std::ref(drain));
 }
 
 }  // namespace utracefs::fs

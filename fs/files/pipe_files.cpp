@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <deque>
 #include <utility>
 
 #include "fs/files/catalog.h"
@@ -8,169 +7,172 @@
 namespace utracefs::fs {
 namespace {
 
-/// An open file whose reads consume records, and are parked while there are none.
+/// An open file whose reads consume records, and wait while there are none.
 class PipeHandle : public Handle {
  public:
-  explicit PipeHandle(Instance& instance) : instance_(instance) {}
+  PipeHandle(Instance& instance, CpuChoice cpu, DrainAccess& drain)
+      : instance_(instance), cpu_(cpu), drain_(drain) {}
 
-  void read(std::unique_ptr<ReadRequest> request) final {
-    parked_.push_back(std::move(request));
-    serve();
+  Job<Result<std::string>> read(Request& request, ReadRange range) final {
+    bool has_caught_up = false;
+    for (;;) {
+      Result<DrainLock::Guard> guard = co_await lock(request);
+      if (!guard) co_return guard.error();
+      if (has_caught_up || has_plenty(range)) {
+        fill(range, unsent_);
+        if (unsent_.size() >= (range.for_splice ? range.size : 1))
+          co_return take_unsent(range.size);
+      }
+      if (!has_caught_up) {
+        guard->unlock();
+        UTRACEFS_JOB_TRY(co_await drain_.catch_up(request));
+        has_caught_up = true;
+        continue;
+      }
+      if (!range.may_block) co_return Error{EAGAIN, {}};
+      UTRACEFS_JOB_TRY(co_await unlock_and_wait(request, *guard));
+    }
   }
 
-  void interrupt(const ReadRequest* request) final {
-    std::erase_if(parked_, [request](const auto& parked) { return parked.get() == request; });
+  Job<bool> poll(Request& request) final {
+    const bool has_some = co_await is_readable(request);
+    if (has_some) co_return true;
+    const Result<void> caught_up = co_await drain_.catch_up(request);
+    if (!caught_up) co_return false;
+    co_return co_await is_readable(request);
   }
 
-  bool poll(std::function<void()> wake) final {
-    if (is_readable_or_waits()) return true;
-    if (wake) poller_ = std::move(wake);
-    return false;
+  Job<Result<void>> wait_until_readable(Request& request) final {
+    for (;;) {
+      Result<DrainLock::Guard> guard = co_await lock(request);
+      if (!guard || has_records()) co_return Result<void>();
+      UTRACEFS_JOB_TRY(co_await unlock_and_wait(request, *guard));
+    }
   }
 
  protected:
   Instance& instance() const { return instance_; }
-
-  // These are called under the lock.
-  virtual bool has_records() = 0;
-  /// Consumes records until `out` has enough for the request, or there are no more.
-  virtual void fill(const ReadRequest& request, std::string& out) = 0;
+  CpuChoice cpu() const { return cpu_; }
+  /// Whether poll has said that there is something to read, since this was last asked.
+  bool take_promise() { return std::exchange(has_promised_, false); }
 
  private:
-  bool is_readable_or_waits() {
-    const Tracer::Lock lock(instance_.tracer());
-    if (!unsent_.empty() || has_records()) return true;
-    instance_.tracer().wait_for_records(wake_);
-    return false;
+  // These two are called under the lock.
+  /// Whether the hits that are still on their way could add nothing to the answer.
+  virtual bool has_plenty(ReadRange range) = 0;
+  /// Consumes records until `out` has enough for the read, or there are no more.
+  virtual void fill(ReadRange range, std::string& out) = 0;
+
+  Job<Result<DrainLock::Guard>> lock(Request& request) {
+    Result<DrainLock::Guard> guard = co_await drain_.lock(request);
+    if (guard) instance_.drop_stale_records();
+    co_return std::move(guard);
   }
 
-  /// Whether the request can be answered from `unsent_`. If not, and it may block, it waits.
-  bool prepare(const ReadRequest& request) {
-    const Tracer::Lock lock(instance_.tracer());
-    fill(request, unsent_);
-    if (unsent_.size() >= (request.for_splice ? request.size : 1)) return true;
-    if (request.may_block) instance_.tracer().wait_for_records(wake_);
-    return false;
+  Job<Result<void>> unlock_and_wait(Request& request, DrainLock::Guard& guard) {
+    const Latch more = drain_.more_records();
+    guard.unlock();
+    return request.wait_for_input(more);
   }
 
-  void serve() {
-    for (; !parked_.empty(); parked_.pop_front()) {
-      ReadRequest& request = *parked_.front();
-      if (prepare(request)) {
-        const std::size_t size = std::min(request.size, unsent_.size());
-        request.reply({unsent_.data(), size});
-        unsent_.erase(0, size);
-      } else if (request.may_block) {
-        fail_those_in_a_hurry();
-        return;
-      } else {
-        request.fail(EAGAIN);
-      }
-    }
+  bool has_records() const { return !unsent_.empty() || !instance_.buffer().empty(cpu_); }
+
+  Job<bool> is_readable(Request& request) {
+    const Result<DrainLock::Guard> guard = co_await lock(request);
+    has_promised_ = !guard || has_records();
+    co_return has_promised_;
   }
 
-  void fail_those_in_a_hurry() {
-    std::erase_if(parked_, [](const auto& request) {
-      if (!request->may_block) request->fail(EAGAIN);
-      return !request->may_block;
-    });
-  }
-
-  void on_wake() {
-    serve();
-    if (poller_ && is_readable_or_waits()) std::exchange(poller_, nullptr)();
+  std::string take_unsent(std::size_t size) {
+    if (unsent_.size() <= size) return std::exchange(unsent_, {});
+    std::string rest = unsent_.substr(size);
+    unsent_.resize(size);
+    return std::exchange(unsent_, std::move(rest));
   }
 
   Instance& instance_;
-  std::deque<std::unique_ptr<ReadRequest>> parked_;
-  std::function<void()> poller_;
+  CpuChoice cpu_;
+  DrainAccess& drain_;
   std::string unsent_;
-  std::shared_ptr<Tracer::Wake> wake_ = std::make_shared<Tracer::Wake>([this] { on_wake(); });
+  bool has_promised_ = false;
 };
 
 class TextPipeHandle final : public PipeHandle {
  public:
-  TextPipeHandle(Instance& instance, CpuChoice cpu) : PipeHandle(instance), cpu_(cpu) {
+  TextPipeHandle(Instance& instance, CpuChoice cpu, DrainAccess& drain)
+      : PipeHandle(instance, cpu, drain) {
     instance.open_pipes.push_back(cpu);
   }
-  ~TextPipeHandle() override { std::erase(instance().open_pipes, cpu_); }
-
- protected:
-  bool has_records() override { return !instance().buffer().empty(cpu_); }
-
-  void fill(const ReadRequest& request, std::string& out) override {
-    TracePrinter printer(instance(), instance().buffer(), cpu_);
-    while (out.size() < request.size && !printer.at_end()) printer.print_next(out);
-  }
+  ~TextPipeHandle() override { std::erase(instance().open_pipes, cpu()); }
 
  private:
-  CpuChoice cpu_;
-};
-
-class TextPipeFile final : public File {
- public:
-  explicit TextPipeFile(Instance& instance, CpuChoice cpu = {}) : instance_(instance), cpu_(cpu) {}
-
-  mode_t mode() const override { return kReadOnly; }
-  Access access() const override { return Access::kStream; }
-
-  void open(int /*flags*/, Opened opened) override {
-    const auto overlaps = [this](CpuChoice other) { return !cpu_ || !other || other == cpu_; };
-    if (std::ranges::any_of(instance_.open_pipes, overlaps)) {
-      opened(Error{EBUSY, {}});
-    } else {
-      opened(std::unique_ptr<Handle>(std::make_unique<TextPipeHandle>(instance_, cpu_)));
-    }
+  /// Printing more would keep the strand and the drain for too long.
+  static std::size_t wanted(ReadRange range) {
+    return std::min(range.size, std::size_t{128} << 10);
   }
 
- private:
-  Instance& instance_;
-  CpuChoice cpu_;
+  bool has_plenty(ReadRange range) override {
+    constexpr std::size_t kShortLine = 32;
+    std::size_t records = 0;
+    for (const CpuBuffer& each : instance().buffer().select(cpu()))
+      records += each.counters().entries;
+    return records * kShortLine >= wanted(range);
+  }
+
+  void fill(ReadRange range, std::string& out) override {
+    TracePrinter printer(instance(), instance().buffer(), cpu());
+    while (out.size() < wanted(range) && !printer.at_end()) printer.print_next(out);
+  }
 };
 
-/// As in Linux, a read gets one page, however little is in it, and a splice gets only full ones.
+/// As in Linux, a read gets one page, however little is in it, and a splice waits for full ones.
 class RawPipeHandle final : public PipeHandle {
  public:
-  RawPipeHandle(Instance& instance, std::uint32_t cpu) : PipeHandle(instance), cpu_(cpu) {}
-
- protected:
-  bool has_records() override { return !instance().buffer()[cpu_].empty(); }
-
-  void fill(const ReadRequest& request, std::string& out) override {
-    CpuBuffer& buffer = instance().buffer()[cpu_];
-    if (request.for_splice) {
-      while (out.size() < request.size && buffer.has_full_page()) buffer.take_page(out);
-    } else if (out.empty() && !buffer.empty()) {
-      buffer.take_page(out);
-    }
-  }
+  using PipeHandle::PipeHandle;
 
  private:
-  std::uint32_t cpu_;
+  CpuBuffer& buffer() { return instance().buffer()[*cpu()]; }
+
+  bool has_plenty(ReadRange /*range*/) override { return buffer().has_full_page(); }
+
+  void fill(ReadRange range, std::string& out) override {
+    while (range.for_splice && out.size() < range.size && buffer().has_full_page())
+      buffer().take_page(out);
+    // trace-cmd gives up a CPU's last records if a splice says EAGAIN after poll has said yes.
+    const bool is_promised = take_promise() && !range.may_block;
+    if ((!range.for_splice || is_promised) && out.empty() && !buffer().empty())
+      buffer().take_page(out);
+  }
 };
 
-class RawPipeFile final : public File {
+class PipeFile final : public File {
  public:
-  RawPipeFile(Instance& instance, std::uint32_t cpu) : instance_(instance), cpu_(cpu) {}
+  PipeFile(Instance& instance, CpuChoice cpu, Access access, DrainAccess& drain)
+      : instance_(instance), cpu_(cpu), access_(access), drain_(drain) {}
 
   mode_t mode() const override { return kReadOnly; }
-  Access access() const override { return Access::kPageStream; }
+  Access access() const override { return access_; }
 
-  void open(int /*flags*/, Opened opened) override {
-    opened(std::unique_ptr<Handle>(std::make_unique<RawPipeHandle>(instance_, cpu_)));
+  Result<std::unique_ptr<Handle>> open(int /*flags*/) override {
+    if (access_ == Access::kPageStream) return handle<RawPipeHandle>(instance_, cpu_, drain_);
+    const auto overlaps = [this](CpuChoice other) { return !cpu_ || !other || other == cpu_; };
+    if (std::ranges::any_of(instance_.open_pipes, overlaps)) return Error{EBUSY, {}};
+    return handle<TextPipeHandle>(instance_, cpu_, drain_);
   }
 
  private:
   Instance& instance_;
-  std::uint32_t cpu_;
+  CpuChoice cpu_;
+  Access access_;
+  DrainAccess& drain_;
 };
 
 }  // namespace
 
-void add_pipe_files(Layout& layout) {
-  layout.instance.add<TextPipeFile>("trace_pipe");
-  layout.cpu.add<TextPipeFile>("trace_pipe");
-  layout.cpu.add<RawPipeFile>("trace_pipe_raw");
+void add_pipe_files(Layout& layout, DrainAccess& drain) {
+  layout.instance.add<PipeFile>("trace_pipe", kAllCpus, File::Access::kStream, std::ref(drain));
+  layout.cpu.add<PipeFile>("trace_pipe", File::Access::kStream, std::ref(drain));
+  layout.cpu.add<PipeFile>("trace_pipe_raw", File::Access::kPageStream, std::ref(drain));
 }
 
 }  // namespace utracefs::fs

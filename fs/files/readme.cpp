@@ -1,5 +1,4 @@
 #include "fs/files/catalog.h"
-#include "fs/files/value_file.h"
 
 namespace utracefs::fs {
 namespace {
@@ -55,9 +54,9 @@ In utracefs/
 }  // namespace
 
 void add_readme(Layout& layout) {
-  const auto text = std::make_shared<const std::string>(std::string(kReadmeStart) + layout.readme);
-  layout.root.add("README",
-                  [text](Tracer& tracer) { return std::make_unique<ConstantFile>(tracer, *text); });
+  layout.root.add_report("README", [text = std::string(kReadmeStart) + layout.readme](Request&) {
+    return finished_read(text);
+  });
 }
 
 }  // namespace utracefs::fs

@@ -4,20 +4,28 @@
 #include <utility>
 
 #include "fs/files/catalog.h"
-#include "fs/files/value_file.h"
+#include "fs/files/settled_file.h"
+#include "fs/text/file_value.h"
 #include "fs/text/scan.h"
 
 namespace utracefs::fs {
 namespace {
 
 /// `set_event_pid` or `set_event_notrace_pid`.
-class PidListFile final : public TextFile {
+class PidListFile final : public SettledFile {
  public:
-  PidListFile(Instance& instance, PidFilter::Set PidFilter::* list)
-      : tracer_(instance.tracer()), pids_(instance.pids().*list) {}
+  PidListFile(Instance& instance, PidFilter::Set PidFilter::* list, DrainAccess& drain)
+      : SettledFile(drain), pids_(instance.pids().*list) {}
 
-  Result<std::string> read() override {
-    const Tracer::Lock lock(tracer_);
+  Job<Result<void>> truncate(Request& request) override {
+    return change_settled(request, drain(), [this] {
+      pids_.clear();
+      return Result<void>();
+    });
+  }
+
+ private:
+  std::string show() override {
     std::vector<pid_t> sorted(pids_.begin(), pids_.end());
     std::ranges::sort(sorted);
     std::string text;
@@ -25,84 +33,73 @@ class PidListFile final : public TextFile {
     return text;
   }
 
-  void write(std::string_view text, Done done) override {
+  Result<void> change(std::string_view text) override {
     constexpr std::uint64_t kPidLimit = 1 << 22;
     std::vector<pid_t> added;
     for (const std::string_view word : split_words(text)) {
       const std::uint64_t pid = parse_unsigned(word).value_or(kPidLimit);
-      if (pid >= kPidLimit) {
-        done(Error{});
-        return;
-      }
+      if (pid >= kPidLimit) return Error{};
       added.push_back(static_cast<pid_t>(pid));
     }
-    const Tracer::Lock lock(tracer_);
     pids_.insert(added.begin(), added.end());
-    done({});
+    return {};
   }
 
-  void truncate(Done done) override {
-    const Tracer::Lock lock(tracer_);
-    pids_.clear();
-    done({});
-  }
-
- private:
-  Tracer& tracer_;
   PidFilter::Set& pids_;
 };
 
-/// A line for each known thread: its id, and what `describe` says of it.
-template <typename Describe>
-std::string task_lines(Tracer& tracer, Describe describe) {
-  const Tracer::Lock lock(tracer);
-  std::string text;
-  for (const pid_t tid : tracer.tasks().tids()) {
-    text += fmt::format("{} {}\n", tid, describe(*tracer.tasks().find(tid)));
-  }
-  return text;
+using KnownTask = std::pair<pid_t, TaskTable::Entry>;
+
+Job<Result<std::string>> task_lines(Request& request, Instance& top, DrainAccess& drain,
+                                    std::string (*line)(const KnownTask&)) {
+  Result<DrainLock::Guard> guard = co_await drain.settle(request);
+  if (!guard) co_return guard.error();
+  std::vector<KnownTask> known;
+  for (const pid_t tid : top.tasks().tids()) known.emplace_back(tid, *top.tasks().find(tid));
+  guard->unlock();
+  co_return co_await lines_of(request, std::move(known), line);
 }
 
-std::string saved_names(Tracer& tracer) {
-  return task_lines(tracer, [](TaskTable::Entry task) {
-    std::ranges::replace(task.name, '\n', ' ');
-    return task.name;
-  });
+std::string saved_name_line(const KnownTask& task) {
+  std::string name = task.second.name;
+  std::ranges::replace(name, '\n', ' ');
+  return fmt::format("{} {}\n", task.first, name);
 }
 
-std::string saved_pids(Tracer& tracer) {
-  return task_lines(tracer, [](const TaskTable::Entry& task) { return task.pid; });
+std::string saved_pid_line(const KnownTask& task) {
+  return fmt::format("{} {}\n", task.first, task.second.pid);
 }
 
-class SavedNamesSizeFile final : public NumberFile {
+class SavedNamesSizeFile final : public SettledFile {
  public:
-  explicit SavedNamesSizeFile(Tracer& tracer) : tracer_(tracer) {}
-
-  Result<std::string> read() override { return fmt::format("{}\n", tracer_.tasks().capacity()); }
-
- protected:
-  void set(std::uint64_t capacity, Done done) override {
-    if (capacity == 0 || capacity > TaskTable::kMaxCapacity) {
-      done(Error{});
-      return;
-    }
-    const Tracer::Lock lock(tracer_);
-    tracer_.tasks().set_capacity(capacity);
-    done({});
-  }
+  SavedNamesSizeFile(Instance& top, DrainAccess& drain) : SettledFile(drain), top_(top) {}
 
  private:
-  Tracer& tracer_;
+  std::string show() override { return fmt::format("{}\n", top_.tasks().capacity()); }
+
+  Result<void> change(std::string_view text) override {
+    const Result<std::uint64_t> capacity = parse_file_number(text);
+    UTRACEFS_TRY(capacity);
+    if (*capacity == 0 || *capacity > TaskTable::kMaxCapacity) return Error{};
+    top_.tasks().set_capacity(*capacity);
+    return {};
+  }
+
+  Instance& top_;
 };
 
 }  // namespace
 
-void add_task_files(Layout& layout) {
-  layout.instance.add<PidListFile>("set_event_pid", &PidFilter::traced);
-  layout.instance.add<PidListFile>("set_event_notrace_pid", &PidFilter::ignored);
-  layout.root.add<ReportFile<Tracer>>("saved_cmdlines", saved_names);
-  layout.root.add<ReportFile<Tracer>>("saved_tgids", saved_pids);
-  layout.root.add<SavedNamesSizeFile>("saved_cmdlines_size");
+void add_task_files(Layout& layout, Instance& top, DrainAccess& drain) {
+  layout.instance.add<PidListFile>("set_event_pid", &PidFilter::traced, std::ref(drain));
+  layout.instance.add<PidListFile>("set_event_notrace_pid", &PidFilter::ignored, std::ref(drain));
+  layout.root.add_report("saved_cmdlines", [&](Request& request) {
+    return task_lines(request, top, drain, saved_name_line);
+  });
+  layout.root.add_report("saved_tgids", [&](Request& request) {
+    return task_lines(request, top, drain, saved_pid_line);
+  });
+  layout.root.add<SavedNamesSizeFile>("saved_cmdlines_size", std::ref(top), std::ref(drain));
 }
 
 }  // namespace utracefs::fs

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "fs/event/event_file.h"
 #include "fs/filter/filter.h"
+#include "fs/model/event_file.h"
 
 namespace utracefs::fs {
 

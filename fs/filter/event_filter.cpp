@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "fs/core/tracer.h"
 #include "fs/text/scan.h"
 
 namespace utracefs::fs {
@@ -28,8 +27,9 @@ class ShownFilter final : public RecordFilter {
 bool clears_filter(std::string_view text) { return trim(text) == "0"; }
 
 Result<Filter> parse_for(const EventFile& file, std::string_view text) {
-  return Filter::parse(
-      text, {file.event().format(), file.instance().tracer().symbols(), probes::cpu_count()});
+  const Instance& instance = file.instance();
+  return Filter::parse(text, {file.event().format(), instance.symbols(),
+                              static_cast<std::uint32_t>(instance.cpus.size())});
 }
 
 void log_filter_error(Instance& instance, std::string_view text, const Error& error) {
@@ -58,6 +58,12 @@ Result<std::string_view> query_text(std::string_view written) {
   return written.substr(0, written.find_last_not_of(kSpaces) + 1);
 }
 
+void explain_refused_query(Instance& instance, std::string_view written) {
+  // C programs often write their string's NUL too.
+  if (written.ends_with('\0') && written.find('\0') + 1 == written.size()) written.remove_suffix(1);
+  instance.error_log().name_hidden_bytes(written);
+}
+
 Result<Filter> compile_filter(EventFile& file, std::string_view text) {
   Result<Filter> filter = parse_for(file, text);
   if (!filter) log_filter_error(file.instance(), text, filter.error());
@@ -65,7 +71,6 @@ Result<Filter> compile_filter(EventFile& file, std::string_view text) {
 }
 
 Result<void> set_event_filter(EventFile& file, std::string_view text) {
-  const Tracer::Lock lock(file.instance().tracer());
   if (clears_filter(text)) {
     file.filter.reset();
     return {};
@@ -82,9 +87,8 @@ std::string event_filter_text(const EventFile& file) {
 }
 
 Result<void> set_group_filter(Instance& instance, const std::string& group, std::string_view text) {
-  const Registry::Group* members = instance.tracer().registry().group(group);
+  const Registry::Group* members = instance.registry().group(group);
   if (members == nullptr) return Error{ENODEV, {}};
-  const Tracer::Lock lock(instance.tracer());
   instance.group_filters.erase(group);
   if (clears_filter(text)) {
     for (const Event* event : members->events) {

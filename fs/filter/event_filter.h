@@ -3,10 +3,11 @@
 #include <string>
 #include <string_view>
 
-#include "fs/core/instance.h"
 #include "fs/filter/filter.h"
+#include "fs/model/instance.h"
 
-/// Filters as an instance's events and groups have them. For the strand.
+/// Filters as an instance's events and groups have them. For the strand, which sets them under
+/// the DrainLock.
 namespace utracefs::fs {
 
 /// The longest write to `filter` or `trigger`.
@@ -14,6 +15,9 @@ inline constexpr std::size_t kMaxQueryLength = 4095;
 
 /// What Linux sees of a write to `filter` or `trigger`: it stops at a NUL and at trailing space.
 Result<std::string_view> query_text(std::string_view written);
+
+/// Notes in `error_log` if a refused write had a byte that its writer cannot see.
+void explain_refused_query(Instance& instance, std::string_view written);
 
 /// Compiles a filter for the file's records. A refusal also goes to `error_log`.
 Result<Filter> compile_filter(EventFile& file, std::string_view text);

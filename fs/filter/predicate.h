@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "fs/event/format.h"
+#include "fs/model/format.h"
 #include "fs/text/cpu_mask.h"
 
 namespace utracefs::fs {

@@ -1,7 +1,6 @@
 #include "fs/fuse/adapter.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,10 +13,20 @@ constexpr double kCacheForever = 1e9;
 /// The kernel splices only from within a file's size.
 constexpr off_t kEndlessSize = off_t{1} << 62;
 
+Adapter& adapter_of(fuse_req_t request) {
+  return *static_cast<Adapter*>(fuse_req_userdata(request));
+}
+
 /// A member function of the Adapter as a function for libfuse.
 template <auto Member>
 constexpr auto kOperation = [](fuse_req_t request, auto... arguments) {
-  (static_cast<Adapter*>(fuse_req_userdata(request))->*Member)(request, arguments...);
+  (adapter_of(request).*Member)(request, arguments...);
+};
+
+/// The same for a member function of one of its parts.
+template <auto Part, auto Member>
+constexpr auto kDelegated = [](fuse_req_t request, auto... arguments) {
+  (adapter_of(request).*Part.*Member)(request, arguments...);
 };
 
 template <int Code>
@@ -45,37 +54,6 @@ void make_splice_ask(fuse_session* session, fuse_ino_t number) {
 
 }  // namespace
 
-class Adapter::Read final : public ReadRequest {
- public:
-  Read(Adapter& adapter, Handle& handle, fuse_req_t request)
-      : adapter_(adapter), handle_(handle), request_(adapter.connection_, request, EINTR) {
-    fuse_req_interrupt_func(request, on_interrupt, this);
-  }
-
-  void reply(std::string_view bytes) override {
-    request_.answer(fuse_reply_buf, bytes.data(), bytes.size());
-  }
-  void fail(int code) override { request_.fail(code); }
-
- private:
-  static void on_interrupt(fuse_req_t /*request*/, void* self) {
-    auto* read = static_cast<Read*>(self);
-    read->adapter_.interrupted_.emplace_back(&read->handle_, read);
-  }
-
-  Adapter& adapter_;
-  Handle& handle_;
-  ParkedRequest request_;
-};
-
-Adapter::OpenFile::OpenFile(std::shared_ptr<Inode> opened) : inode(std::move(opened)) {
-  for (Inode* at = inode.get(); at != nullptr; at = at->parent.get()) ++at->open_files;
-}
-
-Adapter::OpenFile::~OpenFile() {
-  for (Inode* at = inode.get(); at != nullptr; at = at->parent.get()) --at->open_files;
-}
-
 const fuse_lowlevel_ops& Adapter::operations() {
   static const fuse_lowlevel_ops kOperations = [] {
     fuse_lowlevel_ops table = {};
@@ -90,11 +68,11 @@ const fuse_lowlevel_ops& Adapter::operations() {
     table.readdir = kOperation<&Adapter::readdir>;
     table.releasedir = kOperation<&Adapter::releasedir>;
     table.open = kOperation<&Adapter::open>;
-    table.read = kOperation<&Adapter::read>;
-    table.write = kOperation<&Adapter::write>;
-    table.poll = kOperation<&Adapter::poll>;
-    table.flush = kOperation<&Adapter::flush>;
-    table.release = kOperation<&Adapter::release>;
+    table.read = kDelegated<&Adapter::files_, &OpenFiles::read>;
+    table.write = kDelegated<&Adapter::files_, &OpenFiles::write>;
+    table.poll = kDelegated<&Adapter::files_, &OpenFiles::poll>;
+    table.flush = kDelegated<&Adapter::files_, &OpenFiles::flush>;
+    table.release = kDelegated<&Adapter::files_, &OpenFiles::release>;
     table.create = kRefusal<EACCES>;
     table.mknod = kRefusal<EPERM>;
     table.unlink = kRefusal<EPERM>;
@@ -107,8 +85,20 @@ const fuse_lowlevel_ops& Adapter::operations() {
   return kOperations;
 }
 
-void Adapter::deliver_interrupts() {
-  for (const auto& [handle, read] : std::exchange(interrupted_, {})) handle->interrupt(read);
+void Adapter::connect(fuse_session* session) {
+  session_ = session;
+  sweeper_.connect(fuse_session_fd(session));
+}
+
+void Adapter::disconnect() {
+  calls_.is_connected = false;
+  sweeper_.connect(-1);
+}
+
+void Adapter::close() {
+  calls_.finish_all();
+  files_.close_all();
+  disconnect();
 }
 
 struct stat Adapter::attributes(const Inode& inode) const {
@@ -118,18 +108,22 @@ struct stat Adapter::attributes(const Inode& inode) const {
   status.st_nlink = 1;
   status.st_uid = ::getuid();
   status.st_gid = ::getgid();
-  status.st_size = inode.is_private() ? kEndlessSize : 0;
+  status.st_size = inode.is_spliced() ? kEndlessSize : 0;
   status.st_atime = status.st_mtime = status.st_ctime = start_time_;
   return status;
 }
 
-Handle* Adapter::live_handle(const fuse_file_info& info) const {
-  const OpenFile& file = *files_.at(info.fh);
-  return file.inode->alive() ? file.handle.get() : nullptr;
+fuse_entry_param Adapter::entry(const Inode& inode) const {
+  const bool is_permanent =
+      inode.parent->directory()->is_permanent(inode.name) && !inode.is_private();
+  return {inode.number, 0, attributes(inode), kCacheForever, is_permanent ? kCacheForever : 0};
 }
 
-std::shared_ptr<ParkedRequest> Adapter::park(fuse_req_t request) const {
-  return std::make_shared<ParkedRequest>(connection_, request, EIO);
+std::shared_ptr<Inode> Adapter::live_inode(fuse_req_t request, fuse_ino_t number) const {
+  std::shared_ptr<Inode> inode = inodes_.find(number);
+  if (inode && inode->alive()) return inode;
+  fuse_reply_err(request, ENOENT);
+  return nullptr;
 }
 
 void Adapter::lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
@@ -138,10 +132,8 @@ void Adapter::lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
     fuse_reply_err(request, ENOENT);
     return;
   }
-  const bool is_permanent = inode->parent->directory()->is_permanent(name) && !inode->is_private();
-  const fuse_entry_param entry = {inode->number, 0, attributes(*inode), kCacheForever,
-                                  is_permanent ? kCacheForever : 0};
-  if (fuse_reply_entry(request, &entry) != 0) inodes_.forget(inode->number, 1);
+  const fuse_entry_param found = entry(*inode);
+  if (fuse_reply_entry(request, &found) != 0) inodes_.forget(inode->number, 1);
 }
 
 void Adapter::forget(fuse_req_t request, fuse_ino_t number, std::uint64_t lookups) {
@@ -150,7 +142,12 @@ void Adapter::forget(fuse_req_t request, fuse_ino_t number, std::uint64_t lookup
 }
 
 void Adapter::getattr(fuse_req_t request, fuse_ino_t number, fuse_file_info* /*info*/) {
-  const struct stat status = attributes(*inodes_.at(number));
+  const std::shared_ptr<Inode> inode = inodes_.find(number);
+  if (!inode) {
+    fuse_reply_err(request, ENOENT);
+    return;
+  }
+  const struct stat status = attributes(*inode);
   fuse_reply_attr(request, &status, kCacheForever);
 }
 
@@ -164,14 +161,22 @@ void Adapter::setattr(fuse_req_t request, fuse_ino_t number, struct stat* /*want
 }
 
 void Adapter::mkdir(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t /*mode*/) {
-  const Inode& inode = *inodes_.at(parent);
-  const Result<void> made =
-      inode.alive() ? inode.directory()->make_directory(name) : Error{ENOENT, {}};
-  if (made) {
-    lookup(request, parent, name);
-  } else {
-    fuse_reply_err(request, made.error().code);
+  const std::shared_ptr<Inode> inode = live_inode(request, parent);
+  if (!inode) return;
+  calls_.start(request, inode, [this, inode, copy = std::string(name)](Call& call) {
+    return serve_mkdir(call, inode, copy);
+  });
+}
+
+Job<> Adapter::serve_mkdir(Call& call, std::shared_ptr<Inode> parent, std::string name) {
+  const Result<void> made = co_await parent->directory()->make_directory(call, name);
+  const std::shared_ptr<Inode> inode = made ? inodes_.look_up(parent->number, name) : nullptr;
+  if (!inode) {
+    call.fail(made ? ENOENT : made.error().code);
+    co_return;
   }
+  const fuse_entry_param found = entry(*inode);
+  if (!call.answer(fuse_reply_entry, &found)) inodes_.forget(inode->number, 1);
 }
 
 void Adapter::rmdir(fuse_req_t request, fuse_ino_t parent, const char* name) {
@@ -186,21 +191,30 @@ void Adapter::rmdir(fuse_req_t request, fuse_ino_t parent, const char* name) {
     fuse_reply_err(request, EBUSY);
     return;
   }
-  directory.remove_directory(
-      name, [parked = park(request)](const auto& result) { parked->finish(result); });
+  calls_.start(request, inode->parent, [&directory, copy = std::string(name)](Call& call) {
+    return serve_rmdir(call, directory, copy);
+  });
+}
+
+Job<> Adapter::serve_rmdir(Call& call, Directory& parent, std::string name) {
+  const Result<void> removed = co_await parent.remove_directory(call, name);
+  call.finish(removed);
 }
 
 void Adapter::opendir(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_info* info) {
-  info->fh = next_handle_++;
+  info->fh = next_listing_++;
   fuse_reply_open(request, info);
 }
 
 void Adapter::readdir(fuse_req_t request, fuse_ino_t number, std::size_t size, off_t offset,
                       fuse_file_info* info) {
   std::vector<Directory::Entry>& entries = listings_[info->fh];
-  if (const Inode& inode = *inodes_.at(number); offset == 0) {
+  if (offset == 0) {
+    const std::shared_ptr<Inode> inode = inodes_.find(number);
     entries = {{".", true}, {"..", true}};
-    if (inode.alive()) std::ranges::move(inode.directory()->list(), std::back_inserter(entries));
+    if (inode && inode->alive()) {
+      std::ranges::move(inode->directory()->list(), std::back_inserter(entries));
+    }
   }
   std::string reply(size, '\0');
   std::size_t used = 0;
@@ -223,97 +237,11 @@ void Adapter::releasedir(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_in
 }
 
 void Adapter::open(fuse_req_t request, fuse_ino_t number, fuse_file_info* info) {
-  const std::shared_ptr<Inode> inode = inodes_.at(number);
-  if (!inode->alive()) {
-    fuse_reply_err(request, ENOENT);
-    return;
-  }
-  if ((info->flags & O_ACCMODE) == O_RDONLY && !inode->is_private()) {
-    make_splice_ask(connection_->get(), number);
-  }
-  fuse_file_info reply = *info;
-  reply.fh = next_handle_++;
-  reply.direct_io = 1;
-  reply.nonseekable = inode->file()->access() == File::Access::kStream ? 1 : 0;
-  auto file = std::make_shared<OpenFile>(inode);
-  inode->file()->open(info->flags, [this, file, reply, parked = park(request)](
-                                       Result<std::unique_ptr<Handle>> handle) mutable {
-    if (!handle) {
-      parked->fail(handle.error().code);
-      return;
-    }
-    file->handle = *std::move(handle);
-    reply.noflush = file->handle->needs_flush() ? 0 : 1;
-    if (parked->answer(fuse_reply_open, &reply)) files_.emplace(reply.fh, std::move(file));
-  });
-}
-
-void Adapter::read(fuse_req_t request, fuse_ino_t /*number*/, std::size_t size, off_t offset,
-                   fuse_file_info* info) {
-  Handle* handle = live_handle(*info);
-  if (handle == nullptr) {
-    fuse_reply_err(request, ENODEV);
-    return;
-  }
-  // A direct read names its caller's lock owner, and one for the page cache has none.
-  const bool for_splice = info->lock_owner == 0;
-  if (for_splice && !files_.at(info->fh)->inode->is_private()) {
-    fuse_reply_err(request, EINVAL);
-    return;
-  }
-  auto read = std::make_unique<Read>(*this, *handle, request);
-  read->offset = offset;
-  read->size = size;
-  read->may_block = (info->flags & O_NONBLOCK) == 0;
-  read->for_splice = for_splice;
-  handle->read(std::move(read));
-}
-
-void Adapter::write(fuse_req_t request, fuse_ino_t /*number*/, const char* bytes, std::size_t size,
-                    off_t /*offset*/, fuse_file_info* info) {
-  Handle* handle = live_handle(*info);
-  if (handle == nullptr) {
-    fuse_reply_err(request, ENODEV);
-    return;
-  }
-  const pid_t writer = fuse_req_ctx(request)->pid;
-  const auto parked = park(request);
-  handle->write({bytes, size}, writer, [parked](const Result<std::size_t>& count) {
-    if (count) {
-      parked->answer(fuse_reply_write, *count);
-    } else {
-      parked->fail(count.error().code);
-    }
-  });
-  parked->show_progress(loop_, "analysing and patching code for this write");
-}
-
-void Adapter::poll(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_info* info,
-                   fuse_pollhandle* poller) {
-  std::function<void()> wake;
-  if (poller != nullptr) {
-    wake = [shared = std::shared_ptr<fuse_pollhandle>(poller, fuse_pollhandle_destroy)] {
-      fuse_lowlevel_notify_poll(shared.get());
-    };
-  }
-  Handle* handle = live_handle(*info);
-  const bool is_readable = handle == nullptr || handle->poll(std::move(wake));
-  const bool is_writable = (files_.at(info->fh)->inode->file()->mode() & S_IWUSR) != 0;
-  fuse_reply_poll(
-      request, (is_readable ? POLLIN | POLLRDNORM : 0) | (is_writable ? POLLOUT | POLLWRNORM : 0));
-}
-
-void Adapter::flush(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_info* info) {
-  if (Handle* handle = live_handle(*info)) {
-    handle->flush([parked = park(request)](const auto& result) { parked->finish(result); });
-  } else {
-    fuse_reply_err(request, 0);
-  }
-}
-
-void Adapter::release(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_info* info) {
-  files_.erase(info->fh);
-  fuse_reply_err(request, 0);
+  const std::shared_ptr<Inode> inode = live_inode(request, number);
+  if (!inode) return;
+  if ((info->flags & O_ACCMODE) == O_RDONLY && !inode->is_spliced())
+    make_splice_ask(session_, number);
+  files_.open(request, inode, *info);
 }
 
 }  // namespace utracefs::fs

@@ -4,42 +4,30 @@
 #include <ctime>
 #include <memory>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
-#include "fs/fuse/inode_table.h"
-#include "fs/fuse/request.h"
+#include "fs/fuse/open_files.h"
 
 namespace utracefs::fs {
 
 /// Answers libfuse's low-level operations from a tree of nodes.
 ///
-/// It never asks the kernel to invalidate anything: an entry that can go away is not cached.
+/// The kernel is told to look up again, each time, any entry that can go away.
 class Adapter {
  public:
-  Adapter(Loop& loop, std::unique_ptr<Directory> root) : loop_(loop), inodes_(std::move(root)) {}
+  Adapter(Loop& loop, std::unique_ptr<Directory> root)
+      : inodes_(std::move(root)), sweeper_(loop, inodes_), calls_(loop), files_(calls_, sweeper_) {}
 
   /// Their user data is the Adapter.
   static const fuse_lowlevel_ops& operations();
-  void connect(std::shared_ptr<Connection> connection) { connection_ = std::move(connection); }
-  /// Call it after each request. libfuse reports interrupts at moments when none may be answered.
-  void deliver_interrupts();
-  /// Closes the open files, which fails their parked reads.
-  void close_files() { files_.clear(); }
+  void connect(fuse_session* session);
+  /// The mount has gone, so no more answers can be sent.
+  void disconnect();
+  /// Fails the requests that wait, and closes the open files. Not for use inside a task.
+  void close();
+  void sweep_soon() { sweeper_.schedule(); }
 
  private:
-  /// Keeps the directories above it from being removed.
-  struct OpenFile {
-    explicit OpenFile(std::shared_ptr<Inode> opened);
-    ~OpenFile();
-    OpenFile(const OpenFile&) = delete;
-    OpenFile& operator=(const OpenFile&) = delete;
-
-    std::shared_ptr<Inode> inode;
-    std::unique_ptr<Handle> handle;
-  };
-  class Read;
-
   void lookup(fuse_req_t request, fuse_ino_t parent, const char* name);
   void forget(fuse_req_t request, fuse_ino_t number, std::uint64_t lookups);
   void getattr(fuse_req_t request, fuse_ino_t number, fuse_file_info* info);
@@ -52,28 +40,22 @@ class Adapter {
                fuse_file_info* info);
   void releasedir(fuse_req_t request, fuse_ino_t number, fuse_file_info* info);
   void open(fuse_req_t request, fuse_ino_t number, fuse_file_info* info);
-  void read(fuse_req_t request, fuse_ino_t number, std::size_t size, off_t offset,
-            fuse_file_info* info);
-  void write(fuse_req_t request, fuse_ino_t number, const char* bytes, std::size_t size,
-             off_t offset, fuse_file_info* info);
-  void poll(fuse_req_t request, fuse_ino_t number, fuse_file_info* info, fuse_pollhandle* poller);
-  void flush(fuse_req_t request, fuse_ino_t number, fuse_file_info* info);
-  void release(fuse_req_t request, fuse_ino_t number, fuse_file_info* info);
 
+  Job<> serve_mkdir(Call& call, std::shared_ptr<Inode> parent, std::string name);
+  static Job<> serve_rmdir(Call& call, Directory& parent, std::string name);
+  /// Null, and the request is answered, if the inode is dead.
+  std::shared_ptr<Inode> live_inode(fuse_req_t request, fuse_ino_t number) const;
   struct stat attributes(const Inode& inode) const;
-  /// Null if what the file stood for is gone.
-  Handle* live_handle(const fuse_file_info& info) const;
-  /// Interrupts are ignored for it: a pause of a target that waits here would look like one.
-  std::shared_ptr<ParkedRequest> park(fuse_req_t request) const;
+  fuse_entry_param entry(const Inode& inode) const;
 
-  Loop& loop_;
-  std::shared_ptr<Connection> connection_;
+  fuse_session* session_ = nullptr;
   InodeTable inodes_;
+  InodeSweeper sweeper_;
+  Calls calls_;
+  OpenFiles files_;
   std::time_t start_time_ = std::time(nullptr);
-  std::uint64_t next_handle_ = 1;
-  std::unordered_map<std::uint64_t, std::shared_ptr<OpenFile>> files_;
+  std::uint64_t next_listing_ = 1;
   std::unordered_map<std::uint64_t, std::vector<Directory::Entry>> listings_;
-  std::vector<std::pair<Handle*, const ReadRequest*>> interrupted_;
 };
 
 }  // namespace utracefs::fs

@@ -11,9 +11,14 @@ InodeTable::InodeTable(std::unique_ptr<Directory> root) {
   inodes_.emplace(kRootNumber, std::move(inode));
 }
 
+std::shared_ptr<Inode> InodeTable::find(std::uint64_t number) const {
+  const auto entry = inodes_.find(number);
+  return entry == inodes_.end() ? nullptr : entry->second;
+}
+
 std::shared_ptr<Inode> InodeTable::look_up(std::uint64_t parent_number, std::string_view name) {
-  const std::shared_ptr<Inode> parent = at(parent_number);
-  if (!parent->alive()) return nullptr;
+  const std::shared_ptr<Inode> parent = find(parent_number);
+  if (!parent || !parent->alive()) return nullptr;
   const auto known = parent->children.find(name);
   std::shared_ptr<Inode> inode = known == parent->children.end() ? nullptr : known->second.lock();
 
@@ -31,10 +36,27 @@ std::shared_ptr<Inode> InodeTable::look_up(std::uint64_t parent_number, std::str
 
 void InodeTable::forget(std::uint64_t number, std::uint64_t lookups) {
   if (number == kRootNumber) return;
-  const std::shared_ptr<Inode> inode = at(number);
+  const std::shared_ptr<Inode> inode = find(number);
+  if (!inode) return;
   inode->lookups -= lookups;
-  if (inode->lookups != 0) return;
-  inodes_.erase(number);
+  if (inode->lookups == 0) erase(inode);
+}
+
+std::vector<std::uint64_t> InodeTable::drop_dead(std::uint64_t& cursor, std::size_t count) {
+  std::vector<std::uint64_t> dropped;
+  for (auto at = std::prev(inodes_.lower_bound(cursor)); count > 0; --count) {
+    cursor = at->first;
+    if (cursor == kRootNumber) break;
+    const std::shared_ptr<Inode> inode = (at--)->second;
+    if (inode->open_files != 0 || inode->alive()) continue;
+    erase(inode);
+    dropped.push_back(inode->number);
+  }
+  return dropped;
+}
+
+void InodeTable::erase(const std::shared_ptr<Inode>& inode) {
+  inodes_.erase(inode->number);
   auto& siblings = inode->parent->children;
   const auto entry = siblings.find(inode->name);
   if (entry != siblings.end() && entry->second.lock() == inode) siblings.erase(entry);

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #include "fs/tree/node.h"
 
@@ -24,27 +24,37 @@ struct Inode {
   bool alive() const { return (!parent || parent->alive()) && node->alive(); }
   Directory* directory() const { return dynamic_cast<Directory*>(node.get()); }
   File* file() const { return dynamic_cast<File*>(node.get()); }
-  /// Its content passes through the page cache, which no two readers may share.
-  bool is_private() const {
+  /// Each look-up makes a new one.
+  bool is_private() const { return file() != nullptr && file()->needs_own_inode(); }
+  /// Its content passes through the page cache.
+  bool is_spliced() const {
     return file() != nullptr && file()->access() == File::Access::kPageStream;
   }
 };
 
-/// The nodes that the kernel has looked up and not yet forgotten.
+/// The nodes that the kernel has looked up and not yet forgotten, less the dead ones that were
+/// dropped.
 class InodeTable {
  public:
   static constexpr std::uint64_t kRootNumber = 1;
 
   explicit InodeTable(std::unique_ptr<Directory> root);
 
-  /// The kernel only names inodes that it holds.
-  const std::shared_ptr<Inode>& at(std::uint64_t number) const { return inodes_.at(number); }
+  /// Null if it was dropped, and so is dead.
+  std::shared_ptr<Inode> find(std::uint64_t number) const;
+  std::size_t size() const { return inodes_.size(); }
   /// Counts a look-up of an entry. Returns null if there is none.
   std::shared_ptr<Inode> look_up(std::uint64_t parent_number, std::string_view name);
   void forget(std::uint64_t number, std::uint64_t lookups);
 
+  /// Looks at up to `count` inodes below `cursor`, newest first, and drops those that are dead and
+  /// not open. Returns their numbers, children before parents. At the end `cursor` is kRootNumber.
+  std::vector<std::uint64_t> drop_dead(std::uint64_t& cursor, std::size_t count);
+
  private:
-  std::unordered_map<std::uint64_t, std::shared_ptr<Inode>> inodes_;
+  void erase(const std::shared_ptr<Inode>& inode);
+
+  std::map<std::uint64_t, std::shared_ptr<Inode>> inodes_;
   std::uint64_t next_number_ = kRootNumber + 1;
 };
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "fs/core/tracer.h"
 #include "fs/hist/hist_catalog.h"
 #include "fs/hist/term_parser.h"
+#include "fs/model/instance.h"
 #include "fs/synthetic/synthetic_command.h"
 #include "fs/text/scan.h"
 
@@ -30,7 +30,7 @@ bool have_same_keys(const HistPlan& a, const HistPlan& b) {
 /// Adds a histogram like `model` that keeps `field` in `variable`.
 Result<void> add_helper(HistDraft& draft, const Histogram& model, std::string_view variable,
                         std::string_view field) {
-  if (draft.catalog.is_full(model.file())) return Error{ENOSPC, {}};
+  if (HistCatalog::is_full(model.file())) return Error{ENOSPC, {}};
   HistPlan plan;
   plan.keys = model.plan().keys;
   plan.comm_slot = model.plan().comm_slot ? std::optional(plan.shape.texts++) : std::nullopt;
@@ -58,7 +58,7 @@ Result<Expression> field_of_other_event(HistDraft& draft, std::string_view event
                                         std::string_view field) {
   const EventFile* file = find_event_file(draft, event);
   if (file == nullptr) return draft.errors.at(field, "Event file not found");
-  const HistList& candidates = draft.catalog.of(*file);
+  const HistList& candidates = HistCatalog::of(*file);
   const auto model = std::ranges::find_if(
       candidates, [&](const auto& other) { return have_same_keys(other->plan(), draft.plan); });
   if (model == candidates.end()) {
@@ -112,7 +112,7 @@ bool fits_field(const Expression& value, const Field& field) {
 
 Result<void> bind_trace(HistDraft& draft, HistAction& action) {
   const std::string& name = action.command.event;
-  Event* event = draft.file.instance().tracer().registry().find(kSyntheticGroup, name);
+  Event* event = draft.file.instance().registry().find(kSyntheticGroup, name);
   if (event != nullptr) {
     action.event = std::dynamic_pointer_cast<SyntheticEvent>(event->shared_from_this());
   }

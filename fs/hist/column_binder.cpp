@@ -65,7 +65,7 @@ Result<void> bind_values(HistDraft& draft) {
 
 bool is_defined(const HistDraft& draft, std::string_view name) {
   return draft.plan.find_variable(name) ||
-         std::ranges::any_of(draft.catalog.of(draft.file), [&](const auto& other) {
+         std::ranges::any_of(HistCatalog::of(draft.file), [&](const auto& other) {
            return other->plan().find_variable(name).has_value();
          });
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "fs/event/format.h"
+#include "fs/model/format.h"
 #include "fs/synthetic/synthetic_event.h"
 
 namespace utracefs::fs {

@@ -4,8 +4,6 @@
 #include <unordered_set>
 #include <utility>
 
-#include "fs/core/tracer.h"
-
 namespace utracefs::fs {
 namespace {
 
@@ -21,11 +19,10 @@ std::vector<const EventFile*> files_fed_by(const Histogram& histogram) {
 
 }  // namespace
 
-void HistCatalog::close(const EventFile& file) {
+void HistCatalog::clear(const EventFile& file) {
   const HistList& histograms = of(file);
   const bool had_histograms = !histograms.empty();
   while (!histograms.empty()) remove_with_readers(*histograms.back());
-  events_.erase(&file);
   if (had_histograms) settle();
 }
 
@@ -35,10 +32,10 @@ void HistCatalog::remove_with_readers(const Histogram& histogram) {
   remove(histogram);
 }
 
-const HistList& HistCatalog::of(const EventFile& file) const {
+const HistList& HistCatalog::of(const EventFile& file) {
   static const HistList kNone;
-  const auto found = events_.find(&file);
-  return found == events_.end() ? kNone : found->second.histograms;
+  const HistHook* hook = hook_of(file);
+  return hook == nullptr ? kNone : hook->histograms_;
 }
 
 const Histogram* HistCatalog::find_reader(const Histogram& histogram) const {
@@ -49,13 +46,13 @@ const Histogram* HistCatalog::find_reader(const Histogram& histogram) const {
 
 Histogram& HistCatalog::add(std::unique_ptr<Histogram> histogram) {
   if (histogram->plan().is_linked()) linked_.push_back(histogram.get());
-  HistList& list = events_.at(&histogram->file()).histograms;
+  HistList& list = hook_of(histogram->file())->histograms_;
   return *list.emplace_back(std::move(histogram));
 }
 
 void HistCatalog::remove(const Histogram& histogram) {
   std::erase(linked_, &histogram);
-  std::erase_if(events_.at(&histogram.file()).histograms,
+  std::erase_if(hook_of(histogram.file())->histograms_,
                 [gone = &histogram](const auto& each) { return each.get() == gone; });
 }
 
@@ -73,21 +70,23 @@ void HistCatalog::settle() {
   }
 }
 
-void HistCatalog::count_lost_hits(const EventFile& file) {
+std::unordered_set<const EventFile*> HistCatalog::sources_of(const EventFile& file) const {
   std::unordered_set<const EventFile*> sources = {&file};
   for (const Histogram* histogram : linked_) sources.insert(&histogram->file());
-  Tracer& tracer = file.instance().tracer();
-  for (const EventFile* source : sources) {
-    const auto found = events_.find(source);
-    if (found == events_.end()) continue;
-    const std::uint64_t misses = tracer.misses(source->event());
-    const std::uint64_t before = std::exchange(found->second.misses_counted, misses);
+  return sources;
+}
+
+void HistCatalog::count_lost_hits(const EventFile& file) {
+  for (const EventFile* source : sources_of(file)) {
+    HistHook* hook = hook_of(*source);
+    if (hook == nullptr) continue;
+    const std::uint64_t misses = source->event().misses;
+    const std::uint64_t before = std::exchange(hook->misses_counted_, misses);
     if (misses > before) add_lost_hits(*source, misses - before);
   }
 }
 
 void HistCatalog::add_lost_hits(const EventFile& source, std::uint64_t count) {
-  const Tracer::Lock lock(source.instance().tracer());
   std::unordered_set<const Histogram*> seen;
   std::vector<const Histogram*> pending;
   const auto reach = [&](const Histogram& histogram) {

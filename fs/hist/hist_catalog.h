@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "fs/hist/histogram.h"
@@ -17,19 +17,30 @@ inline constexpr std::size_t kMaxLinkedHists = 1024;
 /// Oldest first.
 using HistList = std::vector<std::unique_ptr<Histogram>>;
 
-/// Owns the histograms of all events and instances, and knows how they depend on each other.
+/// The part of an event's hook that holds its histograms.
+class HistHook : public RecordHook {
+ protected:
+  const HistList& histograms() const { return histograms_; }
+
+ private:
+  friend class HistCatalog;
+
+  HistList histograms_;
+  std::uint64_t misses_counted_ = 0;
+};
+
+/// Adds and removes the histograms of all events and instances, and knows how they depend on each
+/// other. A file needs a HistHook before it can have any.
 ///
-/// Belongs to the strand, which changes it only under the Tracer's lock.
+/// Belongs to the strand, which changes it only under the DrainLock.
 class HistCatalog {
  public:
-  /// A list that stays in place, for the drain to read, until close().
-  const HistList& open(const EventFile& file) { return events_[&file].histograms; }
   /// Removes the file's histograms, and any that read their variables, as its triggers are going.
-  void close(const EventFile& file);
+  void clear(const EventFile& file);
 
-  const HistList& of(const EventFile& file) const;
+  static const HistList& of(const EventFile& file);
   const std::vector<Histogram*>& linked() const { return linked_; }
-  bool is_full(const EventFile& file) const { return of(file).size() >= kMaxHistsPerEvent; }
+  static bool is_full(const EventFile& file) { return of(file).size() >= kMaxHistsPerEvent; }
   bool is_referred_to(const Histogram& histogram) const {
     return find_reader(histogram) != nullptr;
   }
@@ -40,21 +51,21 @@ class HistCatalog {
   /// the synthetic events that need them.
   void settle();
 
-  /// Adds the hits that were lost since the last call to the totals of every histogram that they
-  /// might have reached, so that `file`'s are up to date. Calls the engine.
+  /// The files whose lost hits might have reached a histogram of `file`.
+  std::unordered_set<const EventFile*> sources_of(const EventFile& file) const;
+  /// Adds what their Event::misses have gained since the last call to the totals of every histogram
+  /// that those hits might have reached.
   void count_lost_hits(const EventFile& file);
 
  private:
-  struct EventHistograms {
-    HistList histograms;
-    std::uint64_t misses_counted = 0;
-  };
+  static HistHook* hook_of(const EventFile& file) {
+    return dynamic_cast<HistHook*>(file.hook.get());
+  }
 
   const Histogram* find_reader(const Histogram& histogram) const;
   void remove_with_readers(const Histogram& histogram);
   void add_lost_hits(const EventFile& source, std::uint64_t count);
 
-  std::unordered_map<const EventFile*, EventHistograms> events_;
   std::vector<Histogram*> linked_;
 };
 

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "fs/hist/syscall_names.h"
-#include "fs/output/symbol_printer.h"
+#include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
 namespace {

@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "fs/core/instance.h"
 #include "fs/hist/action_binder.h"
 #include "fs/hist/hist_key.h"
+#include "fs/model/instance.h"
 
 namespace utracefs::fs {
 namespace {
 
 Histogram* find_same(const HistDraft& draft, const Condition& condition) {
   const std::string signature = draft.plan.signature();
-  for (const auto& other : draft.catalog.of(draft.file)) {
+  for (const auto& other : HistCatalog::of(draft.file)) {
     if (other->condition().text() == condition.text() && other->plan().signature() == signature) {
       return other.get();
     }
@@ -52,7 +52,7 @@ Result<std::shared_ptr<HistTable>> table_for(const HistDraft& draft) {
 }
 
 Result<void> check_room(const HistDraft& draft) {
-  if (draft.catalog.is_full(draft.file)) {
+  if (HistCatalog::is_full(draft.file)) {
     return draft.errors.at(
         "", fmt::format("Too many hist triggers on one event ({} max)", kMaxHistsPerEvent), ENOSPC);
   }
@@ -147,7 +147,7 @@ Result<TriggerChange> edit_histograms(HistCatalog& catalog, EventFile& file,
 }
 
 void remove_histograms(HistCatalog& catalog, const EventFile& file) {
-  const HistList& histograms = catalog.of(file);
+  const HistList& histograms = HistCatalog::of(file);
   const auto is_needed = [&](const auto& each) { return catalog.is_referred_to(*each); };
   if (std::ranges::any_of(histograms, is_needed)) return;
   while (!histograms.empty()) catalog.remove(*histograms.back());

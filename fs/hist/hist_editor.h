@@ -7,8 +7,8 @@
 #include "fs/hist/column_binder.h"
 #include "fs/hist/hist_catalog.h"
 
-/// What writing to `trigger` does to an event's histograms. Under the Tracer's lock, on a file that
-/// is open in the catalog; call HistCatalog::settle afterwards.
+/// What writing to `trigger` does to an event's histograms. Under the DrainLock, on a file that
+/// has a HistHook; call HistCatalog::settle afterwards.
 namespace utracefs::fs {
 
 /// The most memory that one histogram may need when it is full.

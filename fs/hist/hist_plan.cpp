@@ -70,6 +70,11 @@ bool HistPlan::is_linked() const {
   return !name.empty() || !variables.empty() || !references.empty() || !actions.empty();
 }
 
+bool HistPlan::has_variables() const {
+  return !variables.empty() || !references.empty() ||
+         std::ranges::any_of(actions, [](const HistAction& each) { return each.event != nullptr; });
+}
+
 std::string HistPlan::text(std::size_t size) const {
   std::string out = name.empty() ? "hist" : "hist:name=" + name;
   out += ":keys=" + comma_list(keys, listed_key);

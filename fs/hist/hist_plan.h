@@ -18,7 +18,7 @@ class Histogram;
 struct HistVariable {
   std::string name;
   Expression expression;
-  /// Its place among the entry's numbers or, if it is no number, among its texts.
+  /// Its index among the entry's numbers or, if it is no number, among its texts.
   std::size_t slot = 0;
 };
 
@@ -66,6 +66,9 @@ struct HistPlan {
   bool takes_snapshots() const;
   /// Whether it has anything to do with another histogram or event.
   bool is_linked() const;
+
+  /// Whether it keeps or reads variables, as Linux counts them: an action's parameters are some.
+  bool has_variables() const;
 
   /// The trigger as it is listed, up to its filter, for a table of `size` entries.
   std::string text(std::size_t size) const;

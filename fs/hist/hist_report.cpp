@@ -6,6 +6,7 @@
 #include <compare>
 
 #include "fs/hist/hist_columns.h"
+#include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
 namespace {
@@ -100,15 +101,25 @@ void HistReport::print_tracked(HistTable::Entry entry, SymbolPrinter& symbols,
 }
 
 void HistReport::print_snapshot(SymbolPrinter& symbols, std::string& out) const {
-  const ActionCommand* action = snapshot_.action;
-  if (action == nullptr) return;
+  if (!snapshot_.action) return;
+  const ActionCommand& action = plan_.actions[*snapshot_.action].command;
   out += fmt::format(
       "\nSnapshot taken (see tracing/snapshot).  Details:\n"
       "\ttriggering value {{ {}({}) }}: {:10}\ttriggered by event with key: ",
-      action->handler == ActionCommand::Handler::kOnMax ? "onmax" : "onchange", action->subject,
+      action.handler == ActionCommand::Handler::kOnMax ? "onmax" : "onchange", action.subject,
       snapshot_.value);
   print_key(plan_.keys, snapshot_.key, snapshot_.comm, symbols, out);
   out += '\n';
+}
+
+std::string hist_text(const std::vector<HistReport>& reports, const probes::SymbolMap& symbols) {
+  SymbolPrinter printer(symbols);
+  std::string text;
+  for (const HistReport& report : reports) {
+    if (!text.empty()) text += "\n\n";
+    report.print(printer, text);
+  }
+  return text;
 }
 
 }  // namespace utracefs::fs

@@ -1,20 +1,23 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "fs/hist/histogram.h"
+#include "probes/symbol_map.h"
 
 namespace utracefs::fs {
 
 class SymbolPrinter;
 
-/// A copy of a histogram at one moment, so that sorting and printing do not hold up the drain.
+/// A copy of a histogram at one moment, so that sorting and printing hold up neither the drain nor
+/// the strand.
 class HistReport {
  public:
-  /// Under the Tracer's lock.
+  /// Under the DrainLock.
   explicit HistReport(const Histogram& histogram);
 
-  /// Appends its part of `hist`. On the strand, while the histogram exists.
+  /// Appends its part of `hist`. On any thread.
   void print(SymbolPrinter& symbols, std::string& out) const;
 
  private:
@@ -22,10 +25,13 @@ class HistReport {
   void print_tracked(HistTable::Entry entry, SymbolPrinter& symbols, std::string& out) const;
   void print_snapshot(SymbolPrinter& symbols, std::string& out) const;
 
-  const HistPlan& plan_;
+  HistPlan plan_;
   std::string trigger_;
   HistTable table_;
   Histogram::Snapshot snapshot_;
 };
+
+/// The content of `hist`. On any thread.
+std::string hist_text(const std::vector<HistReport>& reports, const probes::SymbolMap& symbols);
 
 }  // namespace utracefs::fs

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "fs/core/tracer.h"
 #include "fs/hist/hist_key.h"
+#include "fs/model/instance.h"
 
 namespace utracefs::fs {
 namespace {
@@ -98,9 +98,9 @@ void Histogram::count_and_act(HistTable::Key key, Evaluation on) {
   if (!read_references(key, values)) return;
   const auto entry = count(key, on);
   if (entry == HistTable::kNoEntry) return;
-  std::size_t place = HistPlan::kFirstOwn;
+  std::size_t index = HistPlan::kFirstOwn;
   for (const HistVariable& variable : plan_.variables) {
-    FieldValue& value = values.at(place++);
+    FieldValue& value = values.at(index++);
     if (variable.expression.type == Expression::Type::kNumber) {
       value.number = variable.expression.number(on);
     } else {
@@ -160,7 +160,10 @@ void Histogram::act(const HistAction& action, HistTable::Entry entry, const Eval
       // There is one snapshot for all entries, so the value must be news to all of them.
       if (!is_news(action.command, value, snapshot_.value)) break;
       const HistTable::Key key = table_->key(entry);
-      snapshot_ = {&action.command, value, {key.begin(), key.end()}, std::string(on.record.comm)};
+      snapshot_ = {&action - plan_.actions.data(),
+                   value,
+                   {key.begin(), key.end()},
+                   std::string(on.record.comm)};
       file().instance().take_snapshot();
       break;
   }

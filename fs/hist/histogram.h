@@ -3,13 +3,14 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "fs/event/file_claim.h"
 #include "fs/filter/condition.h"
 #include "fs/hist/hist_plan.h"
+#include "fs/model/file_claim.h"
 
 namespace utracefs::fs {
 
@@ -18,12 +19,12 @@ inline constexpr int kMaxHistChain = 4;
 
 /// One `hist` trigger. It keeps its event armed, and the events that it emits defined.
 ///
-/// Use it under the Tracer's lock.
+/// Use it under the DrainLock.
 class Histogram {
  public:
   /// What caused the last snapshot.
   struct Snapshot {
-    const ActionCommand* action = nullptr;
+    std::optional<std::size_t> action;  ///< Its index in the plan.
     std::uint64_t value = 0;
     std::vector<std::uint64_t> key;
     std::string comm;

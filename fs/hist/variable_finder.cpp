@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "fs/core/tracer.h"
 #include "fs/hist/hist_catalog.h"
+#include "fs/model/instance.h"
 #include "fs/text/scan.h"
 
 namespace utracefs::fs {
@@ -62,7 +62,7 @@ bool QualifiedName::may_be_in(const Event& candidate) const {
 EventFile* find_event_file(const HistDraft& draft, std::string_view event) {
   const auto [group, name] = cut(event, ".");
   Instance& instance = draft.file.instance();
-  Event* found = instance.tracer().registry().find(group, name.value_or(""));
+  Event* found = instance.registry().find(group, name.value_or(""));
   return found == nullptr ? nullptr : &instance.file(*found);
 }
 
@@ -75,25 +75,25 @@ std::optional<Expression> refer_to_variable(HistDraft& draft, std::string_view e
   const auto known = std::ranges::find_if(references, [&](const HistReference& other) {
     return other.owner == reference->owner && other.variable == reference->variable;
   });
-  const auto place = static_cast<std::size_t>(known - references.begin());
-  if (place == kMaxHistVariables) return std::nullopt;
-  if (place == references.size()) references.push_back(*reference);
+  const auto index = static_cast<std::size_t>(known - references.begin());
+  if (index == kMaxHistVariables) return std::nullopt;
+  if (index == references.size()) references.push_back(*reference);
 
   Expression expression =
-      read_variable(reference->owner->plan().variables[reference->variable], place);
-  if (const std::string& qualifier = references[place].qualifier; !qualifier.empty()) {
+      read_variable(reference->owner->plan().variables[reference->variable], index);
+  if (const std::string& qualifier = references[index].qualifier; !qualifier.empty()) {
     expression.label = expression.text.insert(0, qualifier);
   }
   return expression;
 }
 
-Expression read_variable(const HistVariable& variable, std::size_t place) {
+Expression read_variable(const HistVariable& variable, std::size_t index) {
   Expression expression;
   expression.operation = Expression::Operation::kVariable;
   expression.type = variable.expression.type;
   expression.in_usecs = variable.expression.in_usecs;
   expression.field = variable.expression.field;
-  expression.argument = place;
+  expression.argument = index;
   expression.label = variable.name;
   expression.text = '$' + variable.name;
   return expression;

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string_view>
 
-#include "fs/event/event_file.h"
 #include "fs/hist/hist_plan.h"
+#include "fs/model/event_file.h"
 
 namespace utracefs::fs {
 
@@ -41,7 +41,7 @@ EventFile* find_event_file(const HistDraft& draft, std::string_view event);
 std::optional<Expression> refer_to_variable(HistDraft& draft, std::string_view event,
                                             std::string_view name);
 
-/// An expression that reads `variable` from that place in Evaluation::variables.
-Expression read_variable(const HistVariable& variable, std::size_t place);
+/// An expression that reads `variable` from that index in Evaluation::variables.
+Expression read_variable(const HistVariable& variable, std::size_t index);
 
 }  // namespace utracefs::fs

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "fs/core/tracer.h"
-#include "fs/output/text_writer.h"
+#include "fs/text/text_writer.h"
 
 namespace utracefs::fs {
 
@@ -12,8 +11,8 @@ TracePrinter::TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cp
       buffer_(buffer),
       records_(buffer, cpus),
       options_(instance.options()),
-      registry_(instance.tracer().registry()),
-      symbols_(instance.tracer().symbols()),
+      registry_(instance.registry()),
+      symbols_(instance.symbols()),
       prefixes_(instance.cpus.size()) {
   symbols_.options = {options_.sym_offset, options_.sym_addr};
 }
@@ -76,7 +75,7 @@ void TracePrinter::print_context(const Record& record, std::string& out) {
 }
 
 std::string TracePrinter::make_prefix(const Record& record) const {
-  const TaskTable& tasks = instance_.tracer().tasks();
+  const TaskTable& tasks = instance_.tasks();
   std::string text = fmt::format("{:>16}-{:<7} ", tasks.name(record.tid()), record.tid());
   if (options_.record_tgid) {
     const TaskTable::Entry* task = tasks.find(record.tid());

@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "fs/buffer/record_merger.h"
-#include "fs/core/instance.h"
-#include "fs/output/symbol_printer.h"
+#include "fs/model/instance.h"
+#include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
 
-/// Prints an instance's records as the lines of `trace`. Make one for each read, under the lock.
+/// Prints an instance's records as the lines of `trace`. Make one for each read, under the
+/// DrainLock.
 class TracePrinter {
  public:
   /// Prints from `buffer`, which is the instance's or a copy.

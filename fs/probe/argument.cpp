@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "fs/text/scan.h"
+#include "probes/arch/names.h"
 
 namespace utracefs::fs {
 namespace {
@@ -35,11 +36,6 @@ constexpr std::array<ArgumentType, 17> kArgumentTypes = {{
     {"ustring", TypeStyle::kString, 4, kTextField, kTextFormat},
     {"symstr", TypeStyle::kSymbolText, 4, kTextField, kTextFormat},
 }};
-
-/// In the order of probes::Register.
-constexpr std::array<std::string_view, 21> kRegisterNames = {
-    "ax",  "dx",  "cx",  "bx",  "si",  "di", "bp",    "sp", "r8", "r9",     "r10",
-    "r11", "r12", "r13", "r14", "r15", "ip", "flags", "cs", "ss", "orig_ax"};
 
 constexpr std::size_t kMaxArraySize = 64;
 constexpr std::uint64_t kMaxStackSlot = 2048;
@@ -168,20 +164,22 @@ class ArgumentParser {
       return {};
     }
     if (text == "$stack") {
-      use_register(Register::kSp);
+      use_register(probes::kStackPointer);
       form_ = Form::kStackPointer;
       return {};
     }
     if (text == "$arg*") return error(text, kNoTypesMessage);
     if (const auto slot = numbered(text, "$stack")) {
       if (*slot > kMaxStackSlot && !context_.in_file) return error(text, "Invalid stack number");
-      use_register(Register::kSp);
+      use_register(probes::kStackPointer);
       fetch().loads.push_back(static_cast<std::int64_t>(*slot * sizeof(std::uint64_t)));
       return {};
     }
     if (const auto number = numbered(text, "$arg")) {
       if (*number == 0 || *number > kMaxStackSlot) return error(text, "Invalid argument number");
-      if (context_.in_file) return error(text, kNeedsEntryMessage);
+      if (context_.in_file || context_.is_mid_function) {
+        return error(text, "$arg* can be used only on function entry or exit");
+      }
       fetch().source = FetchArg::Source::kArgument;
       fetch().number = *number;
       return {};
@@ -196,9 +194,9 @@ class ArgumentParser {
 
   Result<void> parse_register(std::string_view text) {
     if (!context_.has_registers) return error(text, "Invalid fetch argument");
-    const auto* name = std::ranges::find(kRegisterNames, text.substr(1));
-    if (name == kRegisterNames.end()) return error(text, "Invalid register name");
-    use_register(static_cast<Register>(name - kRegisterNames.begin()));
+    const auto* name = std::ranges::find(probes::kRegisterNames, text.substr(1));
+    if (name == probes::kRegisterNames.end()) return error(text, "Invalid register name");
+    use_register(static_cast<Register>(name - probes::kRegisterNames.begin()));
     return {};
   }
 
@@ -208,27 +206,27 @@ class ArgumentParser {
   }
 
   Result<void> parse_global(std::string_view text) {
-    std::string_view place = text.substr(1);
+    std::string_view operand = text.substr(1);
     form_ = Form::kMemory;
     ++steps_;
-    if (!place.empty() && is_digit(place.front())) {
-      const auto address = parse_unsigned(place);
+    if (!operand.empty() && is_digit(operand.front())) {
+      const auto address = parse_unsigned(operand);
       if (!address) return error(text, "Invalid memory address");
       fetch().number = *address;
       return {};
     }
-    if (skip_prefix(place, "+")) {
+    if (skip_prefix(operand, "+")) {
       if (!context_.in_file) return error(text, "File offset is not available with kprobe");
-      const auto offset = parse_signed(place);
+      const auto offset = parse_signed(operand);
       if (!offset) return error(text, "Invalid file offset value");
       fetch().source = FetchArg::Source::kFileOffset;
       fetch().number = static_cast<std::uint64_t>(*offset);
       return {};
     }
     if (context_.in_file) return error(text, "Symbol is not available with uprobe");
-    const std::string_view symbol = cut(place, "+-").head;
-    place.remove_prefix(symbol.size());
-    const auto offset = place.empty() ? 0 : parse_signed(place);
+    const std::string_view symbol = cut(operand, "+-").head;
+    operand.remove_prefix(symbol.size());
+    const auto offset = operand.empty() ? 0 : parse_signed(operand);
     if (!offset) return error(text, "Invalid memory address");
     ++steps_;
     fetch().source = FetchArg::Source::kSymbol;
@@ -304,7 +302,7 @@ class ArgumentParser {
   Form form_ = Form::kValue;
   int steps_ = 0;
   // Linux's caret leaves out the `u` of a dereference. For a type that does not suit the value, it
-  // moves on by the place of the outermost brace. Tools compare carets, so these do the same.
+  // moves on by the column of the outermost brace. Tools compare carets, so these do the same.
   int caret_shift_ = 0;
   int outermost_brace_ = 0;
 };

@@ -48,11 +48,10 @@ struct ArgumentContext {
   bool in_file = false;  ///< A uprobe.
   bool on_return = false;
   bool has_registers = true;
+  bool is_mid_function = false;
 };
 
 inline constexpr std::size_t kMaxExpressionLength = 63;
-inline constexpr std::string_view kNeedsEntryMessage =
-    "$arg* can be used only on function entry or exit";
 
 /// Parses `FETCH[:TYPE]`, leaving the name empty. An error's column counts from `expression`.
 Result<Argument> parse_argument(std::string_view expression, ArgumentContext context);

@@ -12,7 +12,7 @@ std::size_t word_end(std::string_view text, std::size_t from) {
 }
 
 /// The length of `SYMBOL`, `"NAME"` or `MODULE:"NAME"` with whatever is attached to it.
-std::size_t place_length(std::string_view text) {
+std::size_t location_length(std::string_view text) {
   const std::size_t plain = word_end(text, 0);
   const std::size_t open = text.substr(0, plain).find('"');
   if (open == std::string_view::npos || (open != 0 && text[open - 1] != ':')) return plain;
@@ -25,7 +25,7 @@ std::size_t place_length(std::string_view text) {
 CommandLine::CommandLine(std::string_view command) {
   text_.reserve(command.size());
   for (command = trim_front(command); !command.empty(); command = trim_front(command)) {
-    const std::size_t length = size() == 1 ? place_length(command) : word_end(command, 0);
+    const std::size_t length = size() == 1 ? location_length(command) : word_end(command, 0);
     if (!text_.empty()) text_ += ' ';
     starts_.push_back(text_.size());
     text_ += command.substr(0, length);

@@ -86,11 +86,13 @@ Result<std::string> parse_argument_name(const CommandLine& line, std::string_vie
   return name;
 }
 
-Result<void> parse_probe_arguments(const CommandLine& line, ProbeCommand& command) {
-  if (line.size() - kFirstArgumentWord > probes::kMaxArgs) return Error{E2BIG, {}};
+Result<void> parse_probe_arguments(const CommandLine& line, ProbeCommand& command,
+                                   bool is_mid_function) {
+  if (has_too_many_arguments(line)) return Error{E2BIG, {}};
   const ArgumentContext context = {.in_file = command.kind == EventKind::kUprobe,
                                    .on_return = command.on_return,
-                                   .has_registers = command.kind != EventKind::kFprobe};
+                                   .has_registers = command.kind != EventKind::kFprobe,
+                                   .is_mid_function = is_mid_function};
   std::size_t size = 0;
   command.arguments.reserve(line.size() - kFirstArgumentWord);
   for (const std::string_view word : line.words_from(kFirstArgumentWord)) {
@@ -119,14 +121,17 @@ Result<void> settle_fprobe(const CommandLine& line, ProbeCommand& command) {
     command.on_return = true;
   }
   if (command.max_active != 0 && !command.on_return) return misplaced_max_active(line);
-  if (command.place.kind == Place::Kind::kFile) return line.error(line.word(1), kBadPlaceMessage);
-  if (command.place.kind != Place::Kind::kAddress && command.place.offset != 0) {
-    return line.error(line.word(1), "Failed to register probe event");
+  if (command.location.kind == WrittenLocation::Kind::kFile) {
+    return line.error(line.word(1), kBadLocationMessage);
   }
   return {};
 }
 
 }  // namespace
+
+bool has_too_many_arguments(const CommandLine& line) {
+  return line.size() > kFirstArgumentWord + probes::kMaxArgs;
+}
 
 std::optional<EventKind> probe_kind(const CommandLine& line) {
   if (line.size() < kFirstArgumentWord) return std::nullopt;
@@ -136,23 +141,40 @@ std::optional<EventKind> probe_kind(const CommandLine& line) {
   return names_a_file(line.word(1)) ? EventKind::kUprobe : EventKind::kKprobe;
 }
 
-Result<ProbeCommand> parse_probe_command(const CommandLine& line) {
+Result<ProbeCommand> parse_probe_head(const CommandLine& line) {
   const auto kind = probe_kind(line);
   if (!kind) return Error{};
   ProbeCommand command;
   command.kind = *kind;
   UTRACEFS_TRY(parse_max_active(line, command));
-  Result<ParsedPlace> place = parse_place(line);
-  UTRACEFS_TRY(place);
-  command.place = std::move(place->place);
-  command.on_return = place->on_return || line.word(0).front() == 'r';
+  Result<ParsedLocation> parsed = parse_location(line);
+  if (!parsed && *kind == EventKind::kFprobe && parsed.error().message == kBadLocationMessage) {
+    // Linux looks at an fprobe's symbol last.
+    UTRACEFS_TRY(parse_event_name(line, command));
+    UTRACEFS_TRY(parse_probe_arguments(line, command, false));
+  }
+  UTRACEFS_TRY(parsed);
+  command.location = std::move(parsed->location);
+  command.on_return = parsed->on_return || line.word(0).front() == 'r';
   if (command.kind == EventKind::kFprobe) UTRACEFS_TRY(settle_fprobe(line, command));
+  return command;
+}
+
+Result<ProbeCommand> parse_probe_command(const CommandLine& line, bool is_mid_function) {
+  Result<ProbeCommand> parsed = parse_probe_head(line);
+  UTRACEFS_TRY(parsed);
+  ProbeCommand& command = *parsed;
+  const WrittenLocation& location = command.location;
   UTRACEFS_TRY(parse_event_name(line, command));
-  if (command.event.empty() && command.place.kind != Place::Kind::kPattern) {
+  if (command.event.empty() && location.kind != WrittenLocation::Kind::kPattern) {
     command.event = default_event_name(command);
   }
-  UTRACEFS_TRY(parse_probe_arguments(line, command));
-  return command;
+  UTRACEFS_TRY(parse_probe_arguments(line, command, is_mid_function));
+  if (command.kind == EventKind::kFprobe && location.kind != WrittenLocation::Kind::kAddress &&
+      location.offset != 0) {
+    return line.error(line.word(1), "Failed to register probe event");
+  }
+  return parsed;
 }
 
 std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown_max_active) {
@@ -164,7 +186,7 @@ std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown
   } else if (command.kind == EventKind::kKprobe && command.on_return && shown_max_active != 0) {
     text += std::to_string(shown_max_active);
   }
-  text += fmt::format(":{}/{} {}", command.group, command.event, command.place.text());
+  text += fmt::format(":{}/{} {}", command.group, command.event, command.location.text());
   if (is_fprobe && command.on_return) text += "%return";
   for (const Argument& argument : command.arguments) {
     text += ' ' + argument.name + '=' + argument.expression;
@@ -173,19 +195,20 @@ std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown
 }
 
 std::string default_event_name(const ProbeCommand& command) {
-  const Place& place = command.place;
+  const WrittenLocation& location = command.location;
   const char letter = command.on_return ? 'r' : 'p';
-  const std::string symbol = place.module.empty() ? place.name : place.module + '_' + place.name;
+  const std::string symbol =
+      location.module.empty() ? location.name : location.module + '_' + location.name;
   std::string name;
-  if (place.kind == Place::Kind::kFile) {
-    name = fmt::format("p_{}_0x{:x}", cut(base_name(place.name), ".-_").head, place.offset);
-  } else if (place.kind == Place::Kind::kAddress) {
-    name = fmt::format("{}_0x{:016x}", letter, place.offset);
+  if (location.kind == WrittenLocation::Kind::kFile) {
+    name = fmt::format("p_{}_0x{:x}", cut(base_name(location.name), ".-_").head, location.offset);
+  } else if (location.kind == WrittenLocation::Kind::kAddress) {
+    name = fmt::format("{}_0x{:016x}", letter, location.offset);
   } else if (command.kind == EventKind::kFprobe) {
     name = fmt::format("{}{}__{}", is_digit(symbol.front()) ? "_" : "", symbol,
                        command.on_return ? "exit" : "entry");
   } else {
-    name = fmt::format("{}_{}_{}", letter, symbol, place.offset);
+    name = fmt::format("{}_{}_{}", letter, symbol, location.offset);
   }
   name.resize(std::min(name.size(), kMaxNameLength));
   std::ranges::replace_if(name, [](char c) { return !is_name_character(c); }, '_');

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "fs/event/event_kind.h"
+#include "fs/model/event_kind.h"
 #include "fs/probe/argument.h"
 #include "fs/probe/command_line.h"
-#include "fs/probe/place.h"
+#include "fs/probe/location.h"
 
 namespace utracefs::fs {
 
@@ -22,7 +22,7 @@ struct ProbeCommand {
   std::uint32_t max_active = 0;  ///< 0 if it was not given.
   std::string group;
   std::string event;  ///< Empty for a pattern whose events are named after their functions.
-  Place place;
+  WrittenLocation location;
   std::vector<Argument> arguments;
 
   friend bool operator==(const ProbeCommand&, const ProbeCommand&) = default;
@@ -31,8 +31,13 @@ struct ProbeCommand {
 /// Which kind of probe the line is meant to define, if any.
 std::optional<EventKind> probe_kind(const CommandLine& line);
 
-/// Checks all that can be checked without a target. An error with no message is not for the log.
-Result<ProbeCommand> parse_probe_command(const CommandLine& line);
+bool has_too_many_arguments(const CommandLine& line);
+
+/// Parses only the probe's kind and location.
+Result<ProbeCommand> parse_probe_head(const CommandLine& line);
+/// Checks all that can be checked without a target. Of several mistakes it reports the one that
+/// Linux does. An error with no message is not for the log.
+Result<ProbeCommand> parse_probe_command(const CommandLine& line, bool is_mid_function = false);
 
 /// The line that lists the command. `shown_max_active` stands in where a kretprobe has none.
 std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown_max_active = 0);

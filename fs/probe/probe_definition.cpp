@@ -14,21 +14,21 @@ std::string_view log_source(Event::Kind kind) {
 // Linux lists the size of a kretprobe's pool even if none was asked for.
 ProbeDefinition::ProbeDefinition(const ProbeCommand& command)
     : text_(print_probe_command(command, std::max(10U, 2 * probes::cpu_count()))),
-      place_size_(command.place.text().size()) {}
+      location_size_(command.location.text().size()) {}
 
 std::string_view ProbeDefinition::identity() const {
   return std::string_view(text_).substr(text_.find(' ') + 1);
 }
 
-std::string_view ProbeDefinition::place() const { return identity().substr(0, place_size_); }
+std::string_view ProbeDefinition::location() const { return identity().substr(0, location_size_); }
 
 bool ProbeDefinition::matches(std::span<const std::string_view> words) const {
   if (words.empty()) return true;
-  std::string_view given_place = words.front();
-  if (!skip_prefix(given_place, place())) return false;
-  std::string_view rest = identity().substr(place_size_);
+  std::string_view given_location = words.front();
+  if (!skip_prefix(given_location, location())) return false;
+  std::string_view rest = identity().substr(location_size_);
   const bool has_suffix = skip_prefix(rest, "%return");
-  if (!given_place.empty() && !(has_suffix && given_place == "%return")) return false;
+  if (!given_location.empty() && !(has_suffix && given_location == "%return")) return false;
 
   const std::vector<std::string_view> arguments = split_words(rest);
   return words.size() - 1 <= arguments.size() &&

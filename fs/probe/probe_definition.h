@@ -23,22 +23,38 @@ class ProbeDefinition final : public Definition {
   bool matches(std::span<const std::string_view> words) const override;
   void on_removal() override;
 
-  /// Its place and arguments, which no two probes of an event share.
+  /// Its location and arguments, which no two probes of an event share.
   std::string_view identity() const;
-  /// The place, as it is listed.
-  std::string_view place() const;
+  /// The location, as it is listed.
+  std::string_view location() const;
 
-  /// Hits while its event was active. Under the Tracer's lock.
+  /// The definition as a probe's, or null.
+  static ProbeDefinition* of(Definition* definition) {
+    return dynamic_cast<ProbeDefinition*>(definition);
+  }
+
+  probes::ProbeId probe{};
+  /// What the engine has been told of it. On the strand.
+  struct Arming {
+    enum class State : std::uint8_t { kDisarmed, kArming, kArmed };
+
+    State state = State::kDisarmed;
+    bool captures_stack = false;
+    std::uint32_t waiters = 0;  ///< Writers that wait for it to be armed.
+    std::uint32_t disarmings = 0;
+  } arming;
+
+  /// Hits while its event was active. Under the DrainLock.
   std::uint64_t hits = 0;
   /// Where a uprobe is.
-  std::pair<probes::FileId, std::uint64_t> file_place;
-  /// Its reference counter, shared by the uprobes of one place until they are removed. Null until
-  /// some uprobe has had one.
+  std::pair<probes::FileId, std::uint64_t> file_location;
+  /// Its reference counter, shared by the uprobes of one instruction until they are removed. Null
+  /// until some uprobe has had one.
   std::shared_ptr<const std::uint64_t> counter_offset;
 
  private:
   std::string text_;
-  std::uint16_t place_size_;
+  std::uint16_t location_size_;
 };
 
 }  // namespace utracefs::fs

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "fs/event/unaligned.h"
-#include "fs/output/symbol_printer.h"
+#include "fs/buffer/unaligned.h"
+#include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
 namespace {
@@ -170,7 +170,7 @@ void ProbeEvent::print(const Record& record, SymbolPrinter& symbols, std::string
   TextWriter writer(out);
   writer.put(name());
   writer.put(": (");
-  print_place(record, symbols, writer);
+  print_location(record, symbols, writer);
   writer.put(')');
   for (std::size_t index = 0; index < columns_.size(); ++index) {
     const auto [type, array_size] = columns_[index];
@@ -187,7 +187,8 @@ void ProbeEvent::print(const Record& record, SymbolPrinter& symbols, std::string
   writer.put('\n');
 }
 
-void ProbeEvent::print_place(const Record& record, SymbolPrinter& symbols, TextWriter& out) const {
+void ProbeEvent::print_location(const Record& record, SymbolPrinter& symbols,
+                                TextWriter& out) const {
   const auto print_address = [&](std::size_t offset, bool with_offset) {
     const auto address = load_unaligned<std::uint64_t>(&record.bytes[offset]);
     if (kind() == Kind::kUprobe) {

@@ -7,9 +7,9 @@
 #include <unordered_set>
 #include <vector>
 
-#include "fs/event/event.h"
-#include "fs/output/text_writer.h"
+#include "fs/model/event.h"
 #include "fs/probe/probe_command.h"
+#include "fs/text/text_writer.h"
 #include "probes/hit.h"
 #include "probes/symbol_map.h"
 
@@ -72,7 +72,7 @@ class ProbeEvent final : public Event {
   }
   std::size_t convert_arguments(const probes::Hit& hit, const probes::SymbolMap& symbols,
                                 RecordBytes& bytes) const;
-  void print_place(const Record& record, SymbolPrinter& symbols, TextWriter& out) const;
+  void print_location(const Record& record, SymbolPrinter& symbols, TextWriter& out) const;
 
   bool on_return_;
   bool has_symbols_ = false;  ///< Some argument is an address that a hit's data holds in raw form.

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "fs/event/format.h"
+#include "fs/model/format.h"
 #include "probes/base/result.h"
 
 /// The text that defines a synthetic event. Errors have Linux's text and column.

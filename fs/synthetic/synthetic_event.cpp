@@ -7,9 +7,9 @@
 #include <cstring>
 #include <utility>
 
-#include "fs/event/event_file.h"
-#include "fs/output/symbol_printer.h"
+#include "fs/model/event_file.h"
 #include "fs/synthetic/synthetic_command.h"
+#include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
 namespace {
@@ -106,7 +106,7 @@ void SyntheticEvent::emit(const std::function<FieldValue(std::size_t)>& value_of
   for (std::size_t i = 0; i < fields.size(); ++i) writer.put(fields[i], value_of(i));
   Record record = cause;
   record.bytes = writer.bytes();
-  for (const auto& file : files()) file->submit(record);
+  for (EventFile* file : receivers()) file->submit(record);
 }
 
 void SyntheticEvent::print(const Record& record, SymbolPrinter& symbols, std::string& out) const {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "fs/event/event.h"
+#include "fs/model/event.h"
 
 namespace utracefs::fs {
 
@@ -31,7 +31,7 @@ class SyntheticEvent final : public Event {
   SyntheticEvent(std::string_view name, EventFormat format);
 
   /// Submits a record to every instance that wants it. `value_of` takes a field's position. The
-  /// time, thread and stack are those of `cause`. Under the Tracer's lock.
+  /// time, thread and stack are those of `cause`. Under the DrainLock.
   void emit(const std::function<FieldValue(std::size_t)>& value_of, const Record& cause) const;
 
   void print(const Record& record, SymbolPrinter& symbols, std::string& out) const override;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "fs/text/scan.h"
-#include "fs/tree/steps.h"
 
 namespace utracefs::fs {
 namespace {
@@ -20,36 +19,39 @@ bool has_block_size(std::size_t size) {
 
 }  // namespace
 
-void run_commands(std::string text, CommandRunner run, Done done) {
-  const auto lines = std::make_shared<const std::string>(std::move(text));
-  Step step = [lines, rest = std::string_view(*lines),
-               run = std::move(run)](const Done& finish) mutable {
-    while (!rest.empty()) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      const std::size_t length = std::min(line.size() + 1, rest.size());
-      rest.remove_prefix(length);
-      if (length > kMaxCommandLength + 1 || line.find('\0') != std::string_view::npos) {
-        finish(Error{});
-        return true;
-      }
-      const std::string_view command = line.substr(0, line.find('#'));
-      if (trim_front(command).empty()) continue;
-      run(command, finish);
-      return true;
-    }
-    return false;
-  };
-  run_steps(std::move(step), std::move(done));
+Result<std::unique_ptr<Handle>> CommandFile::open(int /*flags*/) {
+  return handle<CommandHandle>(*this);
 }
 
-void CommandHandle::write(std::string_view bytes, pid_t writer, Written written) {
-  const std::string start(bytes.substr(0, kRecognisedBytes));
-  if (const auto failed = std::exchange(failed_block_, {}); failed && failed->start == start) {
-    written(failed->error);
-    return;
+Job<Result<void>> CommandHandle::run_lines(Request& request, std::string text) {
+  const std::unique_ptr<CommandRunner> runner = commands_.runner(writer_);
+  std::string_view rest = text;
+  while (!rest.empty()) {
+    if (request.is_due()) UTRACEFS_JOB_TRY(co_await request.give_way());
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    const std::size_t length = std::min(line.size() + 1, rest.size());
+    rest.remove_prefix(length);
+    if (length > kMaxCommandLength + 1 || line.find('\0') != std::string_view::npos) {
+      runner->on_refused(line);
+      co_return Error{};
+    }
+    const std::string_view command = line.substr(0, line.find('#'));
+    if (trim_front(command).empty()) continue;
+    const Result<void> result = co_await runner->run(request, command);
+    if (result) continue;
+    if (result.error().code != EINTR) runner->on_refused(command);
+    co_return result;
   }
-  writer_ = writer;
-  std::string text = std::exchange(unfinished_, {}).append(bytes);
+  co_return Result<void>();
+}
+
+Job<Result<std::size_t>> CommandHandle::write(Request& request, std::string_view bytes) {
+  const std::string_view start = bytes.substr(0, kRecognisedBytes);
+  const std::optional<FailedBlock> failed = std::exchange(failed_block_, std::nullopt);
+  if (failed && failed->start == start) co_return failed->error;
+
+  writer_ = request.caller();
+  std::string text = std::exchange(unfinished_, std::string()).append(bytes);
   const std::size_t newline = text.rfind('\n');
   const bool follows_block =
       std::exchange(expects_more_, newline != std::string::npos && has_block_size(bytes.size()));
@@ -57,32 +59,15 @@ void CommandHandle::write(std::string_view bytes, pid_t writer, Written written)
     unfinished_ = text.substr(newline + 1);
     text.resize(newline + 1);
   }
-  run_commands(std::move(text), runner(writer),
-               [this, start, follows_block,
-                done = taking(bytes.size(), std::move(written))](const Result<void>& result) {
-                 if (!result) unfinished_.clear();
-                 if (!result && follows_block) failed_block_ = {start, result.error()};
-                 done(result);
-               });
+  const Result<void> result = co_await run_lines(request, std::move(text));
+  if (result) co_return bytes.size();
+  unfinished_.clear();
+  if (follows_block) failed_block_ = FailedBlock{std::string(start), result.error()};
+  co_return result.error();
 }
 
-void CommandHandle::flush(Done done) {
-  run_commands(std::exchange(unfinished_, {}), runner(writer_), std::move(done));
+Job<Result<void>> CommandHandle::flush(Request& request) {
+  return unfinished_.empty() ? finished() : run_lines(request, std::exchange(unfinished_, {}));
 }
-
-class CommandFile::Open final : public CommandHandle {
- public:
-  explicit Open(CommandFile& file) : CommandHandle(file), commands_(file) {}
-
- protected:
-  CommandRunner runner(pid_t /*writer*/) override {
-    return [this](std::string_view command, Done done) { commands_.run(command, std::move(done)); };
-  }
-
- private:
-  CommandFile& commands_;
-};
-
-std::unique_ptr<Handle> CommandFile::make_handle() { return std::make_unique<Open>(*this); }
 
 }  // namespace utracefs::fs

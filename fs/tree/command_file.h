@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,27 +12,35 @@ namespace utracefs::fs {
 /// The longest line of a command file, without its newline.
 inline constexpr std::size_t kMaxCommandLength = 4094;
 
-/// Runs one command, which lasts until `done` is called.
-using CommandRunner = std::function<void(std::string_view command, Done done)>;
+/// Runs the commands of one write.
+class CommandRunner {
+ public:
+  virtual ~CommandRunner() = default;
 
-/// Runs each line of `text` that is not blank, less its `#` comment, until one fails.
-void run_commands(std::string text, CommandRunner run, Done done);
+  virtual Job<Result<void>> run(Request& request, std::string_view command) = 0;
+  /// A command has failed, or could not even be run.
+  virtual void on_refused(std::string_view command) = 0;
+};
 
-/// An open file that takes lines of commands.
+/// A file that takes lines of commands. It runs each line that is not blank, less its `#` comment,
+/// until one fails.
+class CommandFile : public TextFile {
+ public:
+  Result<std::unique_ptr<Handle>> open(int flags) override;
+  virtual std::unique_ptr<CommandRunner> runner(pid_t writer) = 0;
+};
+
+/// The open form of a CommandFile.
 ///
 /// A write's last line needs no newline. But a write that has the size of a block, and so was
 /// probably cut from a longer text, has its unfinished line kept for the next write or the close.
 class CommandHandle : public TextHandle {
  public:
-  using TextHandle::TextHandle;
+  explicit CommandHandle(CommandFile& file) : TextHandle(file), commands_(file) {}
 
-  void write(std::string_view bytes, pid_t writer, Written written) override;
+  Job<Result<std::size_t>> write(Request& request, std::string_view bytes) override;
   bool needs_flush() const override { return true; }
-  void flush(Done done) override;
-
- protected:
-  /// What runs the commands of one write.
-  virtual CommandRunner runner(pid_t writer) = 0;
+  Job<Result<void>> flush(Request& request) override;
 
  private:
   /// If a later piece of a long write fails, the writer sees a short write and sends that piece
@@ -42,20 +50,13 @@ class CommandHandle : public TextHandle {
     Error error;
   };
 
+  Job<Result<void>> run_lines(Request& request, std::string text);
+
+  CommandFile& commands_;
   std::string unfinished_;
   bool expects_more_ = false;
   std::optional<FailedBlock> failed_block_;
   pid_t writer_ = 0;
-};
-
-/// A file that takes lines of commands, whoever writes them.
-class CommandFile : public TextFile {
- protected:
-  virtual void run(std::string_view command, Done done) = 0;
-  std::unique_ptr<Handle> make_handle() override;
-
- private:
-  class Open;
 };
 
 }  // namespace utracefs::fs

@@ -3,30 +3,20 @@
 #include <sys/types.h>
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "probes/base/result.h"
+#include "fs/tree/request.h"
 
-/// The shape of a file tree, with nothing of FUSE in it. Everything here runs on the strand.
 namespace utracefs::fs {
 
-/// Finishes a request. Call it exactly once, now or later. Only the error's code reaches the user.
-using Done = std::function<void(Result<void>)>;
-/// Finishes a write with the number of bytes taken.
-using Written = std::function<void(Result<std::size_t>)>;
+// The shape of a file tree, with nothing of FUSE in it. Everything here runs on the strand. What a
+// job is given lasts until it ends. Only an error's code reaches the user.
 
-/// A read that has not been answered. Dropping it answers EINTR.
-class ReadRequest {
- public:
-  virtual ~ReadRequest() = default;
-
-  virtual void reply(std::string_view bytes) = 0;
-  virtual void fail(int code) = 0;
-
+/// What a read asks for.
+struct ReadRange {
   std::uint64_t offset = 0;
   std::size_t size = 0;
   bool may_block = true;
@@ -34,39 +24,38 @@ class ReadRequest {
   bool for_splice = false;
 };
 
-// NOLINTBEGIN(performance-unnecessary-value-param): overriders keep the callbacks.
+/// A job that has nothing to wait for.
+Job<Result<void>> finished(Result<void> result = {});
+Job<Result<std::size_t>> finished_write(Result<std::size_t> count);
+Job<Result<std::string>> finished_read(Result<std::string> text);
 
-/// An open file.
-///
-/// Once its node is no longer alive it gets no further call, and its destructor must not touch
-/// what the node stood for.
+/// An open file. Once its node is no longer alive, no further job is begun on it.
 class Handle {
  public:
   virtual ~Handle() = default;
 
-  virtual void read(std::unique_ptr<ReadRequest> request) { request->fail(EINVAL); }
-  /// `bytes` lasts only until this returns. `writer` is the thread that writes.
-  virtual void write(std::string_view /*bytes*/, pid_t /*writer*/, Written written) {
-    written(Error{});
-  }
-  /// The caller of `request` was signalled. Drop the request if it is still parked here.
-  virtual void interrupt(const ReadRequest* /*request*/) {}
-  /// Whether a read would not block. If it would, `wake`, unless empty, is called when that ends.
-  virtual bool poll(std::function<void()> /*wake*/) { return true; }
+  virtual Job<Result<std::string>> read(Request& request, ReadRange range);
+  /// Returns the number of bytes taken.
+  virtual Job<Result<std::size_t>> write(Request& request, std::string_view bytes);
+  /// Whether a read would not block.
+  virtual Job<bool> poll(Request& request);
+  /// Ends when poll() would say yes.
+  virtual Job<Result<void>> wait_until_readable(Request& request);
   virtual bool needs_flush() const { return false; }
   /// One of the descriptors is being closed, and close() gets the result.
-  virtual void flush(Done done) { done({}); }
+  virtual Job<Result<void>> flush(Request& request);
 };
 
-using Opened = std::function<void(Result<std::unique_ptr<Handle>>)>;
-
 /// Nodes are made on look-up, so they hold no state of their own.
+///
+/// A directory shares the ownership of what it stands for, and outlives the nodes, handles and jobs
+/// below it. So those may keep plain references.
 class Node {
  public:
   virtual ~Node() = default;
 
   /// Whether what it stands for still exists. A node is never called once it, or a directory above
-  /// it, says no, so it may keep plain references to what those stand for.
+  /// it, says no.
   virtual bool alive() const { return true; }
 };
 
@@ -84,9 +73,24 @@ class File : public Node {
 
   virtual mode_t mode() const { return kReadWrite; }
   virtual Access access() const { return Access::kSeekable; }
+  /// The kernel lets one write at a time into an inode, and the others wait past any signal. So a
+  /// file whose writes wait for long needs an inode for each open.
+  virtual bool needs_own_inode() const { return access() == Access::kPageStream; }
+  /// It is being opened for writing with O_TRUNC. This comes before open().
+  virtual Job<Result<void>> truncate(Request& request);
   /// `flags` are those of open(2). The file outlives its handles.
-  virtual void open(int flags, Opened opened) = 0;
+  virtual Result<std::unique_ptr<Handle>> open(int flags) = 0;
+
+ protected:
+  template <typename Kind, typename... Arguments>
+  static std::unique_ptr<Handle> handle(Arguments&&... arguments) {
+    return std::make_unique<Kind>(std::forward<Arguments>(arguments)...);
+  }
 };
+
+/// What the flags of open(2) ask for.
+bool opens_to_read(int flags);
+bool opens_to_truncate(int flags);
 
 class Directory : public Node {
  public:
@@ -103,11 +107,9 @@ class Directory : public Node {
 
   /// Whether users make and remove directories in it.
   virtual bool is_editable() const { return false; }
-  virtual Result<void> make_directory(std::string_view /*name*/) { return Error{EPERM, {}}; }
+  virtual Job<Result<void>> make_directory(Request& request, std::string_view name);
   /// Not called while a file below the directory is open.
-  virtual void remove_directory(std::string_view /*name*/, Done done) { done(Error{EPERM, {}}); }
+  virtual Job<Result<void>> remove_directory(Request& request, std::string_view name);
 };
-
-// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace utracefs::fs

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -7,34 +8,13 @@
 
 namespace utracefs::fs {
 
-/// What the flags of open(2) ask for.
-bool opens_to_read(int flags);
-bool opens_to_truncate(int flags);
-
-/// Finishes a write by taking `size` bytes, or with its error.
-Done taking(std::size_t size, Written written);
-
-// NOLINTBEGIN(performance-unnecessary-value-param): overriders keep the callbacks.
-
 /// A file whose text is made whole by each read at offset 0, and that takes each write as a value.
 class TextFile : public File {
  public:
-  void open(int flags, Opened opened) override;
+  Result<std::unique_ptr<Handle>> open(int flags) override;
 
-  virtual Result<std::string> read() = 0;
-  /// `text` lasts only until this returns.
-  virtual void write(std::string_view /*text*/, Done done) { done(Error{}); }
-  /// The file is being opened for writing with O_TRUNC.
-  virtual void truncate(Done done) { done({}); }
-
- protected:
-  virtual std::unique_ptr<Handle> make_handle();
-};
-
-/// A TextFile that cannot be written.
-class ReadOnlyFile : public TextFile {
- public:
-  mode_t mode() const override { return kReadOnly; }
+  virtual Job<Result<std::string>> read(Request& request) = 0;
+  virtual Job<Result<void>> write(Request& request, std::string_view text);
 };
 
 /// The open form of a TextFile.
@@ -42,15 +22,12 @@ class TextHandle : public Handle {
  public:
   explicit TextHandle(TextFile& file) : file_(file) {}
 
-  void read(std::unique_ptr<ReadRequest> request) override;
-  void write(std::string_view bytes, pid_t writer, Written written) override;
+  Job<Result<std::string>> read(Request& request, ReadRange range) override;
+  Job<Result<std::size_t>> write(Request& request, std::string_view bytes) override;
 
  private:
   TextFile& file_;
-  std::string text_;
-  bool has_text_ = false;
+  std::optional<std::string> text_;
 };
-
-// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace utracefs::fs

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "fs/core/instance.h"
+#include "fs/model/instance.h"
 
 namespace utracefs::fs {
 namespace {
@@ -18,22 +18,20 @@ TriggerKind family_of(TriggerKind kind) {
 }  // namespace
 
 Trigger::Trigger(EventFile& file, const TriggerCommand& command, Condition condition,
-                 EventFile* target, const HistCatalog& catalog)
-    : kind_(command.kind),
-      count_(command.count),
-      condition_(std::move(condition)),
-      own_(file),
-      catalog_(&catalog) {
+                 EventFile* target)
+    : kind_(command.kind), count_(command.count), condition_(std::move(condition)), own_(file) {
   if (target != nullptr) target_ = ArmedClaim(*target);
   if (kind_ == TriggerKind::kStackTrace) stack_ = StackClaim(file);
+  if (family_of(kind_) == TriggerKind::kTraceOn) tracing_ = TracingClaim(file);
 }
 
 bool Trigger::is_done_already() const {
   const bool turns_on = kind_ == family_of(kind_);
   if (family_of(kind_) == TriggerKind::kTraceOn) {
-    return own_.get()->instance().tracing_on() == turns_on;
+    return own_.get()->instance().tracing().actual() == turns_on;
   }
-  return family_of(kind_) == TriggerKind::kEnableEvent && target_.get()->enabled() == turns_on;
+  return family_of(kind_) == TriggerKind::kEnableEvent &&
+         target_.get()->enabling().actual() == turns_on;
 }
 
 void Trigger::on_record(const Record& record) {
@@ -43,7 +41,7 @@ void Trigger::on_record(const Record& record) {
   switch (kind_) {
     case TriggerKind::kTraceOn:
     case TriggerKind::kTraceOff:
-      instance.set_tracing_on(kind_ == TriggerKind::kTraceOn);
+      instance.tracing().flip(kind_ == TriggerKind::kTraceOn);
       break;
     case TriggerKind::kSnapshot:
       instance.take_snapshot();
@@ -53,11 +51,11 @@ void Trigger::on_record(const Record& record) {
       break;
     case TriggerKind::kEnableEvent:
     case TriggerKind::kDisableEvent:
-      target_.get()->set_enabled(kind_ == TriggerKind::kEnableEvent);
+      target_.get()->enabling().flip(kind_ == TriggerKind::kEnableEvent);
       break;
     case TriggerKind::kEnableHist:
     case TriggerKind::kDisableHist:
-      for (const auto& histogram : catalog_->of(*target_.get())) {
+      for (const auto& histogram : HistCatalog::of(*target_.get())) {
         histogram->paused = kind_ == TriggerKind::kDisableHist;
       }
       break;

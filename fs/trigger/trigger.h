@@ -9,7 +9,7 @@
 
 namespace utracefs::fs {
 
-/// A trigger other than `hist`. Use it under the Tracer's lock.
+/// A trigger other than `hist`. Use it under the DrainLock.
 ///
 /// It keeps its event armed, and its target too, so that the hit that follows an `enable_event` is
 /// already on its way when the trigger fires.
@@ -19,8 +19,7 @@ class Trigger {
   enum class Phase : std::uint8_t { kBeforeRecord, kAfterRecord, kAfterHistograms };
 
   /// `target` is null unless the kind has one.
-  Trigger(EventFile& file, const TriggerCommand& command, Condition condition, EventFile* target,
-          const HistCatalog& catalog);
+  Trigger(EventFile& file, const TriggerCommand& command, Condition condition, EventFile* target);
 
   /// Acts if the record passes the filter, the count is not spent, and there is something to do.
   void on_record(const Record& record);
@@ -43,7 +42,7 @@ class Trigger {
   ArmedClaim own_;
   ArmedClaim target_;
   StackClaim stack_;
-  const HistCatalog* catalog_;
+  TracingClaim tracing_;
 };
 
 }  // namespace utracefs::fs

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "fs/hist/hist_editor.h"
+#include "fs/hist/hist_report.h"
 #include "fs/trigger/trigger.h"
 
 namespace utracefs::fs {
@@ -17,34 +17,33 @@ inline constexpr std::size_t kMaxTriggersPerEvent = 1024;
 /// The triggers of one event in one instance.
 ///
 /// Records reach it in time order, so each trigger acts at its record's time, however late the
-/// drain runs. All but on_record are for the strand, which holds no lock when it calls them, and
-/// calls Tracer::apply after a change.
-class TriggerList final : public RecordHook {
+/// drain runs. Use it under the DrainLock, unless a member says otherwise.
+class TriggerList final : public HistHook {
  public:
   /// The file's list, made on first use.
-  static TriggerList& of(EventFile& file, const std::shared_ptr<HistCatalog>& catalog);
-  /// Null if the file never had one.
+  static TriggerList& of(EventFile& file, HistCatalog& catalog);
+  /// Null if the file never had one. The strand needs no lock.
   static TriggerList* find(const EventFile& file);
 
-  TriggerList(EventFile& file, std::shared_ptr<HistCatalog> catalog);
-  ~TriggerList() override;
-  TriggerList(const TriggerList&) = delete;
-  TriggerList& operator=(const TriggerList&) = delete;
+  TriggerList(EventFile& file, HistCatalog& catalog) : file_(file), catalog_(catalog) {}
 
   void on_record(const Record& record) override;
+  void clear() override;
+  /// As in Linux, a histogram with variables does.
+  bool keeps_instance() const override;
 
   /// Carries out one write to `trigger`.
   Result<TriggerChange> run(std::string_view text);
   /// What O_TRUNC does: removes the histograms, and the triggers that pause and resume some.
   void truncate();
+  /// Whether all that it does is to fill tables of its own, so that one can be removed without
+  /// waiting for the hits that are on their way. The strand needs no lock.
+  bool only_counts() const;
 
   /// The lines of `trigger`.
   std::string triggers_text() const;
-  /// The content of `hist`.
-  std::string histograms_text();
-
-  /// Expires with the list.
-  std::weak_ptr<TriggerList*> weak() const { return self_; }
+  /// What `hist` shows.
+  std::vector<HistReport> reports();
 
  private:
   Result<TriggerChange> edit_triggers(const TriggerCommand& command);
@@ -52,11 +51,9 @@ class TriggerList final : public RecordHook {
   void settle();
 
   EventFile& file_;
-  std::shared_ptr<HistCatalog> catalog_;
-  const HistList& histograms_;
+  HistCatalog& catalog_;
   std::vector<Trigger> triggers_;  ///< Newest first.
   bool needs_record_ = false;
-  std::shared_ptr<TriggerList*> self_ = std::make_shared<TriggerList*>(this);
 };
 
 }  // namespace utracefs::fs

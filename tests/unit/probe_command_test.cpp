@@ -91,14 +91,14 @@ RC_GTEST_PROP(ProbeCommand, TakesOrPointsAtADamagedLine, ()) {
 }
 
 TEST(ProbeCommand, SplitsTheModuleOffBeforeTheOffset) {
-  EXPECT_EQ(parse("p libstdc++.so.6:__cxa_throw+4")->place,
-            (Place{Place::Kind::kSymbol, "libstdc++.so.6", "__cxa_throw", 4}));
+  EXPECT_EQ(parse("p libstdc++.so.6:__cxa_throw+4")->location,
+            (WrittenLocation{WrittenLocation::Kind::kSymbol, "libstdc++.so.6", "__cxa_throw", 4}));
 }
 
 TEST(ProbeCommand, TakesAQuotedNameAsItIs) {
   const auto command = parse(R"x(p:e lib:"a::operator%(char const*, int)"%return $retval)x");
   ASSERT_TRUE(command);
-  EXPECT_EQ(command->place, (Place{Place::Kind::kSymbol, "lib", "a::operator%(char const*, int)"}));
+  EXPECT_EQ(command->location, (WrittenLocation{WrittenLocation::Kind::kSymbol, "lib", "a::operator%(char const*, int)"}));
   EXPECT_TRUE(command->on_return);
   EXPECT_EQ(command->arguments.size(), 1U);
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "fs/event/format.h"
+#include "fs/model/format.h"
 #include "probes/symbol_map.h"
 
 /// An event with a field of each kind, for the tests and fuzzers of filters and triggers.

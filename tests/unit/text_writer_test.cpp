@@ -1,4 +1,4 @@
-#include "fs/output/text_writer.h"
+#include "fs/text/text_writer.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>

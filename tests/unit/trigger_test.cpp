@@ -7,7 +7,7 @@
 #include "fs/hist/syscall_names.h"
 #include "fs/synthetic/synthetic_command.h"
 #include "fs/text/scan.h"
-#include "tests/unit/sample_tracer.h"
+#include "tests/unit/sample_model.h"
 
 namespace utracefs::fs {
 namespace {
@@ -19,13 +19,8 @@ std::string one_of(const Texts&... texts) {
   return *rc::gen::elementOf(std::vector<std::string>{texts...});
 }
 
-int errno_of(const Result<TriggerChange>& change) { return change ? 0 : change.error().code; }
-
 /// The listed line of an event's only histogram, as a command.
-std::string listed_command(const TriggerList& list) {
-  const std::string line = list.triggers_text();
-  return line.substr(0, line.rfind(" ["));
-}
+std::string listed_command(const std::string& line) { return line.substr(0, line.rfind(" [")); }
 
 std::string random_hist_command() {
   std::string text = "hist:keys=" + one_of("id", "name", "tag", "size.hex", "size.buckets=0x10",
@@ -54,33 +49,31 @@ RC_GTEST_PROP(TriggerCommand, KeepsEveryPartOfACommand, (std::uint32_t count, bo
 }
 
 TEST(Hist, IsRemovedAndMadeAgainByItsListedLine) {
-  sample::Queries queries;
+  sample::Bench bench;
   EXPECT_TRUE(rc::check([&] {
-    queries.reset();
-    TriggerList& list = queries.triggers("begin");
-    RC_ASSERT(errno_of(list.run(random_hist_command())) == 0);
-    const std::string listed = listed_command(list);
-    RC_ASSERT(errno_of(list.run('!' + listed)) == 0);
-    RC_ASSERT(list.triggers_text().empty());
-    RC_ASSERT(!queries.file("begin").held() && !queries.file("made").pinned());
-    RC_ASSERT(errno_of(list.run(listed)) == 0);
-    RC_ASSERT(listed_command(list) == listed);
+    bench.reset();
+    RC_ASSERT(bench.trigger("begin", random_hist_command()) == 0);
+    const std::string listed = listed_command(bench.triggers("begin"));
+    RC_ASSERT(bench.trigger("begin", '!' + listed) == 0);
+    RC_ASSERT(bench.triggers("begin").empty());
+    RC_ASSERT(!bench.file("begin").held() && !bench.file("made").pinned());
+    RC_ASSERT(bench.trigger("begin", listed) == 0);
+    RC_ASSERT(listed_command(bench.triggers("begin")) == listed);
   }));
 }
 
 TEST(Hist, ARefusedCommandChangesNothing) {
-  sample::Queries queries;
-  ASSERT_TRUE(queries.triggers("end").run("hist:keys=id"));
-  const std::string before = queries.triggers("end").triggers_text();
+  sample::Bench bench;
+  ASSERT_EQ(0, bench.trigger("end", "hist:keys=id"));
+  const std::string before = bench.triggers("end");
   EXPECT_TRUE(rc::check([&] {
     std::string text = random_hist_command() + one_of("", ":onmatch(app.end).made(app.end.size)");
     text[*rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, text.size()))] =
         *rc::gen::elementOf(std::string(":,.=$()-x "));
-    TriggerList& list = queries.triggers("begin");
-    if (list.run(text)) list.truncate();
-    RC_ASSERT(list.triggers_text().empty());
-    RC_ASSERT(queries.triggers("end").triggers_text() == before);
-    RC_ASSERT(!queries.file("begin").held() && !queries.file("made").pinned());
+    if (bench.trigger("begin", text) == 0) bench.truncate_triggers("begin");
+    RC_ASSERT(bench.triggers("begin").empty());
+    RC_ASSERT(bench.triggers("end") == before);
+    RC_ASSERT(!bench.file("begin").held() && !bench.file("made").pinned());
   }));
 }
 
@@ -106,50 +99,94 @@ RC_GTEST_PROP(HistTable, CountsAsAMapDoesUntilItIsFull,
 }
 
 TEST(Hist, FillsItsLargestTable) {
-  sample::Queries queries;
-  ASSERT_TRUE(queries.triggers("begin").run("hist:keys=size:size=131072"));
-  for (std::uint64_t key = 0; key < kMaxHistSize + 5; ++key) queries.hit("begin", {key << 32, ""});
-  EXPECT_TRUE(queries.triggers("begin").histograms_text().ends_with(
-      "Hits: 131072\n    Entries: 131072\n    Dropped: 5\n"));
+  sample::Bench bench;
+  ASSERT_EQ(0, bench.trigger("begin", "hist:keys=size:size=131072"));
+  for (std::uint64_t key = 0; key < kMaxHistSize + 5; ++key) bench.hit("begin", {key << 32, ""});
+  EXPECT_TRUE(bench.hist("begin").ends_with("Hits: 131072\n    Entries: 131072\n    Dropped: 5\n"));
 }
 
 TEST(Hist, GoesWithTheHistogramWhoseVariableItReads) {
-  sample::Queries queries;
-  ASSERT_TRUE(queries.triggers("begin").run("hist:keys=id:first=size"));
-  ASSERT_TRUE(queries.triggers("end").run("hist:keys=id:vals=$first"));
-  ASSERT_TRUE(queries.triggers("end").run("hist:keys=port"));
-  {
-    const Tracer::Lock lock(queries.tracer());
-    queries.file("begin").hook.reset();
-  }
-  EXPECT_EQ(listed_command(queries.triggers("end")),
+  sample::Bench bench;
+  ASSERT_EQ(0, bench.trigger("begin", "hist:keys=id:first=size"));
+  ASSERT_EQ(0, bench.trigger("end", "hist:keys=id:vals=$first"));
+  ASSERT_EQ(0, bench.trigger("end", "hist:keys=port"));
+  bench.settled([&] { bench.file("begin").drop_hook(); });
+  EXPECT_EQ(listed_command(bench.triggers("end")),
             "hist:keys=port:vals=hitcount:sort=hitcount:size=2048");
 }
 
 TEST(Hist, PassesASignedFieldToAnySignedTypeOfItsSize) {
-  sample::Queries queries;
-  ASSERT_TRUE(define_synthetic_event(queries.tracer(), "signs pid_t pid; int id"));
-  TriggerList& list = queries.triggers("begin");
-  EXPECT_EQ(errno_of(list.run("hist:keys=id:onmatch(app.begin).signs(common_pid,id)")), 0);
-  EXPECT_EQ(errno_of(list.run("hist:keys=id:onmatch(app.begin).signs(delta,id)")), EINVAL);
+  sample::Bench bench;
+  ASSERT_TRUE(bench.define_synthetic("signs pid_t pid; int id"));
+  EXPECT_EQ(bench.trigger("begin", "hist:keys=id:onmatch(app.begin).signs(common_pid,id)"), 0);
+  EXPECT_EQ(bench.trigger("begin", "hist:keys=id:onmatch(app.begin).signs(delta,id)"), EINVAL);
+}
+
+TEST(Hist, SumsAndSortsItsEntries) {
+  sample::Bench bench;
+  ASSERT_EQ(0, bench.trigger("begin", "hist:keys=name:vals=size:sort=size.descending"));
+  bench.hit("begin", {1, "few"});
+  bench.hit("begin", {20, "many"});
+  bench.hit("begin", {2, "few"});
+  EXPECT_THAT(
+      bench.hist("begin"),
+      testing::ContainsRegex("many +. hitcount: +1 +size: +20\n.*few +. hitcount: +2 +size: +3\n"));
+}
+
+TEST(Hist, CountsOnlyTheHitsMadeWhileItIsActive) {
+  sample::Bench bench;
+  bench.enable("begin", true);
+  bench.hit("begin", {1, ""});
+  for (const char* suffix : {"", ":pause", ":continue"}) {
+    ASSERT_EQ(0, bench.trigger("begin", std::string("hist:keys=id") + suffix));
+    bench.hit("begin", {1, ""});
+  }
+  EXPECT_THAT(bench.hist("begin"), HasSubstr("Hits: 2\n"));
+}
+
+TEST(Hist, PairsEachStartWithOneEnd) {
+  sample::Bench bench;
+  ASSERT_EQ(0, bench.trigger("begin", "hist:keys=id:start=common_timestamp"));
+  ASSERT_EQ(
+      0,
+      bench.trigger(
+          "end", "hist:keys=id:took=common_timestamp-$start:onmatch(app.begin).made($took,name)"));
+  bench.enable("made", true);
+  bench.hit("begin", {7, ""}, 100);
+  bench.hit("end", {8, "other"}, 120);
+  bench.hit("end", {7, "first"}, 142);
+  bench.hit("end", {7, "second"}, 150);
+  bench.drain();
+  EXPECT_EQ(bench.records(), "made: size=42 name=first ");
+}
+
+TEST(Hist, AddsLostHitsToEveryTableThatTheyMightHaveReached) {
+  sample::Bench bench;
+  ASSERT_EQ(0, bench.trigger("begin", "hist:keys=id:onmatch(app.begin).made(size,name)"));
+  ASSERT_EQ(0, bench.trigger("made", "hist:keys=size"));
+  ASSERT_EQ(0, bench.trigger("end", "hist:keys=size"));
+  bench.event("begin").misses = 3;
+  EXPECT_THAT(bench.hist("made"), HasSubstr("Lost: 3\n"));
+  EXPECT_THAT(bench.hist("begin"), HasSubstr("Lost: 3\n"));
+  EXPECT_THAT(bench.hist("end"), testing::Not(HasSubstr("Lost")));
 }
 
 TEST(Hist, DividesExactly) {
-  sample::Queries queries;
-  ASSERT_TRUE(queries.triggers("begin").run("hist:keys=size/3,size/id"));
-  queries.hit("begin", {10, ""});
-  queries.hit("begin", {0, ""});
-  const std::string text = queries.triggers("begin").histograms_text();
+  sample::Bench bench;
+  ASSERT_EQ(0, bench.trigger("begin", "hist:keys=size/3,size/id"));
+  bench.hit("begin", {10, ""});
+  bench.hit("begin", {0, ""});
+  const std::string text = bench.hist("begin");
   EXPECT_THAT(text, HasSubstr("{ size/3:          3, size/id:          1 }"));
   EXPECT_THAT(text, HasSubstr("{ size/3:          0, size/id: 18446744073709551615 }"));
 }
 
 TEST(Hist, PrintsASavedStackAsFrames) {
-  sample::Queries queries;
-  TriggerList& list = queries.triggers("begin");
-  ASSERT_TRUE(list.run("hist:keys=id:most=size:onmax($most).save(common_stacktrace)"));
-  queries.hit("begin", {1, ""});
-  EXPECT_THAT(list.histograms_text(),
+  sample::Bench bench;
+  ASSERT_EQ(0,
+            bench.trigger("begin", "hist:keys=id:most=size:onmax($most).save(common_stacktrace)"));
+  bench.hit("begin", {1, ""});
+  EXPECT_THAT(bench.hist("begin"),
               HasSubstr("common_stacktrace: \n         0x1010\n         0x2020\n"));
 }
 
@@ -163,42 +200,42 @@ TEST(Hist, NamesTheSystemCallsAtBothEndsOfEachRange) {
 }
 
 TEST(Hist, ACycleOfSyntheticEventsEnds) {
-  sample::Queries queries;
+  sample::Bench bench;
   for (const char* event : {"begin", "made"}) {
-    ASSERT_TRUE(queries.triggers(event).run("hist:keys=name:onmatch(app.end).made(size,name)"));
+    ASSERT_EQ(0, bench.trigger(event, "hist:keys=name:onmatch(app.end).made(size,name)"));
   }
-  queries.hit("begin", {1, "once"});
-  EXPECT_THAT(queries.triggers("made").histograms_text(),
+  bench.hit("begin", {1, "once"});
+  EXPECT_THAT(bench.hist("made"),
               HasSubstr("Hits: 3\n    Entries: 1\n    Dropped: 0\n    Lost: 1\n"));
 }
 
 TEST(Hist, RefusesWhatPassesALimitAndSaysWhich) {
-  sample::Queries queries;
-  const auto log = [&] { return queries.tracer().top().error_log().text(); };
-  TriggerList& list = queries.triggers("begin");
-  EXPECT_EQ(errno_of(list.run("hist:keys=id:size=131072:a=name,b=name,c=name,d=name,e=name,"
-                              "f=name,g=name")),
+  sample::Bench bench;
+  const auto log = [&] { return bench.top().error_log().text(); };
+  EXPECT_EQ(bench.trigger("begin",
+                          "hist:keys=id:size=131072:a=name,b=name,c=name,d=name,e=name,"
+                          "f=name,g=name"),
             ENOMEM);
   EXPECT_THAT(log(), HasSubstr("256 MiB max"));
 
   for (std::size_t i = 0; i <= kMaxHistsPerEvent; ++i) {
-    EXPECT_EQ(errno_of(list.run("hist:keys=id if id == " + std::to_string(i))),
+    EXPECT_EQ(bench.trigger("begin", "hist:keys=id if id == " + std::to_string(i)),
               i < kMaxHistsPerEvent ? 0 : ENOSPC);
   }
   EXPECT_THAT(log(), HasSubstr("on one event (64 max)"));
 }
 
 TEST(Trigger, RefusesWhatPassesALimitAndSaysWhich) {
-  sample::Queries queries;
+  sample::Bench bench;
   static_assert(kMaxTriggersPerEvent == kMaxLinkedHists);
   for (std::size_t i = 0; i <= kMaxTriggersPerEvent; ++i) {
     const std::string name = "event" + std::to_string(i);
     const int expected = i < kMaxTriggersPerEvent ? 0 : ENOSPC;
-    ASSERT_TRUE(define_synthetic_event(queries.tracer(), name + " u8 id"));
-    ASSERT_EQ(errno_of(queries.triggers("begin").run("enable_event:synthetic:" + name)), expected);
-    ASSERT_EQ(errno_of(queries.triggers(name).run("hist:keys=id:kept=id")), expected);
+    ASSERT_TRUE(bench.define_synthetic(name + " u8 id"));
+    ASSERT_EQ(bench.trigger("begin", "enable_event:synthetic:" + name), expected);
+    ASSERT_EQ(bench.trigger(name, "hist:keys=id:kept=id"), expected);
   }
-  const std::string log = queries.tracer().top().error_log().text();
+  const std::string log = bench.top().error_log().text();
   EXPECT_THAT(log, HasSubstr("Too many triggers on one event (1024 max)"));
   EXPECT_THAT(log, HasSubstr("variables or actions (1024 max)"));
 }

@@ -1,0 +1,66 @@
+#include "fs/control/recorder.h"
+
+#include <utility>
+
+#include "fs/probe/probe_definition.h"
+
+namespace utracefs::fs {
+namespace {
+
+/// For a hit that no filter or trigger has to see first.
+[[gnu::always_inline]] inline void record_in_place(const probes::Hit& hit, const ProbeEvent& event,
+                                                   Instance& instance) {
+  if (!instance.pids().admits(hit.task->tid)) return;
+  std::uint8_t* const record = instance.reserve(hit.cpu, hit.time, event.copied_size(hit));
+  if (record != nullptr) event.copy_record(hit, record);
+}
+
+}  // namespace
+
+void Recorder::on_hits(std::span<const probes::Hit> hits) {
+  const DrainLock::Guard guard(model_.lock());
+  const probes::Task* known_task = nullptr;
+  for (const probes::Hit& hit : hits) {
+    auto& definition = *static_cast<ProbeDefinition*>(hit.cookie);
+    const ProbeEvent& event = definition.probe_event();
+    const auto& files = event.receivers();
+    if (files.empty()) continue;
+    ++definition.hits;
+    if (std::exchange(known_task, hit.task) != hit.task) {
+      model_.tasks().keep(hit.task->tid, hit.task->pid, hit.task->name);
+    }
+    if (files.size() == 1 && files[0]->is_plain() && hit.stack.empty() && event.copies_data()) {
+      record_in_place(hit, event, files[0]->instance());
+    } else {
+      submit(hit, event);
+    }
+  }
+  model_.announce_records();
+}
+
+void Recorder::submit(const probes::Hit& hit, const ProbeEvent& event) {
+  stack_.clear();
+  for (const probes::GlobalAddress frame : hit.stack) stack_.push_back(frame.value);
+  const Record record = {event.make_record(hit, model_.symbols(), bytes_), hit.time, hit.cpu,
+                         hit.task->name, stack_};
+  for (EventFile* file : event.receivers()) file->submit(record);
+}
+
+void Recorder::on_task(const probes::Task& task) {
+  const DrainLock::Guard guard(model_.lock());
+  model_.tasks().remember(task.tid, task.pid, task.name);
+  for (const auto& [name, instance] : model_.instances()) {
+    if (instance->options().event_fork) instance->pids().inherit(task.creator, task.tid);
+  }
+}
+
+void Recorder::on_dropped(void* cookie, std::uint32_t cpu, std::uint64_t count) {
+  const DrainLock::Guard guard(model_.lock());
+  for (EventFile* file : static_cast<ProbeDefinition*>(cookie)->event().receivers()) {
+    Instance& instance = file->instance();
+    if (file->enabling().actual() && instance.is_recording(cpu))
+      instance.buffer()[cpu].count_dropped(count);
+  }
+}
+
+}  // namespace utracefs::fs
