@@ -77,6 +77,26 @@ test_splice_drains_more_than_the_buffer_holds() {
   assert_eq "$(for round in {1..10}; do seq 0 999; done | sed -n 1,9800p)" "$(<out)"
 }
 
+test_a_splice_that_may_not_block_gets_what_poll_promised() {
+  start_probed_family
+  start_reader last "per_cpu/cpu$CPU/trace_pipe_raw"
+  tell flood 1
+  finish
+  assert_eq 0 "$(<out)"
+}
+
+test_an_open_file_outlives_its_event_and_the_sweep_of_inodes() {
+  mount_tracefs
+  define 'p:t/kept libc:malloc' 'p:t/gone libc:free'
+  exec {kept}<"$MNT/events/t/kept/enable"
+  cd "$MNT/events/t/gone"
+  : >"$MNT/kprobe_events"
+  wait_until eval '! stat --cached=never . &>/dev/null'
+  cd "$TMP"
+  assert_fails 'No such device' cat <&"$kept"
+  exec {kept}<&-
+}
+
 test_a_reader_that_tries_sendfile_first_gets_the_text() {
   require busybox
   mount_tracefs

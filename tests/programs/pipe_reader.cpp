@@ -3,6 +3,7 @@
 //   interrupt FILE     blocks in read(), and on SIGUSR1 checks that it gets EINTR
 //   splice FILE COUNT  splices pages until they have held COUNT records, and prints the first
 //                      argument of each
+//   last FILE          as trace-cmd does at its end: polls, and then splices without blocking
 // It prints "ready" on its standard error when the file is open.
 // link: -ltraceevent
 #include <fcntl.h>
@@ -60,6 +61,14 @@ void splice_records(int fd, long count) {
   }
 }
 
+void splice_last_page(int fd) {
+  pollfd wanted = {fd, POLLIN, 0};
+  dprintf(STDERR_FILENO, "ready\n");
+  CHECK(poll(&wanted, 1, -1) == 1);
+  CHECK(fcntl(fd, F_SETFL, O_NONBLOCK) == 0);
+  splice_records(fd, 1);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -69,5 +78,6 @@ int main(int argc, char** argv) {
   CHECK(fd >= 0);
   if (way == "poll") poll_then_read(fd);
   if (way == "interrupt") read_until_interrupted(fd);
+  if (way == "last") splice_last_page(fd);
   if (way == "splice") splice_records(fd, program::argument(argc, argv, 3, 1));
 }

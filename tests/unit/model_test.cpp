@@ -1,3 +1,5 @@
+#include "fs/model/model.h"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>

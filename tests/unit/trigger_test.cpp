@@ -187,7 +187,7 @@ TEST(Hist, PrintsASavedStackAsFrames) {
             bench.trigger("begin", "hist:keys=id:most=size:onmax($most).save(common_stacktrace)"));
   bench.hit("begin", {1, ""});
   EXPECT_THAT(bench.hist("begin"),
-              HasSubstr("common_stacktrace: \n         0x1010\n         0x2020\n"));
+              HasSubstr("common_stacktrace: \n         main+0x10/0x100\n         0x2020\n"));
 }
 
 TEST(Hist, NamesTheSystemCallsAtBothEndsOfEachRange) {
