@@ -1,12 +1,10 @@
 #include "probes/engine.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "probes/engine/targets/queries.h"
 #include "probes/engine/targets/reception.h"
-#include "probes/engine/targets/reclaimer.h"
+#include "probes/engine/targets/switchboard.h"
 
 namespace utracefs::probes {
 namespace {
@@ -33,7 +31,7 @@ class LocalEngine final : public Engine {
   void on_notice(Notice notice) override { context_.on_notice = std::move(notice); }
   void on_new_binary(OnNewBinary listener) override {
     context_.announcer.listen(std::move(listener));
-    update_tracing();
+    switchboard_.update_tracing();
   }
 
   bool prepared(const Location& location) override {
@@ -49,24 +47,8 @@ class LocalEngine final : public Engine {
   }
 
   Result<ProbeId> register_probe(ProbeSpec spec) override {
-    context_.strand.check();
-    if (context_.probes.size() >= kMaxProbes) {
-      return Error{ENOSPC, fmt::format("there can be at most {} probes", kMaxProbes)};
-    }
     update_modules();
-    auto layout = lay_out(spec);
-    UTRACEFS_TRY(layout);
-    auto location = fix_location(spec.location, targets_, context_.symbols);
-    UTRACEFS_TRY(location);
-    auto probe = std::make_unique<Probe>();
-    probe->form = std::make_shared<HitForm>();
-    probe->form->cookie = spec.cookie;
-    probe->form->on_return = spec.on_return;
-    probe->form->layout = *std::move(layout);
-    probe->spec = std::move(spec);
-    probe->location = *std::move(location);
-    UTRACEFS_TRY(check_probe(*probe, targets_));
-    return context_.probes.add(std::move(probe));
+    return switchboard_.add(std::move(spec));
   }
 
   bool is_mid_function(const Location& location) override {
@@ -75,25 +57,10 @@ class LocalEngine final : public Engine {
   }
 
   void enable(std::span<const ProbeId> ids, Enabled done) override {
-    context_.strand.check();
-    for (const ProbeId id : ids) {
-      Probe* const probe = context_.probes.find(id);
-      if (probe == nullptr) continue;
-      ++probe->enablers;
-      if (!probe->enabled) switch_on(*probe);
-    }
-    update_tracing();
-    context_.jobs.start(confirm({ids.begin(), ids.end()}, std::move(done)));
+    context_.jobs.start(hand_over(switchboard_.enable(ids), std::move(done)));
   }
 
-  void disable(ProbeId id) override {
-    context_.strand.check();
-    Probe* const probe = context_.probes.find(id);
-    if (probe == nullptr || !probe->enabled) return;
-    switch_off(*probe);
-    context_.probes.note_change(id);
-    reclaimer_.note_change();
-  }
+  void disable(ProbeId id) override { switchboard_.disable(id); }
 
   void set_stack_capture(ProbeId id, bool capture) override {
     Probe* const probe = context_.probes.find(id);
@@ -103,16 +70,7 @@ class LocalEngine final : public Engine {
   }
 
   void unregister_batch(std::span<const ProbeId> ids, Done reclaimed) override {
-    context_.strand.check();
-    std::size_t count = 0;
-    for (const ProbeId id : ids) {
-      const std::unique_ptr<Probe> probe = context_.probes.take(id);
-      if (!probe) continue;
-      ++count;
-      if (probe->enabled) switch_off(*probe);
-      Bindings::retire(*probe);
-    }
-    reclaimer_.add(count, std::move(reclaimed));
+    switchboard_.remove(ids, std::move(reclaimed));
   }
 
   void unregister_sync(ProbeId id) override {
@@ -192,6 +150,10 @@ class LocalEngine final : public Engine {
     done();
   }
 
+  static Job<> hand_over(Job<std::vector<Result<void>>> job, Enabled done) {
+    done(co_await std::move(job));
+  }
+
   /// For a caller that has not prepared.
   void update_modules() {
     for (const auto& [pid, target] : targets_.all()) target->update_modules_now();
@@ -217,70 +179,11 @@ class LocalEngine final : public Engine {
     reception_.untraced().collect();
   }
 
-  void update_tracing() {
-    targets_.set_tracing(enabled_count_ > 0 || context_.announcer.is_listening());
-  }
-
-  void switch_on(Probe& probe) {
-    // A probe on a file goes to the front of its sites' lists, and a record cannot be moved there.
-    if (std::holds_alternative<FileLocation>(probe.location) &&
-        std::ranges::any_of(probe.bindings,
-                            [](const Binding* binding) { return binding->previous; })) {
-      Bindings::retire(probe);
-      reclaimer_.schedule();
-    }
-    probe.enabled = true;
-    probe.enabled_at = ++enablings_;
-    ++enabled_count_;
-    Bindings::update(probe);
-    context_.probes.note_change(probe.id);
-  }
-
-  void switch_off(Probe& probe) {
-    probe.enabled = false;
-    --enabled_count_;
-    update_tracing();
-    Bindings::update(probe);
-    for (const Binding* binding : probe.bindings) {
-      if (binding->counter.value == 0) continue;
-      for (const auto& [pid, target] : targets_.all()) target->lower_counter(*binding);
-    }
-  }
-
-  /// Waits until the probes are armed or refused in every target, and disables the refused.
-  Job<> confirm(std::vector<ProbeId> ids, Enabled done) {
-    co_await targets_.settle_all();
-    std::vector<const Target*> refusers;
-    for (const auto& [pid, target] : targets_.all()) {
-      if (target->has_refusals()) refusers.push_back(target.get());
-    }
-    std::vector<Result<void>> results;
-    results.reserve(ids.size());
-    for (const ProbeId id : ids) results.push_back(result_of_enabling(id, refusers));
-    done(std::move(results));
-  }
-
-  Result<void> result_of_enabling(ProbeId id, std::span<const Target* const> refusers) {
-    Probe* const probe = context_.probes.find(id);
-    if (probe == nullptr) return Error{ENOENT, "there is no such probe"};
-    --probe->enablers;
-    for (const Target* target : refusers) {
-      const Error* refusal = probe->enabled ? target->refusal(id) : nullptr;
-      if (refusal == nullptr) continue;
-      Error error = *refusal;
-      error.message = fmt::format("process {}: {}", target->pid(), error.message);
-      disable(id);
-      return error;
-    }
-    return {};
-  }
-
   Context context_;
   TargetSet targets_{context_};
   Reclaimer reclaimer_{context_, targets_};
+  Switchboard switchboard_{context_, targets_, reclaimer_};
   Reception reception_{context_, targets_};
-  std::size_t enabled_count_ = 0;
-  std::uint64_t enablings_ = 0;
 };
 
 }  // namespace

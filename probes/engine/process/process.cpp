@@ -71,12 +71,18 @@ Result<Process> Process::open(pid_t pid, RemoteAddress agent_info, UniqueFd memo
     if (!memory) return os_error(directory + "/mem");
     if (gained_privileges(directory)) return Error{EPERM, "it is a setuid program"};
   }
-  Process process(pid, std::move(pidfd), RemoteMemory(std::move(memory)), agent_info);
-  process.maps_.reset(::open((directory + "/maps").c_str(), O_RDONLY | O_CLOEXEC));
-  if (!process.maps_) return os_error(directory + "/maps");
+  UniqueFd maps(::open((directory + "/maps").c_str(), O_RDONLY | O_CLOEXEC));
+  if (!maps) return os_error(directory + "/maps");
   auto status = read_file(directory + "/status");
   if (!status) return status.error();
-  process.status_ = *std::move(status);
+  return of(pid, agent_info,
+            {std::move(pidfd), std::move(memory), std::move(maps), *std::move(status)});
+}
+
+Result<Process> Process::of(pid_t pid, RemoteAddress agent_info, Files files) {
+  Process process(pid, std::move(files.pidfd), RemoteMemory(std::move(files.memory)), agent_info);
+  process.maps_ = std::move(files.maps);
+  process.status_ = std::move(files.status);
   const auto info = process.read_agent_info();
   UTRACEFS_TRY(info);
   process.first_edition_ = info->edition;

@@ -16,6 +16,15 @@ class Process {
   /// `memory`, if open, is what the agent says is its /proc/self/mem.
   static Result<Process> open(pid_t pid, RemoteAddress agent_info, UniqueFd memory);
 
+  /// What it is seen through.
+  struct Files {
+    UniqueFd pidfd;
+    UniqueFd memory;
+    UniqueFd maps;
+    std::string status;
+  };
+  static Result<Process> of(pid_t pid, RemoteAddress agent_info, Files files);
+
   pid_t pid() const { return pid_; }
   /// Readable once the process has exited.
   int pidfd() const { return pidfd_.get(); }
