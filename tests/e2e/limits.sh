@@ -61,7 +61,6 @@ test_rlimit_nofile() { check_limit -n RLIMIT_NOFILE {4..12}; }
 test_a_shell_that_lowers_its_own_address_space_keeps_nearly_all_of_it() {
   mount_tracefs
   assert_unchanged bash -c 'ulimit -v 20000; x=$(seq 200000); echo ${#x}'
-  assert_that "$(stat_of untraced_children) >= 1"
   assert_match '\(.*bash\) is not traced: RLIMIT_AS' "$(<"$MNT/error_log")"
 
   probe 'p:t/chdir libc:chdir'

@@ -19,9 +19,9 @@ assert_unchanged() { assert_eq "$(outcome "$@")" "$(outcome traced "$@")" "$*"; 
 
 # assert_named COUNT REGEX: so many were untraced, and error_log has one line, which matches.
 assert_named() {
-  assert_eq "$1" "$(stat_of untraced_children)" untraced_children
   assert_match "process [0-9]+ $2" "$(<"$MNT/error_log")"
   assert_eq 1 "$(grep -c 'process [0-9]' "$MNT/error_log")" "lines in error_log"
+  assert_eq "$1" "$(stat_of untraced_children)" untraced_children
   : >"$MNT/error_log"
 }
 
