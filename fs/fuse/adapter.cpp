@@ -12,6 +12,9 @@ namespace {
 constexpr double kCacheForever = 1e9;
 /// The kernel splices only from within a file's size.
 constexpr off_t kEndlessSize = off_t{1} << 62;
+/// The error for an inode that was swept. It makes the kernel look the name up again, and a group
+/// may have come back since.
+constexpr int kSwept = ESTALE;
 
 Adapter& adapter_of(fuse_req_t request) {
   return *static_cast<Adapter*>(fuse_req_userdata(request));
@@ -122,7 +125,7 @@ fuse_entry_param Adapter::entry(const Inode& inode) const {
 std::shared_ptr<Inode> Adapter::live_inode(fuse_req_t request, fuse_ino_t number) const {
   std::shared_ptr<Inode> inode = inodes_.find(number);
   if (inode && inode->alive()) return inode;
-  fuse_reply_err(request, ENOENT);
+  fuse_reply_err(request, inode ? ENOENT : kSwept);
   return nullptr;
 }
 
@@ -144,7 +147,7 @@ void Adapter::forget(fuse_req_t request, fuse_ino_t number, std::uint64_t lookup
 void Adapter::getattr(fuse_req_t request, fuse_ino_t number, fuse_file_info* /*info*/) {
   const std::shared_ptr<Inode> inode = inodes_.find(number);
   if (!inode) {
-    fuse_reply_err(request, ENOENT);
+    fuse_reply_err(request, kSwept);
     return;
   }
   const struct stat status = attributes(*inode);
