@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "probes/abi/guard.h"
+
 /// The memory that the engine shares with one target.
 ///
 /// The engine writes the control region, which the target can only read. Right after it lie the
@@ -20,6 +22,7 @@ inline constexpr std::uint32_t kMaxChunks = 8192;
 inline constexpr std::uint32_t kMaxChunksPerThread = 256;
 inline constexpr std::uint32_t kMaxDataSize = 4000;
 inline constexpr std::uint32_t kMaxStackCopy = 60 * 1024;
+inline constexpr std::uint32_t kParkingSpaces = 1U << 16;
 inline constexpr std::size_t kNameSize = 16;
 
 struct Span {
@@ -27,6 +30,7 @@ struct Span {
   std::uint64_t end = 0;
 
   bool contains(std::uint64_t address) const { return begin <= address && address < end; }
+  bool overlaps(Span other) const { return begin < other.end && other.begin < end; }
 };
 
 /// One recorded value; see probes::FetchArg.
@@ -85,23 +89,14 @@ struct alignas(8) QuickRecords {
 
 /// The control region. Offsets of records count from its start.
 struct Control {
-  static constexpr std::uint32_t kMaxReadable = 256;
-
   std::uint32_t use_tsc;
-  std::atomic<std::uint32_t> filtered;    ///< The target has a seccomp filter,
-  std::atomic<std::uint32_t> own_filter;  ///< and one that the engine does not run under.
-  std::atomic<std::uint32_t> trust_seccomp;
-  Span main_stack;
+  Guard guard;
 
   /// Whether dlopen should wait until `loader_done` has reached Loader::serial.
   std::atomic<std::uint32_t> watch_loader;
   std::atomic<std::uint32_t> loader_done;  ///< A futex.
   std::atomic<std::uint32_t> heartbeat;    ///< Moves while the engine works for a waiting loader.
   std::atomic<std::uint32_t> patching;     ///< No module may be unmapped unless this is 0.
-
-  /// Memory of modules that are never unloaded, in address order.
-  std::atomic<std::uint32_t> readable_count;
-  Span readable[kMaxReadable];
 
   /// Which handler a site's trampoline calls first. It is only a hint which, but kOff is exact.
   enum Handler : std::uint8_t { kOff, kQuick, kFull };
@@ -124,6 +119,8 @@ struct RecordHeader {
   static constexpr std::uint32_t kIdentity = ~1U;
   /// UnwindRegisters and a copy of the stack, for the hit that follows with the same time.
   static constexpr std::uint32_t kStack = ~2U;
+  /// Set in a `time` that is in nanoseconds, where others are from the TSC. A time of 0 is unknown.
+  static constexpr std::uint64_t kNanoseconds = std::uint64_t{1} << 63;
 
   std::uint32_t binding;
   std::uint16_t size;  ///< With this header.
@@ -135,9 +132,9 @@ constexpr std::uint32_t padded(std::uint32_t size) { return (size + 7) & ~7U; }
 
 /// Whose hits follow. Ids are those of the target's pid namespace.
 struct Identity {
-  std::int32_t tid;
-  std::int32_t borrowed;  ///< A vfork child, running on its parent's ring.
-  char name[kNameSize];   ///< Empty if the thread could not ask.
+  std::int32_t tid;      ///< As in an Owner.
+  std::int32_t nested;   ///< A vfork child's id is of a pid namespace below the target's.
+  char name[kNameSize];  ///< Empty if the thread could not ask.
 };
 
 /// One thread's ring, a list of chunks, and its part in grace periods.
@@ -152,6 +149,8 @@ struct ThreadSlot {
   alignas(64) std::atomic<std::uint32_t> head;  ///< Where the next entry goes, in the chunk area.
   std::atomic<std::uint32_t> first_chunk;       ///< Its number plus 1.
   std::atomic<std::uint32_t> chunks_freed;
+  /// A futex, on which a thread waits until the drain has translated the id in its Identity.
+  std::atomic<std::uint32_t> untranslated;
 };
 
 /// Who has a ThreadSlot: the address of a thread's control block, and its id.
@@ -159,6 +158,8 @@ struct Owner {
   static constexpr std::uint64_t kFree = 0;
   static constexpr std::uint64_t kBeingFreed = 1;
   static constexpr int kTidBits = 23;
+  /// Set in the id of a process that runs in the target's memory. No real id is this high.
+  static constexpr std::int32_t kOtherProcess = 1 << 22;
 
   static std::uint64_t of(std::uint64_t block, std::int32_t tid) {
     return (block >> 6 << kTidBits) | static_cast<std::uint32_t>(tid);
@@ -189,18 +190,20 @@ struct Data {
   std::uint64_t canary;
   std::atomic<std::uint32_t> slots_used;  ///< No slot past these has ever had an owner.
   Loader loader;
+  GuardReport guard;
+  std::atomic<std::uint32_t> has_parked_calls;
 
   alignas(64) std::atomic<std::uint64_t> missed;
   std::atomic<std::uint64_t> dropped;
   std::atomic<std::uint64_t> dropped_without_slot;
   std::atomic<std::uint64_t> stale_reads;
-  std::atomic<std::uint64_t> untraced_children;
   std::atomic<std::uint32_t> last_drop_cpu;
 
   alignas(64) std::atomic<std::uint64_t> chunks_in_use[kMaxChunks / 64];
   std::atomic<std::uint64_t> owners[kMaxThreads];
   ThreadSlot slots[kMaxThreads];
   BindingCounters counters[kMaxBindings];
+  std::atomic<std::uint32_t> parked_calls[kParkingSpaces];  ///< See ParkedCalls.
 };
 
 /// The sizes of the regions, which shrink for a target that has little address space.

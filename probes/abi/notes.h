@@ -23,7 +23,6 @@ enum class Obstacle : std::uint32_t {
   kAgentOutOfReach,
   kEngineOutOfReach,
   kFilter,
-  kNoTsc,
   kAddressLimit,
   kDataLimit,
   kStackLimit,

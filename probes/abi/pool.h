@@ -66,7 +66,7 @@ class Pool {
 
   /// The pool may be gone as soon as this returns. False if its memory has been overwritten.
   bool push(std::uint32_t cpu, Object object) const {
-    if (header().closed.load(std::memory_order_relaxed) != 0) {
+    if (is_closed()) {
       header().references.fetch_sub(1, std::memory_order_release);  // pairs with finished
       return true;
     }
@@ -91,6 +91,7 @@ class Pool {
 
   /// From now on, objects that come back are only counted.
   void close() const { header().closed.store(1); }
+  bool is_closed() const { return header().closed.load(std::memory_order_relaxed) != 0; }
 
   /// Drops the owner's reference and those of the objects that are in. No pop or push that began
   /// before close() may still be running.

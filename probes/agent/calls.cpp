@@ -38,27 +38,39 @@ bool encloses(const Thread& thread, const Call& call, CallKey key) {
          thread.stack.contains(key.stack_slot);
 }
 
-/// A coroutine may have been dropped, or resumed by another thread. If this one does return here
-/// after all, it is counted as missed then.
-void evict_foreign_call(Thread& thread, std::uint32_t pool, CallKey key) {
-  bool any_foreign = false;
-  sweep_calls(thread, [&](const Call& call) {
-    if (thread.stack.contains(call.stack_slot)) return Verdict::kKeep;
-    any_foreign = true;
-    const bool evict = call.pool == pool && call.stack_slot != key.stack_slot;
-    return evict ? Verdict::kReleaseAndStop : Verdict::kKeep;
-  });
-  thread.has_foreign_calls = any_foreign;
+ParkedCalls parked_calls() { return {*process.data, process.pools}; }
+
+void push_call(Thread& thread, Call& call) {
+  call.next = thread.slot->calls.load(std::memory_order_relaxed);
+  thread.slot->calls.store(process.pools.offset_of(&call), std::memory_order_release);
+}
+
+/// A fiber may have been dropped. If this call does return after all, it is counted as missed then.
+Call* evict_parked_call(Thread& thread, std::uint32_t pool, CallKey key) {
+  constexpr int kMostLooks = 32;
+  for (int look = 0; look < kMostLooks && parked_calls().ever_used(); ++look) {
+    const Call* const candidate = process.pools.nth_call(pool, thread.evictions++);
+    if (candidate == nullptr) break;
+    if (candidate->stack_slot == key.stack_slot) continue;
+    Call* const call = parked_calls().take(
+        candidate->stack_slot, [candidate](const Call& each) { return &each == candidate; });
+    if (call != nullptr) return call;
+  }
+  return nullptr;
 }
 
 }  // namespace
 
+void claim_parked_calls(Thread& thread, CallKey key) {
+  if (!parked_calls().ever_used()) return;
+  const auto ends_here = [key](const Call& call) { return call.depth >= key.depth; };
+  while (Call* const call = parked_calls().take(key.stack_slot, ends_here))
+    push_call(thread, *call);
+}
+
 bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record, CallKey key) {
   Call* call = process.pools.take(pool_of(record), thread.cpu());
-  if (call == nullptr && thread.has_foreign_calls) {
-    evict_foreign_call(thread, pool_of(record), key);
-    call = process.pools.take(pool_of(record), thread.cpu());
-  }
+  if (call == nullptr) call = evict_parked_call(thread, pool_of(record), key);
   if (call == nullptr) return false;
 
   for (std::uint32_t i = 0; i < record.saved_count; ++i) {
@@ -74,9 +86,8 @@ bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record
   }
   call->stack_slot = key.stack_slot;
   call->depth = key.depth;
-  call->next = thread.slot->calls.load(std::memory_order_relaxed);
-  thread.slot->calls.store(process.pools.offset_of(call), std::memory_order_release);
-  if (!thread.stack.contains(key.stack_slot)) thread.has_foreign_calls = true;
+  if (thread.stack.contains(key.stack_slot) || !parked_calls().park(*call))
+    push_call(thread, *call);
   return true;
 }
 
@@ -107,7 +118,6 @@ void end_calls(Thread& thread, CallKey key) {
 
 void release_all_calls(Thread& thread) {
   sweep_calls(thread, [](const Call&) { return Verdict::kRelease; });
-  thread.has_foreign_calls = false;
 }
 
 }  // namespace utracefs::agent

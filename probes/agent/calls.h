@@ -4,7 +4,8 @@
 
 #pragma GCC visibility push(hidden)
 
-/// A thread's list of Calls in flight, newest first. All of it runs inside the thread's Section.
+/// A thread's list of Calls in flight, newest first, and the process's ParkedCalls. All of it runs
+/// inside the thread's Section.
 namespace utracefs::agent {
 
 /// Which call is meant: tail calls share a stack slot, and differ in depth.
@@ -15,6 +16,9 @@ struct CallKey {
 
 /// Takes a Call from the record's pool and saves its arguments. False if the pool is empty.
 bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record, CallKey key);
+
+/// Moves the parked calls that end at `key` to the thread's list.
+void claim_parked_calls(Thread& thread, CallKey key);
 
 Call* find_call(const Thread& thread, const ProbeRecord& record, CallKey key);
 

@@ -183,7 +183,7 @@ void before_exec(int directory, const char* path, char* const* argv, char* const
   if (plan.action == kNothing) return;
   if (plan.action == kAppendAgent) {
     // The new agent would keep away from a filter that this one has been told to trust.
-    const bool vouched = to_ours && (process.installed_filter || process.control->own_filter != 0);
+    const bool vouched = to_ours && (process.installed_filter || process.guard().own_filter != 0);
     if (vouched) invitation.address.filters = ~0U;
     if (to_ours) invitation.mood = mood_for_new_program();
     if (invited && !vouched && invitation.mood == Patience::Mood::kHopeful) return;

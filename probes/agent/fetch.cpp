@@ -96,7 +96,7 @@ class Fetcher {
   }
 
   void request(std::uint32_t i, std::uint64_t from, void* to, std::uint32_t size) {
-    if (memory_.direct_bytes(from) >= size) {
+    if (memory_.direct_bytes(from, size) >= size) {
       const auto* bytes = reinterpret_cast<const volatile std::uint8_t*>(from);
       if (size == sizeof(std::uint64_t)) {
         put(to, *reinterpret_cast<const volatile std::uint64_t*>(bytes));

@@ -7,6 +7,7 @@
 #include "probes/agent/hit_record.h"
 #include "probes/agent/hooks.h"
 #include "probes/agent/memory.h"
+#include "probes/agent/permissions.h"
 #include "probes/agent/stubs.h"
 
 namespace utracefs::agent {
@@ -48,15 +49,19 @@ template <typename Visit>
   process.data->dropped.fetch_add(1, std::memory_order_release);  // pairs with Feed::report_losses
 }
 
-/// 0 leaves it to the engine to say when.
+/// The vDSO would read the TSC. 0 leaves it to the engine to say when.
 [[gnu::noinline]] std::uint64_t kernel_time() {
   timespec now{};
-  if (process.may_call_kernel()) system_call(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-  return static_cast<std::uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec);
+  if (handler_call(HandlerCall::kClock, CLOCK_MONOTONIC, &now) != 0) {
+    report_shortfall(GuardReport::kTimeUnknown);
+    return 0;
+  }
+  return static_cast<std::uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec) |
+         RecordHeader::kNanoseconds;
 }
 
-[[gnu::always_inline]] inline std::uint64_t hit_time() {
-  return process.control->use_tsc != 0 ? machine::read_tsc() : kernel_time();
+[[gnu::always_inline]] inline std::uint64_t hit_time(const Thread& thread) {
+  return thread.may_read_tsc ? machine::read_tsc() : kernel_time();
 }
 
 /// Copies the registers and the stack, with the real callers in place of return stubs.
@@ -123,6 +128,7 @@ template <bool kAtReturn>
     stub.depth = outer->depth + 1;
   }
   const CallKey key{frame.sp(), stub.depth};
+  claim_parked_calls(thread, key);
   if (thread.slot->calls.load(std::memory_order_relaxed) != 0) end_calls(thread, key);
 
   std::uint64_t address = stub.depth < kMaxTailCalls ? stub_for(stub) : 0;
@@ -164,18 +170,18 @@ extern "C" Outcome utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uin
     site %= kMaxSites;
     if (!gate.is_open() || process.control->active[site] == Control::kOff) return Outcome::kGoOn;
   }
-  Thread& thread = this_thread;
-  const Section section(thread, frame);
+  const Section section(frame);
   if (section.state() != Section::State::kEntered) [[unlikely]] {
     if (section.state() == Section::State::kNested) count_nested(site, ProbeRecord::kEnabled);
     return Outcome::kGoOn;
   }
+  Thread& thread = section.thread();
   bool follows_return = false;
   for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
     if ((mode & ProbeRecord::kOnReturn) != 0) {
       follows_return = true;
     } else {
-      record_hit<false>(thread, frame, record, mode, {hit_time(), 0, nullptr});
+      record_hit<false>(thread, frame, record, mode, {hit_time(thread), 0, nullptr});
     }
   });
   const bool followed =
@@ -184,13 +190,14 @@ extern "C" Outcome utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uin
 }
 
 extern "C" void utracefs_on_return(HitFrame& frame, const StubRecord& stub) {
-  Thread& thread = this_thread;
-  const Section section(thread, frame);
+  const Section section(frame);
   if (section.state() != Section::State::kEntered) [[unlikely]] {
     if (section.state() == Section::State::kNested) count_nested(stub.site, ProbeRecord::kOnReturn);
     return;
   }
+  Thread& thread = section.thread();
   const CallKey key{frame.sp() - sizeof stub.return_address, stub.depth};
+  claim_parked_calls(thread, key);
   for_each_record(stub.site, [&](const ProbeRecord& record, std::uint8_t mode) {
     if ((mode & ProbeRecord::kOnReturn) == 0) return;
     const std::uint64_t* saved = nullptr;
@@ -202,7 +209,7 @@ extern "C" void utracefs_on_return(HitFrame& frame, const StubRecord& stub) {
       }
       saved = call->saved();
     }
-    record_hit<true>(thread, frame, record, mode, {hit_time(), stub.caller, saved});
+    record_hit<true>(thread, frame, record, mode, {hit_time(thread), stub.caller, saved});
   });
   if (thread.slot->calls.load(std::memory_order_relaxed) != 0) end_calls(thread, key);
 }

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include "probes/agent/thread.h"
+#include "probes/agent/watched_memory.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -10,14 +11,18 @@ namespace utracefs::agent {
 
 /// Reads the program's memory without ever faulting.
 ///
-/// It loads directly from the live part of the thread's stack and from modules that are never
-/// unloaded. For anything else it asks the kernel, unless a seccomp filter might object.
+/// It loads directly from watched memory: the live part of the thread's stack, and the executable.
+/// For anything else it asks the kernel, unless a seccomp filter might object.
 class Memory {
  public:
-  Memory(const Thread& thread, const HitFrame& frame) : thread_(thread), frame_(frame) {}
+  Memory(const Thread& thread, const HitFrame& frame)
+      : thread_(thread), direct_(thread.watched_stack, reinterpret_cast<std::uint64_t>(&frame)) {}
 
-  /// How many bytes from `address` on can be loaded directly.
-  std::uint64_t direct_bytes(std::uint64_t address) const;
+  /// How many bytes from `address` on can be loaded directly, while this object lasts. It may stop
+  /// counting at `wanted`.
+  std::uint64_t direct_bytes(std::uint64_t address, std::uint64_t wanted = 1) const {
+    return direct_.available(address, wanted);
+  }
 
   /// Returns how many bytes could be read.
   std::size_t read(std::uint64_t from, void* to, std::size_t size) const;
@@ -29,7 +34,7 @@ class Memory {
   long ask_kernel(const iovec* to, const iovec* from, std::size_t count) const;
 
   const Thread& thread_;
-  const HitFrame& frame_;
+  const DirectLoads direct_;
 };
 
 }  // namespace utracefs::agent

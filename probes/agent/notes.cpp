@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include "probes/agent/process.h"
+#include "probes/libc/thread_block.h"
 
 namespace utracefs::agent {
 namespace {
@@ -24,8 +25,7 @@ void sign(Notes::Slot& slot) {
     slot.tid = static_cast<std::int32_t>(system_call(SYS_gettid));
     system_call(SYS_prctl, PR_GET_NAME, slot.thread_name);
   } else {
-    slot.pid =
-        *reinterpret_cast<const std::int32_t*>(machine::thread_block() + machine::kThreadBlockTid);
+    slot.pid = libc::ThreadBlock(machine::thread_block()).tid();
   }
 }
 

@@ -30,10 +30,10 @@ template <bool kAtReturn>
 
 extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site,
                                          std::uint64_t resume) {
-  Thread& thread = this_thread;
-  const Section section(thread, frame, Section::IfReady());
+  const Section section(frame, Section::IfReady());
   if (section.state() != Section::State::kEntered) [[unlikely]]
     return Outcome::kNotQuick;
+  const Thread& thread = section.thread();
   const Control& control = *process.control;
   // Pairs with the release in ControlTables::set_site.
   const QuickRecords quick = control.quick[site].load(std::memory_order_acquire);
@@ -53,10 +53,10 @@ extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site,
 }
 
 extern "C" Outcome utracefs_on_quick_return(HitFrame& frame, const StubRecord& stub) {
-  Thread& thread = this_thread;
-  const Section section(thread, frame, Section::IfReady());
+  const Section section(frame, Section::IfReady());
   if (section.state() != Section::State::kEntered) [[unlikely]]
     return Outcome::kNotQuick;
+  const Thread& thread = section.thread();
   const Control& control = *process.control;
   const std::uint32_t offset = control.quick[stub.site].load(std::memory_order_acquire).at_return;
   // A Call in flight may be this one's, from a probe that has since gone.

@@ -44,7 +44,6 @@ bool rejoin() {
 
 Obstacle obstacle_to_rejoining() {
   if (dormant) return Obstacle::kAddressLimit;
-  if (process.forbade_tsc) return Obstacle::kNoTsc;
   if (!process.may_call_kernel()) return Obstacle::kFilter;
   // A signal handler may have forked inside a probe's handler, which must not lose its record.
   const bool in_handler = this_thread.frame != nullptr || this_thread.joining;
@@ -76,7 +75,6 @@ void prepare_process(std::uint64_t limit) {
 
 int start_session(const Invitation& invitation, Hello::Kind kind, int socket) {
   Handshake handshake(invitation.address, socket);
-  if (process.forbade_tsc) return ENOTSUP;
   if (dormant) return ENOMEM;
   bool keep_old_regions = false;
   if (kind != Hello::Kind::kFork) {

@@ -9,6 +9,7 @@
 #include "probes/agent/sanitizers.h"
 #include "probes/agent/session.h"
 #include "probes/agent/survey.h"
+#include "probes/agent/watched_memory.h"
 #include "probes/libc/link_map.h"
 #include "probes/libc/program.h"
 #include "probes/libc/version.h"
@@ -59,6 +60,8 @@ void describe_process(std::uint64_t address_limit) {
   info.active_sites = reinterpret_cast<std::uint64_t>(&utracefs_active_sites);
   info.loader_debug = reinterpret_cast<std::uint64_t>(find_loader_debug());
   resolve_ifuncs();
+  watch_executable_and_main_stack();
+  process.hardware_capabilities = imported::auxiliary_value(AT_HWCAP2);
   imported::register_atfork(nullptr, nullptr, rejoin_after_fork, nullptr);
 }
 

@@ -3,27 +3,26 @@
 #include <sys/prctl.h>
 
 #include <csignal>
+#include <ctime>
+#include <optional>
 
 #include "probes/agent/calls.h"
+#include "probes/agent/guests.h"
+#include "probes/agent/permissions.h"
 #include "probes/agent/ring.h"
 #include "probes/agent/session.h"
-
-// Where glibc 2.35 and later keep each thread's `struct rseq`.
-extern "C"
-    [[gnu::weak, gnu::visibility("default")]] const std::ptrdiff_t rseq_offset asm("__rseq_offset");
+#include "probes/agent/watched_memory.h"
+#include "probes/libc/thread_block.h"
 
 namespace utracefs::agent {
 namespace {
 
 constexpr std::int32_t kNoRseqCpu = -1;
 
-std::int32_t recorded_tid() {
-  return *reinterpret_cast<const std::int32_t*>(machine::thread_block() + machine::kThreadBlockTid);
-}
-
 std::int32_t ask_tid() {
-  return process.may_call_kernel() ? static_cast<std::int32_t>(system_call(SYS_gettid))
-                                   : recorded_tid();
+  const long tid = handler_call(HandlerCall::kThreadId);
+  return failed(tid) ? libc::ThreadBlock(machine::thread_block()).tid()
+                     : static_cast<std::int32_t>(tid);
 }
 
 /// A slot whose owner had this thread's control block is a dead thread's. Taking it over keeps
@@ -49,28 +48,57 @@ ThreadSlot* claim_slot(std::uint64_t self) {
 }
 
 bool join(Thread& thread, std::uint32_t session) {
-  // A vfork child must not own the slot, which would be freed when it exits.
-  thread.tid = thread.vfork_checks != 0 ? recorded_tid() : ask_tid();
-  ThreadSlot* const slot = claim_slot(Owner::of(machine::thread_block(), thread.tid));
+  auto name = reinterpret_cast<std::uint64_t>(&thread);
+  const volatile std::int32_t* cpu = nullptr;
+  if (!thread.is_guest) {
+    const libc::ThreadBlock block(machine::thread_block());
+    name = block.address();
+    cpu = block.cpu();
+    // A vfork child must not own the slot, which would be freed when it exits.
+    thread.tid = thread.vfork_checks != 0 ? block.tid() : ask_tid();
+    thread.stack = stack_of(block.address());
+    thread.watched_stack = watch_stack(thread.stack);
+  }
+  ThreadSlot* const slot = claim_slot(Owner::of(name, thread.tid));
   if (slot == nullptr || !start_ring(*slot)) return false;
   if (slot->sequence.load(std::memory_order_relaxed) % 2 != 0) machine::increment(slot->sequence);
 
   thread.slot = slot;
-  thread.stack = find_own_stack();
-  thread.rseq_cpu = &rseq_offset == nullptr
-                        ? &kNoRseqCpu
-                        : reinterpret_cast<const std::int32_t*>(machine::thread_block() +
-                                                                rseq_offset + sizeof(std::int32_t));
+  thread.rseq_cpu = cpu != nullptr ? cpu : &kNoRseqCpu;
   thread.announced_tid = 0;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  thread.session = session;
+  if (gate.last_session != session) gate.last_session = session;
+  __atomic_store_n(&thread.session, session, __ATOMIC_RELEASE);
   return true;
+}
+
+bool join_once(Thread& thread, std::uint32_t session) {
+  std::optional<SignalsBlocked> blocked;  // a hit in a signal handler would find no slot
+  if (!is_ahead_of_hooks()) blocked.emplace();
+  if (__atomic_exchange_n(&thread.joining, true, __ATOMIC_ACQUIRE)) return false;
+  const bool joined = thread.session == session || join(thread, session);
+  __atomic_store_n(&thread.joining, false, __ATOMIC_RELEASE);
+  return joined;
+}
+
+/// The engine can translate an id from another pid namespace only while its task lives.
+void wait_for_translation(ThreadSlot& slot) {
+  constexpr int kMostNaps = 50;
+  const timespec nap{0, 10'000'000};
+  std::atomic<std::uint32_t>& is_away = process.data->guard.drain_is_away;
+  for (int naps = 0; slot.untranslated.load() != 0; ++naps) {
+    if (naps == kMostNaps) is_away = 1;
+    if (is_away != 0 || !process.engine_lives() ||
+        handler_call(HandlerCall::kFutex, &slot.untranslated, FUTEX_WAIT, 1, &nap) == -ENOSYS) {
+      return;
+    }
+  }
 }
 
 /// Tells the engine who is running, if that has changed. Returns whether it now knows.
 bool announce(Thread& thread) {
-  const std::int32_t tid = thread.vfork_checks != 0 ? ask_tid() : thread.tid;
+  std::int32_t tid = thread.vfork_checks != 0 ? ask_tid() : thread.tid;
   const bool borrowed = tid != thread.tid;
+  if (borrowed) tid |= Owner::kOtherProcess;
   if (thread.vfork_checks != 0 && !borrowed) {
     const bool child_is_done = thread.announced_tid != 0 && thread.announced_tid != tid;
     thread.vfork_checks = child_is_done ? 0 : thread.vfork_checks - 1;
@@ -81,35 +109,50 @@ bool announce(Thread& thread) {
   RecordHeader* const header = reserve(*thread.slot, kSize);
   if (header == nullptr) return false;
   *header = {RecordHeader::kIdentity, kSize, 0, 0};
+  const bool nested = borrowed && handler_call(HandlerCall::kParentId) == 0;
+  const bool is_first_thread = !borrowed && handler_call(HandlerCall::kProcessId) == tid;
+  const bool waits = nested || (process.guard().in_own_pid_namespace != 0 && !is_first_thread);
   auto* identity = reinterpret_cast<Identity*>(header + 1);
   identity->tid = tid;
-  identity->borrowed = borrowed ? 1 : 0;
+  identity->nested = nested ? 1 : 0;
   read_thread_name(thread, identity->name);
+  if (waits) thread.slot->untranslated = 1;
   commit(*thread.slot, header, kSize);
   thread.announced_tid = tid;
+  if (waits) wait_for_translation(*thread.slot);
   return true;
+}
+
+/// The setting is each thread's own, and new threads inherit it.
+bool may_read_tsc(Thread& thread) {
+  if (process.control->use_tsc == 0 || (process.hazards & kForbidsCalls) != 0 ||
+      is_ahead_of_hooks()) {
+    return false;
+  }
+  const std::uint64_t lapse = process.last_lapse;
+  if (thread.tsc == Thread::Tsc::kUnknown ||
+      (thread.tsc == Thread::Tsc::kAllowed && thread.tsc_lapse != lapse)) {
+    int setting = process.tsc_in_doubt ? PR_TSC_SIGSEGV : PR_TSC_ENABLE;
+    handler_call(HandlerCall::kThreadSettings, PR_GET_TSC, &setting);
+    thread.tsc = setting == PR_TSC_ENABLE ? Thread::Tsc::kAllowed : Thread::Tsc::kForbidden;
+    thread.tsc_lapse = lapse;
+  }
+  return thread.tsc == Thread::Tsc::kAllowed;
+}
+
+/// `state` is the gate's from before anything was looked at, so a change since then undoes this.
+void make_ready(Thread& thread, std::int64_t state) {
+  auto epoch = static_cast<std::uint32_t>(static_cast<std::uint64_t>(state) >> 32);
+  if (state >= 0) gate.epoch.compare_exchange_strong(epoch, epoch | Gate::kQuick);
+  thread.ready = state | std::int64_t{1} << 63;
 }
 
 }  // namespace
 
-constinit thread_local Thread this_thread;
-
-Span find_own_stack() {
-  // glibc puts a thread's control block at the top of its stack, and notes the stack in it.
-  const std::uint64_t block = machine::thread_block();
-  for (std::size_t at = machine::kThreadBlockStackFirst; at <= machine::kThreadBlockStackLast;
-       at += 8) {
-    const auto* pair = reinterpret_cast<const std::uint64_t*>(block + at);
-    const Span stack{pair[0], pair[0] + pair[1]};
-    if (stack.begin != 0 && stack.contains(block) && stack.end - block <= 2 * kPageSize) {
-      return {stack.begin, block};
-    }
-  }
-  return process.control->main_stack;
-}
+[[gnu::used]] constinit thread_local Thread this_thread;
 
 void read_thread_name(const Thread& thread, char (&name)[kNameSize]) {
-  if (!process.may_call_kernel() || system_call(SYS_prctl, PR_GET_NAME, name) != 0) {
+  if (handler_call(HandlerCall::kThreadSettings, PR_GET_NAME, name) != 0) {
     machine::copy_bytes(name, thread.slot->name, kNameSize);
   }
   name[kNameSize - 1] = '\0';
@@ -120,45 +163,58 @@ bool Section::was_abandoned(const Thread& thread, const HitFrame& frame) {
   const auto outer = reinterpret_cast<std::uint64_t>(thread.frame);
   const auto here = reinterpret_cast<std::uint64_t>(&frame);
   if (!thread.stack.contains(outer) || !thread.stack.contains(here)) return false;
+  // The section may be that of a guest which cannot be told from this thread.
+  if (may_have_guests() && failed(handler_call(HandlerCall::kThreadId))) return false;
   if (thread.frame->marker != kMarker) return true;
-  if (here < outer || !process.may_call_kernel()) return false;
   // An alternate signal stack may lie inside the thread's own, above the interrupted handler.
   stack_t alternate{};
-  return system_call(SYS_sigaltstack, nullptr, &alternate) == 0 &&
+  return here >= outer && handler_call(HandlerCall::kAlternateStack, nullptr, &alternate) == 0 &&
          (alternate.ss_flags & SS_ONSTACK) == 0;
 }
 
-Section::State Section::enter_slowly(Thread& thread, HitFrame& frame) {
-  if (gate.session.load() == kGateWiped) rejoin_after_fork();
-  const std::uint32_t session = gate.session.load(std::memory_order_acquire);
-  if (session <= kGateClosed) return State::kOff;
+/// Like enter(), for a Thread that two tasks may be using at once.
+Section::State Section::enter_exclusively(Thread& thread, HitFrame& frame, std::uint32_t session) {
+  std::uint64_t even = thread.slot->sequence.load(std::memory_order_relaxed) & ~std::uint64_t{1};
+  if (!thread.slot->sequence.compare_exchange_strong(even, even + 1)) return State::kNested;
+  frame.marker = kMarker;
+  thread.frame = &frame;
+  if (gate.session.load() == session) return State::kEntered;
+  thread.frame = nullptr;
+  thread.slot->sequence.fetch_add(1);
+  return State::kOff;
+}
 
-  const bool is_new = thread.session != session;
-  if (is_new) {
-    bool joined = false;
-    if (!thread.joining) {
-      const SignalsBlocked blocked;  // a hit in a signal handler would find no slot
-      thread.joining = true;
-      std::atomic_signal_fence(std::memory_order_seq_cst);
-      joined = thread.session == session || join(thread, session);
-      std::atomic_signal_fence(std::memory_order_seq_cst);
-      thread.joining = false;
-    }
-    if (!joined) {
-      process.data->dropped_without_slot.fetch_add(1, std::memory_order_relaxed);
-      return State::kOff;
-    }
+Section::State Section::enter_slowly(Thread*& found, HitFrame& frame) {
+  if (gate.session.load() == kGateWiped && has_thread_storage()) rejoin_after_fork();
+  const std::int64_t state = gate.state();
+  const auto session = static_cast<std::uint32_t>(state);
+  if (session <= kGateClosed) return State::kOff;
+  const bool is_ahead = is_ahead_of_hooks();  // first, since the engine ends that after a lapse
+  heed_engine();
+
+  found = identify_thread(frame);
+  const bool is_new = found != nullptr && found->session != session;
+  if (found == nullptr || (is_new && !join_once(*found, session))) {
+    if (found == nullptr) report_shortfall(GuardReport::kTaskUnknown);
+    process.data->dropped_without_slot.fetch_add(1, std::memory_order_relaxed);
+    return State::kOff;
   }
+  Thread& thread = *found;
   if (is_inside(thread)) {
     if (!was_abandoned(thread, frame)) return State::kNested;
+    DirectLoads::forget(thread.watched_stack);
     machine::increment(thread.slot->sequence);
   }
-  if (enter(thread, frame, session) != State::kEntered) return State::kOff;
-  if (process.needs_fence) std::atomic_thread_fence(std::memory_order_seq_cst);
+  const bool is_plain = !may_have_guests() && !process.needs_fence;
+  const State entered =
+      is_plain ? enter(thread, frame, session) : enter_exclusively(thread, frame, session);
+  if (entered != State::kEntered) return entered;
 
   if (is_new) release_all_calls(thread);
-  if (announce(thread) && thread.vfork_checks == 0 && !process.needs_fence) {
-    thread.ready_session = session;
+  thread.may_read_tsc = !is_ahead && may_read_tsc(thread);
+  const bool has_clock = thread.may_read_tsc || (process.control->use_tsc == 0 && !is_ahead);
+  if (announce(thread) && thread.vfork_checks == 0 && is_plain && has_clock) {
+    make_ready(thread, state);
   }
   return State::kEntered;
 }

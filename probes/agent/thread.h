@@ -7,22 +7,31 @@
 
 namespace utracefs::agent {
 
+struct WatchedArea;
+
 /// The agent's state for one thread.
 struct Thread {
-  static constexpr std::uint32_t kNoSession = 1;
+  static constexpr std::uint32_t kNoSession = 0;
+  static constexpr std::int64_t kNotReady = 0;
+  enum class Tsc : std::uint8_t { kUnknown, kAllowed, kForbidden };
 
-  /// Equals the gate's while a hit needs no preparation.
-  std::uint32_t ready_session = kNoSession;
+  /// Equals the gate's state while a hit needs no preparation.
+  std::int64_t ready = kNotReady;
   std::uint32_t session = kNoSession;  ///< The one that `slot` belongs to.
   ThreadSlot* slot = nullptr;
   const HitFrame* frame = nullptr;  ///< Of the handler that is running.
   const volatile std::int32_t* rseq_cpu = nullptr;
   Span stack;
-  std::int32_t tid = 0;
-  std::int32_t announced_tid = 0;  ///< A vfork child's, while it borrows this state.
-  std::uint8_t vfork_checks = 0;   ///< How many more hits must ask who they are.
+  WatchedArea* watched_stack = nullptr;  ///< Null if it may load nothing directly.
+  std::uint64_t tsc_lapse = 0;           ///< Process::last_lapse when `tsc` was found out.
+  std::int32_t tid = 0;                  ///< As in an Owner.
+  std::int32_t announced_tid = 0;        ///< A vfork child's, while it borrows this state.
+  std::uint8_t vfork_checks = 0;         ///< How many more hits must ask who they are.
   bool joining = false;
-  bool has_foreign_calls = false;  ///< Whether a Call in flight may be on another stack.
+  bool is_guest = false;
+  Tsc tsc = Tsc::kUnknown;
+  bool may_read_tsc = false;  ///< At this hit.
+  std::uint16_t evictions = 0;
 
   std::uint32_t cpu() const {
     const std::int32_t known = *rseq_cpu;
@@ -31,16 +40,21 @@ struct Thread {
   /// The next hit asks the kernel for the thread's id and name.
   void forget_identity() {
     announced_tid = 0;
-    ready_session = kNoSession;
+    ready = kNotReady;
   }
   /// A vfork child may soon run with this state.
   void expect_vfork() {
     vfork_checks = 64;
-    ready_session = kNoSession;
+    ready = kNotReady;
   }
 };
 
-extern constinit thread_local Thread this_thread;
+extern constinit thread_local Thread this_thread asm("utracefs_this_thread");
+
+/// `this_thread`, for code that a guest may run, which must not touch it unasked.
+[[gnu::always_inline]] inline Thread& own_thread() {
+  return *static_cast<Thread*>(machine::thread_state());
+}
 
 /// A handler's read-side critical section: no ProbeRecord that it sees is freed while it lasts.
 /// It is also what tells a hit in a signal handler that another is in progress.
@@ -51,30 +65,37 @@ class Section {
   /// Selects a section that calls nothing, and is kOff wherever the thread needs any preparation.
   struct IfReady {};
 
-  [[gnu::always_inline]] Section(Thread& thread, HitFrame& frame, IfReady /*tag*/)
-      : thread_(thread), outer_(thread.frame) {
-    const std::uint32_t session = gate.session.load(std::memory_order_acquire);
-    if (thread.ready_session == session && !is_inside(thread)) [[likely]] {
-      state_ = enter(thread, frame, session);
+  [[gnu::always_inline]] Section(HitFrame& frame, IfReady /*tag*/) {
+    const std::int64_t state = gate.state();
+    if (state >= 0) [[unlikely]]
+      return;
+    thread_ = &own_thread();
+    if (thread_->ready == state && !is_inside(*thread_)) [[likely]] {
+      outer_ = thread_->frame;
+      state_ = enter(*thread_, frame, static_cast<std::uint32_t>(state));
     }
   }
-  [[gnu::always_inline]] Section(Thread& thread, HitFrame& frame)
-      : Section(thread, frame, IfReady()) {
+  /// Finds out whose hit it is.
+  [[gnu::always_inline]] explicit Section(HitFrame& frame) : Section(frame, IfReady()) {
     if (state_ == State::kEntered) [[likely]]
       return;
-    state_ = enter_slowly(thread, frame);
-    if (state_ == State::kEntered) outer_ = nullptr;  // if there was one, it has been abandoned
+    Thread* found = nullptr;
+    state_ = enter_slowly(found, frame);
+    thread_ = found;
+    outer_ = nullptr;  // if there was one, it has been abandoned
   }
   [[gnu::always_inline]] ~Section() {
     if (state_ == State::kEntered) [[likely]] {
-      machine::increment(thread_.slot->sequence);
-      thread_.frame = outer_;
+      machine::increment(thread_->slot->sequence);
+      thread_->frame = outer_;
     }
   }
   Section(const Section&) = delete;
   Section& operator=(const Section&) = delete;
 
   State state() const { return state_; }
+  /// Once it has been entered.
+  Thread& thread() const { return *thread_; }
 
  private:
   static constexpr std::uint64_t kMarker = 0x2e9d5c17;
@@ -96,16 +117,14 @@ class Section {
     return State::kOff;
   }
 
-  static State enter_slowly(Thread& thread, HitFrame& frame);
+  static State enter_slowly(Thread*& found, HitFrame& frame);
+  static State enter_exclusively(Thread& thread, HitFrame& frame, std::uint32_t session);
   static bool was_abandoned(const Thread& thread, const HitFrame& frame);
 
-  Thread& thread_;
-  const HitFrame* outer_;
+  Thread* thread_ = nullptr;
+  const HitFrame* outer_ = nullptr;
   State state_ = State::kOff;
 };
-
-/// The stack that the calling thread was started on.
-Span find_own_stack();
 
 /// Writes the thread's name, as the kernel has it if it may be asked.
 void read_thread_name(const Thread& thread, char (&name)[kNameSize]);

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <asm/prctl.h>
+#include <linux/audit.h>
+#include <sys/syscall.h>
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -50,16 +54,49 @@ inline std::uint32_t cpu_from_segment() {
   return limit & 0xfff;
 }
 
-/// The address of glibc's `struct pthread` for this thread.
+/// Where the thread pointer leads. It faults unless that is a thread's control block.
 inline std::uint64_t thread_block() {
   std::uint64_t block = 0;
-  asm("mov %%fs:0, %0" : "=r"(block));
+  asm volatile("mov %%fs:0, %0" : "=r"(block));
   return block;
 }
-inline constexpr std::size_t kThreadBlockTid = 0x2d0;
-/// Where in it the base and the size of the thread's stack are, in one release or another.
-inline constexpr std::size_t kThreadBlockStackFirst = 0x620;
-inline constexpr std::size_t kThreadBlockStackLast = 0x700;
+
+/// The address of the agent's thread-local state. The compiler takes that for a constant, which it
+/// may load ahead of any test; this one is loaded only where it stands.
+inline void* thread_state() {
+  void* state = nullptr;
+  asm volatile("mov %%fs:0, %0\n\tadd utracefs_this_thread@gottpoff(%%rip), %0"
+               : "=r"(state)
+               :
+               : "cc");
+  return state;
+}
+
+/// The thread pointer itself, wherever it leads; or 0. `capabilities` is AT_HWCAP2.
+template <typename MayCall>
+std::uint64_t thread_pointer(std::uint64_t capabilities, MayCall may_call) {
+  constexpr std::uint64_t kCanReadBase = 2;
+  std::uint64_t base = 0;
+  if ((capabilities & kCanReadBase) != 0) {
+    asm volatile("rdfsbase %0" : "=r"(base));
+  } else if (may_call()) {
+    system_call(SYS_arch_prctl, ARCH_GET_FS, &base);
+  }
+  return base;
+}
+
+inline bool sets_thread_pointer(long call, std::uint64_t first_argument) {
+  return call == SYS_arch_prctl && static_cast<int>(first_argument) == ARCH_SET_FS;
+}
+
+inline constexpr std::uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
+inline constexpr long kForkCall = SYS_fork;
+inline constexpr long kVforkCall = SYS_vfork;
+inline constexpr int kCloneChildTidArgument = 4;
+inline constexpr int kCloneThreadPointerArgument = 5;
+
+/// For each round of a loop that waits.
+inline void relax() { asm volatile("pause" ::: "memory"); }
 
 /// Adds 1 in one instruction, which a signal cannot split. It is no barrier for other CPUs.
 inline void increment(std::atomic<std::uint64_t>& counter) {

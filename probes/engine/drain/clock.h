@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace utracefs::probes {
@@ -23,6 +24,13 @@ class StampClock {
     __extension__ using Wide = unsigned __int128;
     const auto age = static_cast<std::uint64_t>(Wide{last_.stamp - stamp} * scale_ >> kScaleBits);
     return age < last_.nanoseconds ? last_.nanoseconds - age : 0;
+  }
+  /// For a time near the last sample, from a thread that may not read the TSC.
+  std::uint64_t from_nanoseconds(std::uint64_t nanoseconds) const {
+    __extension__ using Wide = __int128;
+    const Wide ahead = Wide{nanoseconds} - last_.nanoseconds;
+    const Wide stamp = last_.stamp + ahead * (Wide{1} << kScaleBits) / std::max<Wide>(scale_, 1);
+    return static_cast<std::uint64_t>(std::clamp<Wide>(stamp, 1, INT64_MAX));
   }
 
  private:

@@ -1,5 +1,9 @@
 #include "probes/engine/drain/feed.h"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace utracefs::probes {
@@ -72,6 +76,8 @@ bool Feed::needs_attention() {
     crowd_to_report = true;
     return true;
   }
+  const std::uint32_t shortfalls = shared_->data().guard.shortfalls.load(std::memory_order_relaxed);
+  if (std::exchange(shortfalls_, shortfalls) != shortfalls) return true;
   const std::uint32_t serial = shared_->data().loader.serial.load(std::memory_order_relaxed);
   return std::exchange(loader_serial_, serial) != serial;
 }
@@ -82,7 +88,11 @@ bool Feed::needs_attention() {
     if (next != RingReader::Next::kEntry) return next == RingReader::Next::kCorrupt && reject();
     const RecordHeader& header = stream.ring.header();
     if (header.binding < agent::kMaxBindings || header.binding == RecordHeader::kStack) [[likely]] {
-      stream.stamp = header.time != 0 ? header.time : pass.now;
+      stream.stamp = header.time;
+      if (static_cast<std::int64_t>(header.time) <= 0) [[unlikely]] {
+        const std::uint64_t nanoseconds = header.time & ~RecordHeader::kNanoseconds;
+        stream.stamp = header.time != 0 ? pass.clock.from_nanoseconds(nanoseconds) : pass.now;
+      }
       // No pass takes so long that a hit could be this far ahead of its start.
       constexpr std::uint64_t kFarFuture = std::uint64_t{1} << 44;
       return stream.stamp < pass.now + kFarFuture || reject();
@@ -113,12 +123,17 @@ bool Feed::read_identity(const Pass& pass, Stream& stream) {
   if (identity.tid <= 0) return false;
 
   Task task = process_;
-  if (const pid_t tid = ids_.ours(identity.tid); tid != 0 && tid != process_.pid) {
+  const pid_t tid =
+      identity.nested != 0 ? ids_.ours_of_child(identity.tid) : ids_.ours(identity.tid);
+  if (tid == 0) shared_->data().guard.shortfalls.fetch_or(agent::GuardReport::kIdUntranslated);
+  if (tid != 0 && tid != process_.pid) {
     task.tid = tid;
     task.creator = process_.pid;
-    if (identity.borrowed != 0) {
+    if ((identity.tid & agent::Owner::kOtherProcess) != 0) {
       task.pid = tid;
-      task.creator = ids_.ours(agent::Owner::tid(shared_->data().owners[stream.index]));
+      // A vfork child runs on the ring of the thread that made it.
+      const pid_t owner = agent::Owner::tid(shared_->data().owners[stream.index]);
+      if (owner != identity.tid) task.creator = ids_.ours(owner);
     }
   }
   task.name.assign(identity.name, strnlen(identity.name, sizeof identity.name - 1));
@@ -126,6 +141,11 @@ bool Feed::read_identity(const Pass& pass, Stream& stream) {
   if (task.name.empty()) task.name = process_.name;
   // For a thread that may not ask the kernel for its name.
   std::strncpy(shared_->data().slots[stream.index].name, task.name.c_str(), agent::kNameSize - 1);
+
+  if (auto& waiting = shared_->data().slots[stream.index].untranslated; waiting.exchange(0) != 0) {
+    shared_->data().guard.drain_is_away = 0;
+    syscall(SYS_futex, &waiting, FUTEX_WAKE, 1);
+  }
 
   if (stream.had_hits) pass.batch.deliver();  // they point to the task
   stream.task = std::move(task);
@@ -228,6 +248,8 @@ void Feed::report_losses(HitConsumer& consumer) {
 
 void Feed::tidy(HitConsumer& consumer) {
   if (corrupt_) return;
+  agent::ParkedCalls(shared_->data(), {shared_->pools(), shared_->geometry.pools_size()})
+      .give_back_to_closed_pools();
   for (Stream& stream : streams_) {
     const std::uint64_t owner = shared_->data().owners[stream.index].load();
     if (owner == agent::Owner::kFree) continue;

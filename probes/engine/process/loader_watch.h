@@ -44,6 +44,7 @@ class LoaderWatch {
 
   /// Whether the engine's list of modules is the loader's.
   bool is_current() const { return !in_doubt_ && known_ && known_->serial == read().serial; }
+  std::uint32_t listed_serial() const { return known_ ? known_->serial : 0; }
   /// The loader may have moved unobserved, so the list is not current until the next one.
   void doubt() { in_doubt_ = true; }
   bool is_in_doubt() const { return in_doubt_; }

@@ -13,7 +13,9 @@
 #include <charconv>
 #include <csignal>
 #include <cstring>
+#include <sstream>
 
+#include "probes/abi/layout.h"
 #include "probes/base/task.h"
 #include "probes/base/text.h"
 
@@ -148,8 +150,27 @@ bool Process::close_gate() const {
   return true;
 }
 
+std::vector<pid_t> list_children(pid_t pid) {
+  std::vector<pid_t> children;
+  for (const pid_t tid : list_threads(pid)) {
+    std::istringstream list(read_task_file(pid, fmt::format("task/{}/children", tid)));
+    for (pid_t child = 0; list >> child;) children.push_back(child);
+  }
+  return children;
+}
+
+pid_t ThreadIds::ours_of_child(pid_t theirs) const {
+  const std::vector<pid_t> children = list_children(pid_);
+  const auto found = std::find_if(children.rbegin(), children.rend(), [theirs](pid_t child) {
+    return last_id_in(status_field(read_task_file(child, "status"), "NSpid")) ==
+           (theirs & ~agent::Owner::kOtherProcess);
+  });
+  return found != children.rend() ? *found : 0;
+}
+
 pid_t ThreadIds::ours(pid_t theirs) {
-  if (!translate_) return theirs;
+  if (!translate_) return theirs & ~agent::Owner::kOtherProcess;
+  if ((theirs & agent::Owner::kOtherProcess) != 0) return ours_of_child(theirs);
   if (const auto found = known_.find(theirs); found != known_.end()) {
     if (tgkill(pid_, found->second, 0) == 0 || errno != ESRCH) return found->second;
   }
@@ -169,7 +190,11 @@ pid_t ThreadIds::ours(pid_t theirs) {
 
 bool ThreadIds::is_alive(pid_t theirs) {
   const pid_t tid = ours(theirs);
-  return tid > 0 && (tgkill(pid_, tid, 0) == 0 || errno != ESRCH);
+  if ((theirs & agent::Owner::kOtherProcess) == 0) {
+    return tid > 0 && (tgkill(pid_, tid, 0) == 0 || errno != ESRCH);
+  }
+  // One that is no child of the target's cannot be found in another pid namespace, yet may live.
+  return tid == 0 || (kill(tid, 0) == 0 || errno != ESRCH);
 }
 
 std::string ThreadIds::name_of(pid_t ours) const {

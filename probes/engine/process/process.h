@@ -64,13 +64,18 @@ class Process {
   std::uint64_t first_edition_ = 0;
 };
 
+/// The children of all of its threads. Empty on a kernel that does not list them.
+std::vector<pid_t> list_children(pid_t pid);
+
 /// Turns the ids that a process's threads know themselves by into ours. For one thread at a time.
 class ThreadIds {
  public:
   ThreadIds(pid_t pid, bool in_own_namespace) : pid_(pid), translate_(in_own_namespace) {}
 
-  /// 0 if there is no telling, because the thread has exited.
+  /// `theirs` is as in an agent::Owner. 0 if there is no telling, because the thread has exited.
   pid_t ours(pid_t theirs);
+  /// For a child, whichever pid namespace it is in.
+  pid_t ours_of_child(pid_t theirs) const;
   bool is_alive(pid_t theirs);
   /// Empty if the thread has exited.
   std::string name_of(pid_t ours) const;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <random>
 
-#include "probes/base/task.h"
 #include "probes/base/text.h"
+#include "probes/engine/targets/guard_survey.h"
 
 namespace utracefs::probes {
 namespace {
@@ -28,7 +28,7 @@ Job<> leave_after(Context& context, Latch delivered,
 
 Context::Context(Loop& engine_loop, HitConsumer& consumer, SharedRegion liveness)
     : loop(engine_loop),
-      own_filters(seccomp_filters(read_task_file(getpid(), "status"))),
+      own_filters(EngineFilters::get().count()),
       last_edition(first_edition()),
       drain(consumer, std::move(liveness),
             [&engine_loop, weak = std::weak_ptr(self)](pid_t pid) {

@@ -29,6 +29,7 @@ Target::Target(Context& context, std::shared_ptr<Process> process,
                                    process_->in_own_pid_namespace())),
       loader_(shared_),
       patcher_(std::move(bindings), shared_, process_),
+      guard_(*process_, *shared_, [&context](const std::string& text) { context.notice(text); }),
       past_(past),
       heartbeat_(context.loop),
       exit_watch_(std::in_place, context.loop, process_->pidfd(),
@@ -36,7 +37,8 @@ Target::Target(Context& context, std::shared_ptr<Process> process,
                     if (process_->has_exited()) on_gone_(*this);
                   }),
       jobs_(std::in_place, context.loop) {
-  note_filters(process_->status());
+  guard_.trust_seccomp(context.settings.trust_seccomp);
+  if (creator == 0 && past == Past::kUnknown) guard_.note_lapse();  // an attach
   context_.drain.add(feed_);
 }
 
@@ -45,12 +47,6 @@ TargetStatus Target::status() const {
                                  : state_ == State::kDetaching ? "detaching"
                                                                : "starting";
   return {pid(), first_task(*process_, 0).name, state};
-}
-
-void Target::note_filters(std::string_view status) const {
-  const std::uint32_t filters = seccomp_filters(status);
-  if (filters > 0) shared_->control().filtered = 1;
-  if (filters > context_.own_filters) shared_->control().own_filter = 1;
 }
 
 Latch Target::start(Entry entry) {

@@ -3,6 +3,7 @@
 #include "probes/engine/patch/patcher.h"
 #include "probes/engine/process/readers.h"
 #include "probes/engine/targets/context.h"
+#include "probes/engine/targets/guard.h"
 
 namespace utracefs::probes {
 
@@ -47,6 +48,7 @@ class Target : public std::enable_shared_from_this<Target> {
   const Placement& placement(std::uint32_t module) const { return *placements_[module]; }
   /// Null until its modules are known, and once it is detaching.
   const ProgramProbes* program() const { return program_.get(); }
+  TargetGuard& guard() { return guard_; }
   Patcher& patcher() { return patcher_; }
   const Patcher& patcher() const { return patcher_; }
   TargetStatus status() const;
@@ -96,7 +98,6 @@ class Target : public std::enable_shared_from_this<Target> {
   bool is_traced() const { return state_ == State::kStarting || state_ == State::kTraced; }
   void begin_detach();
   void give_up(const Error& error);
-  void note_filters(std::string_view status) const;
 
   /// target_modules.cpp
   std::function<Result<Findings>()> survey_errand();
@@ -104,13 +105,13 @@ class Target : public std::enable_shared_from_this<Target> {
   void set_modules(std::shared_ptr<const ModuleList> modules);
   void set_program(std::shared_ptr<ProgramProbes> program);
   void leave_former_program();
-  void publish_readable(const std::vector<MapEntry>& map) const;
 
   /// target_rounds.cpp
   const std::shared_ptr<Round>& ask_round();
   Job<> serve();
   Job<Result<void>> follow_loader();
   Job<bool> follow_probes();
+  Job<> guard_modules();
   Job<> arm();
   Job<Result<void>> arm_once();
   Job<Result<void>> restore_lingering();
@@ -132,6 +133,7 @@ class Target : public std::enable_shared_from_this<Target> {
   std::shared_ptr<Feed> feed_;
   LoaderWatch loader_;
   Patcher patcher_;
+  TargetGuard guard_;
 
   State state_ = State::kJoining;
   Past past_;
@@ -144,6 +146,9 @@ class Target : public std::enable_shared_from_this<Target> {
   std::uint64_t edition_ = 0;
   /// The Loader::serial at which the loader was unloading for longer than we would wait.
   std::optional<std::uint32_t> stuck_at_;
+
+  std::uint64_t last_guarded_ = 0;  ///< The Mapping::id up to which `guard_` knows the modules.
+  bool hooked_late_ = false;        ///< Hooks have gone into the running process since then.
 
   Entry entry_ = Entry::kRunning;
   Latch started_;

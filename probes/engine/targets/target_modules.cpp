@@ -23,11 +23,6 @@ void Target::inherit(const Target& parent) {
   loader_.note_list({}, 0);
   patcher_.inherit(parent.patcher_);
   set_modules(parent.modules_);
-  agent::Control& control = shared_->control();
-  const agent::Control& parents = parent.shared_->control();
-  std::copy_n(parents.readable, parents.readable_count.load(), control.readable);
-  control.readable_count = parents.readable_count.load();
-  control.main_stack = parents.main_stack;
 }
 
 void Target::update_modules_now() {
@@ -65,11 +60,9 @@ Result<void> Target::take_findings(const Result<Findings>& findings) {
     context_.notice(fmt::format("process {}: {}", pid(), complaint));
   }
   past_ = Past::kNone;
-  const bool is_first = modules_->last_id == 0;
   loader_.note_list(survey.loader, modules_->last_id + 1);
   UTRACEFS_TRY(patcher_.set_modules(*survey.modules, survey.agent, findings->history));
   set_modules(survey.modules);
-  if (is_first) publish_readable(survey.map);
   return {};
 }
 
@@ -113,37 +106,6 @@ void Target::set_program(std::shared_ptr<ProgramProbes> program) {
 void Target::leave_former_program() {
   if (const auto former = std::exchange(former_program_, nullptr)) context_.programs.leave(*former);
   if (patcher_.bindings()->has_retired()) context_.on_garbage();
-}
-
-void Target::publish_readable(const std::vector<MapEntry>& map) const {
-  constexpr std::uint64_t kPage = 4096;
-  /// The kernel maps nothing else this close below the first thread's stack.
-  constexpr std::uint64_t kMainStackReach = std::uint64_t{64} << 20;
-  agent::Control& control = shared_->control();
-  std::uint32_t count = 0;
-  for (const MapEntry& entry : map) {
-    const std::uint32_t module = modules_->find(entry.range.begin).module;
-    if (module == ProgramAddress::kNoModule || !modules_->mappings[module].from_start ||
-        !entry.readable || entry.shared || count == control.kMaxReadable) {
-      continue;
-    }
-    const std::uint64_t end =
-        std::min(entry.range.end.value,
-                 (modules_->mappings[module].range.end.value + kPage - 1) / kPage * kPage);
-    if (count > 0 && control.readable[count - 1].end == entry.range.begin.value) {
-      control.readable[count - 1].end = end;
-    } else {
-      control.readable[count++] = {entry.range.begin.value, end};
-    }
-  }
-  control.readable_count.store(count, std::memory_order_release);  // pairs with agent::Memory
-
-  for (std::size_t i = 1; i < map.size(); ++i) {
-    if (map[i].path != "[stack]") continue;
-    const std::uint64_t top = map[i].range.end.value;
-    // No handler runs yet, since this precedes the first patch.
-    control.main_stack = {std::max(top - kMainStackReach, map[i - 1].range.end.value), top};
-  }
 }
 
 }  // namespace utracefs::probes

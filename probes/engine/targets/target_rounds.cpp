@@ -57,6 +57,10 @@ Job<Result<void>> Target::arm_once() {
   const Result<void> known = co_await follow_loader();
   bool goes_on = co_await follow_probes();
   if (!goes_on || !known) co_return known;
+  if (entry_ == Entry::kStarting || !patcher_.has_queued(Patcher::Which::kHooks)) {
+    co_await guard_modules();
+    if (!is_traced()) co_return Result<void>();
+  }
 
   if (patcher_.has_queued(Patcher::Which::kAll)) {
     const auto ticket = context_.batches.ask();
@@ -69,6 +73,7 @@ Job<Result<void>> Target::arm_once() {
     const Result<void> written =
         co_await write(patcher_.arm(hooks_first ? Patcher::Which::kHooks : Patcher::Which::kAll));
     if (hooks_first) loader_.doubt();
+    hooked_late_ = hooked_late_ || hooks_first;
     if (!written || hooks_first) co_return written;
   }
   if (!patcher_.has_counters_due()) co_return Result<void>();
@@ -107,6 +112,39 @@ Job<bool> Target::follow_probes() {
     co_await jobs_->yield();
   }
   co_return false;
+}
+
+/// For when the hooks are in, or will be before the program starts.
+Job<> Target::guard_modules() {
+  for (const auto& [site, error] : patcher_.take_refused_hooks()) {
+    guard_.note_unarmed(site.hazards);
+    if (site.hook != agent::Hook::kLoaderState || !process_->is_running()) continue;
+    context_.notice(fmt::format("process {}: libraries that it loads from now on get no probes: {}",
+                                pid(), error.message));
+  }
+  for (std::size_t i = 0; i < modules_->mappings.size(); ++i) {
+    const Binary& binary = *modules_->program.modules[i].binary;
+    const std::uint64_t id = modules_->mappings[i].id;
+    if (id <= last_guarded_ || !binary.needs_hooks) continue;
+    guard_.note_module(binary.name, binary.hooks, hooked_late_ && !loader_.is_unentered(id));
+    const std::vector<Site*>& sites = patcher_.code().modules[i].file->hooks();
+    for (std::size_t hook = 0; hook < sites.size(); ++hook) {
+      if (sites[hook]->state != Site::State::kRefused) continue;
+      guard_.note_unarmed(binary.hooks.sites[hook].hazards);
+    }
+  }
+  last_guarded_ = modules_->last_id;
+  hooked_late_ = false;
+  const std::uint32_t serial = loader_.listed_serial();
+  if (guard_.needs_survey()) {
+    const auto survey = [process = process_] { return survey_process(*process); };
+    on_errand_ = true;
+    keep_loader_waiting();
+    const GuardSurvey found = co_await jobs_->offload(survey, context_.workers.get());
+    on_errand_ = false;
+    guard_.apply(found);
+  }
+  guard_.hooks_are_in(serial);
 }
 
 Job<Result<void>> Target::restore_lingering() {
@@ -181,11 +219,8 @@ Job<bool> Target::wait_to_retry(Retries& retries, const Result<void>& result) {
 
 Job<> Target::report() {
   if (!program_) co_return;
-  for (const auto& [site, error] : patcher_.take_refused_hooks()) {
-    if (site.hook != agent::Hook::kLoaderState || !process_->is_running()) continue;
-    context_.notice(fmt::format("process {}: libraries that it loads from now on get no probes: {}",
-                                pid(), error.message));
-  }
+  co_await guard_modules();
+  if (!is_traced() || !program_) co_return;
   std::vector<ProbeId> refused = patcher_.take_refused();
   if (!refused.empty() && !process_->is_running()) {
     give_up({ESRCH, "the process has gone"});

@@ -59,7 +59,6 @@ Result<std::shared_ptr<Target>> TargetSet::add(Process process,
   UTRACEFS_TRY(bindings);
   agent::Control& control = shared->control();
   control.use_tsc = context_.drain.uses_tsc() ? 1 : 0;
-  control.trust_seccomp = context_.settings.trust_seccomp ? 1 : 0;
   control.watch_loader = tracing_ ? 1 : 0;
   auto target = std::make_shared<Target>(context_, std::make_shared<Process>(std::move(process)),
                                          std::move(shared), *std::move(bindings), creator, past,
@@ -93,7 +92,9 @@ void TargetSet::remove(Target& target) {
   if (found.get() != &target) return;
   targets_.erase(target.pid());
   if (!target.feed().is_corrupt()) add_counters(target, context_.totals);
-  if (target.abandon()) {
+  const bool lives_on = target.abandon();
+  if (!target.feed().is_corrupt()) target.guard().report();
+  if (lives_on) {
     barrier_in_targets();
     stragglers_.push_back(
         {std::make_shared<Readers>(target.readers()), target.patcher().code().every_file()});
@@ -137,13 +138,14 @@ void TargetSet::set_tracing(bool tracing) {
 
 void TargetSet::apply_settings() {
   for (const auto& [pid, target] : targets_) {
-    target->shared()->control().trust_seccomp = context_.settings.trust_seccomp ? 1 : 0;
+    target->guard().trust_seccomp(context_.settings.trust_seccomp);
   }
 }
 
 void TargetSet::attend(pid_t pid) {
   const std::shared_ptr<Target> target = find(pid);
   if (!target || target->state() == Target::State::kDetaching) return;
+  if (!target->feed().is_corrupt()) target->guard().report();
   if (target->feed().crowd_to_report.exchange(false)) {
     context_.notice(fmt::format(
         "process {} has over {} threads that hit probes; the hits of the rest count as lost_events",

@@ -42,8 +42,6 @@ std::string_view outcome_of(agent::Obstacle obstacle) {
     case kFilter:
       return "is not traced: its seccomp filter might kill the agent; if it will not, write 1 to "
              "utracefs/trust_seccomp";
-    case kNoTsc:
-      return "is not traced: it may not read the time stamp counter";
     case kAddressLimit:
       return "is not traced: RLIMIT_AS leaves too little room for the agent";
     case kDataLimit:
