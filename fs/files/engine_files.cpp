@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <utility>
 
@@ -6,6 +7,7 @@
 #include "fs/files/catalog.h"
 #include "fs/output/symbol_lists.h"
 #include "fs/text/file_value.h"
+#include "probes/base/rcu.h"
 #include "probes/base/text.h"
 
 namespace utracefs::fs {
@@ -63,18 +65,31 @@ Job<Result<std::string>> read_symbols(Request& request,
 
 class SyncFile final : public TextFile {
  public:
-  explicit SyncFile(Arming& arming) : arming_(arming) {}
+  SyncFile(probes::Engine& engine, Arming& arming, Workers& workers)
+      : engine_(engine), arming_(arming), workers_(workers) {}
 
   bool needs_own_inode() const override { return true; }
   Job<Result<std::string>> read(Request& /*request*/) override {
     return finished_read(std::string());
   }
+
   Job<Result<void>> write(Request& request, std::string_view /*text*/) override {
-    return arming_.synchronize(request);
+    constexpr std::uint64_t kLargeBatch = 500;
+    const bool is_large = engine_.stats().pending_reclaim >= kLargeBatch;
+    UTRACEFS_JOB_TRY(co_await arming_.synchronize(request));
+    // Removed events pile up until their batch is freed, and malloc would keep that much for good.
+    const std::function<Result<int>()> give_back_memory = [is_large] {
+      if (is_large) rcu::barrier();
+      return ::malloc_trim(0);
+    };
+    UTRACEFS_JOB_TRY(co_await request.offload(give_back_memory, &workers_));
+    co_return Result<void>();
   }
 
  private:
+  probes::Engine& engine_;
   Arming& arming_;
+  Workers& workers_;
 };
 
 /// A setting that is 0 or 1, and that the drain does not see.
@@ -139,7 +154,7 @@ void add_engine_files(Layout& layout, const Registry& registry, probes::Engine& 
   layout.own.add_report("kallsyms", [&](Request& request) {
     return read_symbols(request, kallsyms_lines, engine, printers);
   });
-  layout.own.add<SyncFile>("sync", std::ref(arming));
+  layout.own.add<SyncFile>("sync", std::ref(engine), std::ref(arming), std::ref(printers));
   layout.own.add<AsyncFile>("async", std::ref(arming));
   layout.own.add<EngineSettingFile>("allow_pause", std::ref(engine),
                                     &probes::Settings::allow_pause);
