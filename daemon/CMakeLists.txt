@@ -1,15 +1,16 @@
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/daemon/(main|launcher).cpp$")
 add_library(utracefs_daemon STATIC ${sources})
-target_link_libraries(utracefs_daemon PUBLIC utracefs_fs PRIVATE CLI11::CLI11)
+target_link_libraries(utracefs_daemon PUBLIC utracefs_fs PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_compile_definitions(
   UTRACEFS_VERSION="${PROJECT_VERSION}" UTRACEFS_AGENT_DIR="${UTRACEFS_AGENT_DIR}")
 # CLI11 is slow to instrument. The linker may take this file's copies of the standard templates for
 # the whole program, so it stays optimized in a release.
 if(UTRACEFS_SANITIZE)
-  set_source_files_properties(command_line.cpp PROPERTIES
+  set_source_files_properties(command_line.cpp question_options.cpp PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O0;-fno-sanitize=undefined")
 endif()
 
@@ -24,7 +25,7 @@ else()
   install(TARGETS utracefs_full RUNTIME DESTINATION ${UTRACEFS_AGENT_DIR})
 
   # The linker drops what these hold beside `run`, and with it their need of other libraries.
-  add_executable(utracefs launcher.cpp commands/run.cpp installed_files.cpp mount_point.cpp
+  add_executable(utracefs launcher.cpp run.cpp installed_files.cpp mount_point.cpp
     program_file.cpp progress.cpp report.cpp words.cpp system/files.cpp system/process.cpp
     ../probes/client.cpp ../probes/abi/message.cpp ../probes/base/result.cpp
     ../probes/base/progress_line.cpp ../probes/base/task.cpp ../probes/base/text.cpp)

@@ -6,18 +6,17 @@
 #include <algorithm>
 #include <array>
 
+#include "daemon/commands/questions.h"
+#include "daemon/question_options.h"
 #include "daemon/report.h"
 
 namespace utracefs::cli {
 namespace {
 
-constexpr pid_t kHighestPid = 1 << 22;
-constexpr const char* kExample = R"help(Example:
+constexpr const char* kExample = R"help(Examples:
+  utracefs profile -p "$(pidof redis-server)" -d 10 -o flame.svg
+  utracefs trace 'libc:open path=+0($arg1):string' -- cat /etc/hostname
   utracefs shell --pid "$(pidof redis-server)"
-  cd /sys/kernel/tracing
-  echo 'p:demo/alloc zmalloc size=$arg1:u64' >> kprobe_events
-  echo 1 > events/demo/enable
-  cat trace_pipe
 
 `utracefs SUBCOMMAND --help` and `man utracefs` say more.)help";
 
@@ -25,7 +24,9 @@ struct Options {
   std::string directory;
   bool foreground = false;
   pid_t pid = 0;
+  bool tree = false;
   std::string run;
+  Request request;
 };
 
 /// Takes CMD... off the end, so that CLI11 never interprets another program's arguments.
@@ -41,10 +42,14 @@ Words take_program(Words& arguments) {
   return program;
 }
 
+bool is_question(const std::string& name) {
+  return name == "list" || name == "trace" || name == "graph" || name == "profile";
+}
+
 /// For `mount -t fuse.utracefs`, mount.fuse3 runs `utracefs SOURCE DIR -o OPTIONS`.
 bool is_from_mount_helper(const Words& arguments) {
   return arguments.size() == 4 && arguments[2] == "-o" && arguments[1].starts_with('/') &&
-         arguments[0] != "run" && arguments[0] != "enter";
+         arguments[0] != "run" && arguments[0] != "enter" && !is_question(arguments[0]);
 }
 
 int mount_for_helper(const std::string& source, const std::string& directory,
@@ -71,21 +76,9 @@ void describe_subcommands(CLI::App& app, Options& options) {
     subcommand->add_option("DIR", options.directory, "The mount point")->required()->type_name("");
     return subcommand;
   };
-  const auto add_pid = [&](CLI::App* subcommand, const char* name, const char* summary) {
-    // A leading zero would make CLI11 read the number as octal.
-    const CLI::Validator decimal(
-        [](std::string& text) {
-          const bool digits =
-              !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
-          std::string problem = digits ? "" : "'" + text + "' is not a process id";
-          text.erase(0, std::min(text.find_first_not_of('0'), text.size() - 1));
-          return problem;
-        },
-        "");
-    return subcommand->add_option(name, options.pid, summary)
-        ->transform(decimal)
-        ->check(CLI::Range(1, kHighestPid).description(""))
-        ->type_name("");
+  const auto on_process = [&](CLI::App* subcommand) {
+    add_pid_option(*on_mount(subcommand), "PID", options.pid, "The process")->required();
+    subcommand->add_flag("--tree", options.tree, "Its descendants too");
   };
 
   on_mount(add("mount", "Serve a tracefs at DIR; returns once it is ready"))
@@ -95,9 +88,8 @@ void describe_subcommands(CLI::App& app, Options& options) {
       ->footer(
           "Put the program last: utracefs run DIR -- CMD...\n"
           "Probes that are enabled are armed before its main function.");
-  add_pid(on_mount(add("attach", "Trace a running process")), "PID", "The process")->required();
-  add_pid(on_mount(add("detach", "Restore a process's code and let it go")), "PID", "The process")
-      ->required();
+  on_process(add("attach", "Trace a running process"));
+  on_process(add("detach", "Restore a process's code and let it go"));
   on_mount(add("enter", "Run a command that sees DIR as /sys/kernel/tracing"))
       ->footer(
           "Put the command last: utracefs enter DIR -- CMD...\n"
@@ -107,7 +99,8 @@ void describe_subcommands(CLI::App& app, Options& options) {
   shell->footer("To run a command in place of $SHELL, end with: -- CMD...");
   shell->add_option("--run", options.run, "Start this command line, and end it afterwards")
       ->type_name("'CMD'")
-      ->excludes(add_pid(shell, "--pid", "Attach to this process, and let it go afterwards")
+      ->excludes(add_pid_option(*shell, "--pid", options.pid,
+                                "Attach to this process, and let it go afterwards")
                      ->type_name("PID"));
 }
 
@@ -116,7 +109,18 @@ int misused(const std::string& problem, const std::string& subcommand) {
   return fail({EINVAL, problem + "; see `utracefs " + help + "`"}, kBadUsage);
 }
 
+int dispatch_question(const std::string& name, Request request, const Words& program) {
+  Subject& subject = request.subject;
+  subject.program = program;
+  if (subject.pid != 0 && !program.empty()) return misused("give -p PID or -- CMD, not both", name);
+  if (name == "list") return list(request);
+  if (subject.pid == 0 && program.empty()) return misused("give -p PID, or end with -- CMD", name);
+  if (name == "trace") return trace(request);
+  return name == "graph" ? graph(request) : profile(request);
+}
+
 int dispatch(const std::string& name, const Options& options, const Words& program) {
+  if (is_question(name)) return dispatch_question(name, options.request, program);
   if (name == "run") {
     if (program.empty()) return misused("name the program: run DIR -- CMD...", name);
     return run(options.directory, program);
@@ -128,8 +132,9 @@ int dispatch(const std::string& name, const Options& options, const Words& progr
     return shell_on_program(options.run, program);
   }
   if (!program.empty()) return misused(name + " takes nothing after --", name);
-  if (name == "attach") return attach(options.directory, options.pid);
-  if (name == "detach") return detach(options.directory, options.pid);
+  const Reach reach = options.tree ? Reach::kTree : Reach::kProcess;
+  if (name == "attach") return attach(options.directory, options.pid, reach);
+  if (name == "detach") return detach(options.directory, options.pid, reach);
   return options.foreground ? mount_in_foreground(options.directory)
                             : mount_in_background(options.directory);
 }
@@ -145,6 +150,7 @@ int run_command_line(Words arguments) {
   CLI::App app("Linux's tracefs for user processes", "utracefs");
   app.set_version_flag("-V,--version", "utracefs " UTRACEFS_VERSION);
   app.require_subcommand(0, 1);
+  describe_questions(app, options.request);
   describe_subcommands(app, options);
   app.footer(kExample);
   const auto chosen = [&] {

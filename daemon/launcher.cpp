@@ -3,9 +3,10 @@
 
 #include <unistd.h>
 
-#include "daemon/commands/commands.h"
 #include "daemon/installed_files.h"
 #include "daemon/report.h"
+#include "daemon/system/process.h"
+#include "daemon/run.h"
 #include "probes/base/text.h"
 
 int main(int argc, char** argv) {

@@ -24,18 +24,6 @@ bool is_utracefs_mount(const std::string& path) {
   return top != table.rend() && top->type == fs::kMountType;
 }
 
-bool means_daemon_died(int code) { return code == ENOTCONN || code == ECONNABORTED; }
-
-Result<void> unmount_lazily(const std::string& path) {
-  if (::umount2(path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) return {};
-  auto helper = Child::start([&] { return execute({"fusermount3", "-u", "-z", "--", path}); });
-  UTRACEFS_TRY(helper);
-  if (helper->wait() == 0) return {};
-  return Error{EPERM, fmt::format("cannot clear the stale mount on {}; its owner or root can, with "
-                                  "`fusermount3 -u`",
-                                  printable(path))};
-}
-
 Result<void> check_fuse_device() {
   const UniqueFd device(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
   if (device) return {};
@@ -48,6 +36,18 @@ Result<void> check_fuse_device() {
 }
 
 }  // namespace
+
+bool means_daemon_died(int code) { return code == ENOTCONN || code == ECONNABORTED; }
+
+Result<void> unmount_lazily(const std::string& path) {
+  if (::umount2(path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) return {};
+  auto helper = Child::start([&] { return execute({"fusermount3", "-u", "-z", "--", path}); });
+  UTRACEFS_TRY(helper);
+  if (helper->wait() == 0) return {};
+  return Error{EPERM, fmt::format("cannot take away the mount on {}; its owner or root can, with "
+                                  "`fusermount3 -u`",
+                                  printable(path))};
+}
 
 Result<std::string> prepare_mount_point(const std::string& directory) {
   auto path = canonical_path(directory);

@@ -9,6 +9,12 @@
 /// The directory that the user names. Every error says what to do about it.
 namespace utracefs::cli {
 
+/// Whether an errno from a file of a mount says that its daemon has gone.
+bool means_daemon_died(int code);
+
+/// Takes a mount out of the file tree. It lasts until its last file is closed.
+Result<void> unmount_lazily(const std::string& path);
+
 /// Checks that a new daemon can mount there, and returns the directory's canonical path.
 Result<std::string> prepare_mount_point(const std::string& directory);
 

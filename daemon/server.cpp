@@ -40,7 +40,7 @@ int serve_in_background(const fs::MountOptions& options, ServerLife life, Unique
   ::setsid();
   close_inherited_except(ready.get());
   if (life == ServerLife::kEndsWithCaller) end_with_parent();
-  return serve(options, [&] {
+  const int status = serve(options, [&] {
     if (life == ServerLife::kIndependent) {
       report_to_system_log();
       redirect_to_null({STDERR_FILENO});
@@ -48,6 +48,8 @@ int serve_in_background(const fs::MountOptions& options, ServerLife life, Unique
     std::ignore = ::write(ready.get(), "", 1);
     ready.reset();
   });
+  if (life == ServerLife::kEndsWithCaller) ::rmdir(options.directory.c_str());
+  return status;
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ int serve(fs::MountOptions options, const std::function<void()>& on_ready);
 
 enum class ServerLife : std::uint8_t {
   kIndependent,     ///< Once it is ready, it reports to the system log.
-  kEndsWithCaller,  ///< It keeps the caller's standard error.
+  kEndsWithCaller,  ///< It keeps the caller's standard error, and removes its directory.
 };
 
 /// Starts the daemon in a session of its own, and waits until it is ready. Returns nothing if it

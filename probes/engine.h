@@ -20,6 +20,8 @@ struct Settings {
   bool allow_pause = true;
   /// Whether handlers may make system calls in a target that has a seccomp filter.
   bool trust_seccomp = false;
+  /// Whether a target's new children become targets. If not, each is let go with its code restored.
+  bool follow_children = true;
 };
 
 /// Places probes in other processes and delivers their hits.

@@ -4,6 +4,8 @@
 
 #include <string>
 
+#include "daemon/run.h"
+#include "daemon/session/attachment.h"
 #include "daemon/system/process.h"
 
 /// The subcommands. Each reports its own errors and returns an exit status.
@@ -13,12 +15,11 @@ int mount_in_foreground(const std::string& directory);
 /// `source` is the first column of /proc/mounts.
 int mount_in_background(const std::string& directory, const std::string& source = "utracefs");
 
-/// These two replace the process, and so return only on failure. An empty `program` is $SHELL.
-int run(const std::string& directory, const Words& program);
+/// Like run(), this replaces the process. An empty `program` is $SHELL.
 int enter(const std::string& directory, const Words& program);
 
-int attach(const std::string& directory, pid_t pid);
-int detach(const std::string& directory, pid_t pid);
+int attach(const std::string& directory, pid_t pid, Reach reach);
+int detach(const std::string& directory, pid_t pid, Reach reach);
 
 int shell_on_program(const std::string& command_line, const Words& program);
 int shell_on_process(pid_t pid, const Words& program);

@@ -3,54 +3,18 @@
 #include <wordexp.h>
 
 #include <csignal>
-#include <cstdlib>
 
 #include "daemon/commands/commands.h"
 #include "daemon/mount_point.h"
 #include "daemon/progress.h"
 #include "daemon/report.h"
-#include "daemon/server.h"
+#include "daemon/session/temporary_mount.h"
 #include "daemon/system/held_signals.h"
-#include "probes/base/text.h"
 
 namespace utracefs::cli {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// How long the program of --run has to obey SIGTERM.
-constexpr auto kPatience = 5s;
-
-/// A mount in a folder of its own, and its daemon. Both go with this object.
-class TemporaryMount {
- public:
-  TemporaryMount() {
-    const std::string parent = environment("TMPDIR");
-    std::string path = (parent.empty() ? "/tmp" : parent) + "/utracefs.XXXXXX";
-    if (::mkdtemp(path.data()) == nullptr) {
-      report(os_error("cannot make " + printable(path)).message);
-      return;
-    }
-    directory_ = path;
-    server_ = start_server(options_for(directory_), ServerLife::kEndsWithCaller);
-  }
-  TemporaryMount(const TemporaryMount&) = delete;
-  TemporaryMount& operator=(const TemporaryMount&) = delete;
-  ~TemporaryMount() {
-    if (server_) {
-      server_->signal(SIGTERM);
-      if (server_->wait() != 0) (void)clear_stale_mounts(directory_);
-    }
-    if (!directory_.empty()) ::rmdir(directory_.c_str());
-  }
-
-  explicit operator bool() const { return server_.has_value(); }
-  const std::string& directory() const { return directory_; }
-
- private:
-  std::string directory_;
-  std::optional<Child> server_;
-};
 
 /// A plain command is run directly, so that the target is the program and not a shell.
 Words words_of(const std::string& command_line) {
@@ -93,12 +57,9 @@ int await_target(const std::string& directory, Child& target, const HeldSignals&
 }
 
 void end_target(Child& target, const HeldSignals& signals) {
-  const Progress progress("waiting for the program to end");
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
   target.signal_group(SIGTERM);
   target.signal_group(SIGCONT);
-  while (!target.has_ended() && std::chrono::steady_clock::now() < deadline) signals.next(100ms);
-  if (!target.has_ended()) target.signal_group(SIGKILL);
+  if (!signals.await_end(target)) target.signal_group(SIGKILL);
   target.wait();
 }
 
@@ -135,7 +96,7 @@ int shell_on_program(const std::string& command_line, const Words& program) {
 int shell_on_process(pid_t pid, const Words& program) {
   const HeldSignals signals;
   const TemporaryMount mount;
-  if (!mount || attach(mount.directory(), pid) != 0) return kSetUpFailed;
+  if (!mount || attach(mount.directory(), pid, Reach::kProcess) != 0) return kSetUpFailed;
   return visit_mount(mount.directory(), program, signals);
 }
 

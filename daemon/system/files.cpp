@@ -17,6 +17,15 @@ Result<void> make_directory(const std::string& path) {
   return {};
 }
 
+bool write_all(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = ::write(descriptor, text.data(), text.size());
+    if (count <= 0) return false;
+    text.remove_prefix(count);
+  }
+  return true;
+}
+
 Result<void> write_file(const std::string& path, std::string_view content) {
   const UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
   if (!file || ::write(file.get(), content.data(), content.size()) != std::ssize(content)) {

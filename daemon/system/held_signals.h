@@ -3,6 +3,9 @@
 #include <chrono>
 #include <csignal>
 
+#include "daemon/system/process.h"
+#include "probes/base/unique_fd.h"
+
 namespace utracefs::cli {
 
 /// Blocks SIGCHLD and the signals that ask a process to end, so that it can tidy up first.
@@ -16,6 +19,10 @@ class HeldSignals {
   int next(std::chrono::milliseconds limit) const;
   /// Waits for a signal. Returns 0 for SIGCHLD, and for a key press, which children get too.
   int next_from_process() const;
+  /// A signalfd for the same signals, which does not block.
+  UniqueFd queue() const;
+  /// Gives a child five seconds to end, or less if a signal comes. Returns whether it has ended.
+  bool await_end(const Child& child) const;
 
  private:
   sigset_t held_{};

@@ -40,6 +40,7 @@ void reserve_standard_descriptors() {
 
 void redirect_to_null(std::initializer_list<int> descriptors) {
   const UniqueFd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  if (!null) return;
   for (const int descriptor : descriptors) ::dup2(null.get(), descriptor);
 }
 

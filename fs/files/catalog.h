@@ -34,7 +34,7 @@ void add_marker_files(Layout& layout, DrainAccess& drain);
 /// The sizes, layout and counts of the buffers.
 void add_buffer_files(Layout& layout, DrainAccess& drain);
 /// `tracing_on`, the clock, the options and `error_log`.
-void add_control_files(Layout& layout, Arming& arming, DrainAccess& drain);
+void add_control_files(Layout& layout, Instance& top, Arming& arming, DrainAccess& drain);
 /// The pid lists, and the names of threads.
 void add_task_files(Layout& layout, Instance& top, DrainAccess& drain);
 /// The engine's state, symbols and settings.

@@ -138,7 +138,7 @@ class IdleControlFile final : public TextFile {
 
 }  // namespace
 
-void add_control_files(Layout& layout, Arming& arming, DrainAccess& drain) {
+void add_control_files(Layout& layout, Instance& top, Arming& arming, DrainAccess& drain) {
   layout.instance.add<TracingOnFile>("tracing_on", std::ref(drain));
   layout.instance.add<ClockFile>("trace_clock", std::ref(drain));
   layout.instance.add<OptionsFile>("trace_options", nullptr, std::ref(arming), std::ref(drain));
@@ -146,6 +146,9 @@ void add_control_files(Layout& layout, Arming& arming, DrainAccess& drain) {
     layout.options.add<OptionsFile>(std::string(option.name), &option, std::ref(arming),
                                     std::ref(drain));
   }
+  static constexpr OptionName kEscapeStrings = {"escape_strings", &Options::escape_strings};
+  layout.own.add<OptionsFile>("escape_strings", std::ref(top), &kEscapeStrings, std::ref(arming),
+                              std::ref(drain));
   layout.instance.add<ErrorLogFile>("error_log", std::ref(drain));
 
   layout.instance.add_report("available_tracers", constant_text("nop\n"));

@@ -160,6 +160,8 @@ void add_engine_files(Layout& layout, const Registry& registry, probes::Engine& 
                                     &probes::Settings::allow_pause);
   layout.own.add<EngineSettingFile>("trust_seccomp", std::ref(engine),
                                     &probes::Settings::trust_seccomp);
+  layout.own.add<EngineSettingFile>("follow_children", std::ref(engine),
+                                    &probes::Settings::follow_children);
   layout.root.add_report("available_filter_functions", [&](Request& request) {
     return read_symbols(request, function_lines, engine, printers);
   });

@@ -105,8 +105,11 @@ class HistFile final : public QueryFile {
     const auto reports = std::make_shared<const std::vector<HistReport>>(list->reports());
     guard->unlock();
 
-    const std::function<Result<std::string>()> print =
-        [reports, symbols = &file_.instance().symbols()] { return hist_text(*reports, *symbols); };
+    SymbolPrinter symbols(file_.instance().symbols());
+    symbols.escapes = file_.instance().options().escape_strings;
+    const std::function<Result<std::string>()> print = [reports, symbols] {
+      return hist_text(*reports, symbols);
+    };
     co_return co_await request.offload(print, &printers_);
   }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "fs/hist/syscall_names.h"
+#include "fs/text/escape.h"
 #include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
@@ -43,7 +44,7 @@ void print_number_key(const Expression& part, std::uint64_t value, std::string_v
       print_symbol_key(part, value, symbols, out);
       break;
     case Expression::Modifier::kExecname:
-      print_padded(comm, 16, out);
+      print_padded(symbols.escapes ? escaped_name(comm) : comm, 16, out);
       out += fmt::format("[{:10}]", value);
       break;
     case Expression::Modifier::kSyscall:
@@ -81,7 +82,8 @@ void print_key(std::span<const Expression> parts, HistTable::Key key, std::strin
       print_frames(values.at(i).bytes, kFrameIndent, symbols, out);
       has_stack = true;
     } else if (part.type == Expression::Type::kString) {
-      print_padded(values.at(i).bytes, 50, out.append(": "));
+      const std::string_view text = values.at(i).bytes;
+      print_padded(symbols.escapes ? '"' + escaped(text, "\"") + '"' : text, 50, out.append(": "));
     } else {
       print_number_key(part, values.at(i).number, comm, symbols, out.append(": "));
     }

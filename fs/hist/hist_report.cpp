@@ -112,8 +112,7 @@ void HistReport::print_snapshot(SymbolPrinter& symbols, std::string& out) const 
   out += '\n';
 }
 
-std::string hist_text(const std::vector<HistReport>& reports, const probes::SymbolMap& symbols) {
-  SymbolPrinter printer(symbols);
+std::string hist_text(const std::vector<HistReport>& reports, SymbolPrinter printer) {
   std::string text;
   for (const HistReport& report : reports) {
     if (!text.empty()) text += "\n\n";

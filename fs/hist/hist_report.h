@@ -4,11 +4,9 @@
 #include <vector>
 
 #include "fs/hist/histogram.h"
-#include "probes/symbol_map.h"
+#include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
-
-class SymbolPrinter;
 
 /// A copy of a histogram at one moment, so that sorting and printing hold up neither the drain nor
 /// the strand.
@@ -32,6 +30,6 @@ class HistReport {
 };
 
 /// The content of `hist`. On any thread.
-std::string hist_text(const std::vector<HistReport>& reports, const probes::SymbolMap& symbols);
+std::string hist_text(const std::vector<HistReport>& reports, SymbolPrinter printer);
 
 }  // namespace utracefs::fs

@@ -22,6 +22,7 @@ struct Options {
   bool event_fork = false;
   bool pause_on_trace = false;
   bool stack_trace = false;
+  bool escape_strings = false;  ///< Linux has no such option, so its file is in utracefs/.
 };
 
 struct OptionName {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "fs/text/escape.h"
 #include "fs/text/text_writer.h"
 
 namespace utracefs::fs {
@@ -15,6 +16,7 @@ TracePrinter::TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cp
       symbols_(instance.symbols()),
       prefixes_(instance.cpus.size()) {
   symbols_.options = {options_.sym_offset, options_.sym_addr};
+  symbols_.escapes = options_.escape_strings;
 }
 
 void TracePrinter::print_header(std::string& out) const {
@@ -77,6 +79,7 @@ void TracePrinter::print_context(const Record& record, std::string& out) {
 std::string TracePrinter::make_prefix(const Record& record) const {
   const TaskTable& tasks = instance_.tasks();
   std::string text = fmt::format("{:>16}-{:<7} ", tasks.name(record.tid()), record.tid());
+  if (options_.escape_strings) text = escaped_name(text);
   if (options_.record_tgid) {
     const TaskTable::Entry* task = tasks.find(record.tid());
     text += task == nullptr ? "(-------) " : fmt::format("({:7}) ", task->pid);

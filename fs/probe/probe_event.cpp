@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "fs/buffer/unaligned.h"
+#include "fs/text/escape.h"
 #include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
@@ -58,9 +59,9 @@ void print_item(const ArgumentType& type, const Record& record, std::uint32_t of
                 SymbolPrinter& symbols, TextWriter& out) {
   const std::uint64_t value =
       load_integer(&record.bytes[offset], type.size, type.style == ColumnStyle::kSigned);
-  const auto put_quoted = [&out](char quote, std::string_view text) {
+  const auto put_quoted = [&](char quote, std::string_view text) {
     out.put(quote);
-    out.put(text);
+    out.put(symbols.escapes ? escaped(text, {&quote, 1}) : text);
     out.put(quote);
   };
   switch (type.style) {

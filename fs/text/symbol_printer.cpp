@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "fs/text/escape.h"
+
 namespace utracefs::fs {
 
 void SymbolPrinter::name(std::uint64_t address, std::string& out) {
@@ -40,11 +42,14 @@ const SymbolPrinter::Text& SymbolPrinter::look_up(std::uint64_t address) {
   Text& text = entry->second;
   if (!is_new) return text;
   if (const auto symbol = symbols_.find({address})) {
-    text.full = fmt::format("{}+0x{:x}/0x{:x}", symbol->name, address - symbol->address.value,
-                            symbol->size);
-    text.name_size = symbol->name.size();
+    const auto shown = [this](std::string_view name) {
+      return escapes ? escaped_name(name) : std::string(name);
+    };
+    text.full = shown(symbol->name);
+    text.name_size = text.full.size();
+    text.full += fmt::format("+0x{:x}/0x{:x}", address - symbol->address.value, symbol->size);
     text.module_at = text.full.size();
-    if (!symbol->module.empty()) text.full += fmt::format(" [{}]", symbol->module);
+    if (!symbol->module.empty()) text.full += fmt::format(" [{}]", shown(symbol->module));
   }
   return text;
 }

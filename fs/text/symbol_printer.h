@@ -33,6 +33,8 @@ class SymbolPrinter {
 
   /// The options of the instance that is being printed.
   Style options;
+  /// Whether utracefs/escape_strings applies, to names here and to the strings around them.
+  bool escapes = false;
 
  private:
   struct Text {

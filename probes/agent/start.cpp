@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "probes/agent/hold.h"
 #include "probes/agent/imports.h"
 #include "probes/agent/notes.h"
 #include "probes/agent/sanitizers.h"
@@ -124,6 +125,7 @@ void join_at_start(char** environment, Obstacle obstacle, std::uint64_t address_
       join_at_start(environment, usable ? Obstacle::kNone : Obstacle::kOldGlibc, address_limit);
     }
   }
+  if (preloaded && imported::auxiliary_value(AT_SECURE) == 0) wait_for_release(environment);
   if (preloaded) start_sanitizer();
 }
 

@@ -8,9 +8,6 @@ TIME_LIMIT=600
 
 LIBC=$(realpath "$(ldd /bin/sh | awk '$1 == "libc.so.6" { print $3 }')")
 
-# Relays stay in padding, so this leaves out the values of which no-ops are made.
-changed_instructions() { changed_code "$@" | awk '$3 !~ /^(0|17|37|56|100|104|146|200|204|220|314)$/'; }
-
 arm_thousands() {
   define 'p:c/ libc:*'
   put events/c/enable 1 2>/dev/null || true

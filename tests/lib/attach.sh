@@ -29,3 +29,6 @@ changed_code() {
   cmp -l <("${copy[@]}" "if=/proc/$1/mem" "skip=$begin" 2>/dev/null) \
     <("${copy[@]}" "if=$2" "skip=$((16#$offset))") || (($? == 1))
 }
+
+# The same without relays, which stay in padding: it leaves out the values of which no-ops are made.
+changed_instructions() { changed_code "$@" | awk '$3 !~ /^(0|17|37|56|100|104|146|200|204|220|314)$/'; }

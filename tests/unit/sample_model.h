@@ -71,7 +71,7 @@ class Bench final : private HitSource {
     return settled([&] { return list(name).triggers_text(); });
   }
   std::string hist(std::string_view name) {
-    return hist_text(settled([&] { return list(name).reports(); }), symbols_);
+    return hist_text(settled([&] { return list(name).reports(); }), SymbolPrinter(symbols_));
   }
 
   /// Drops every trigger, as removing an instance does.

@@ -78,7 +78,8 @@ Result<void> Reception::check_room(pid_t pid) {
 Job<> Reception::admit(std::shared_ptr<Caller> caller, agent::Hello hello, UniqueFd memory) {
   // It has exec'd, or joins again with less memory. Then a batch may still be writing to it.
   std::weak_ptr<Target> target = targets_.find(caller->pid());
-  if (!target.expired() && target.lock()->process().is_running()) {
+  const bool is_new = target.expired();
+  if (!is_new && target.lock()->process().is_running()) {
     const Latch halted = target.lock()->halt();
     co_await context_.jobs.wait(halted);
   }
@@ -101,6 +102,10 @@ Job<> Reception::admit(std::shared_ptr<Caller> caller, agent::Hello hello, Uniqu
     caller->on_hangup = [target] {
       if (const auto joined = target.lock()) joined->start(Target::Entry::kRunning);
     };
+  } else if (is_new && !context_.settings.follow_children &&
+             (hello.kind == HelloKind::kFork || targets_.find(target.lock()->process().parent()))) {
+    caller->counts_on_us = false;
+    static_cast<void>(co_await targets_.detach(target));
   } else {
     if (caller->pid() == launched_) {
       launched_ = 0;

@@ -1,11 +1,13 @@
+#include "daemon/run.h"
+
 #include <cstdlib>
 
-#include "daemon/commands/commands.h"
 #include "daemon/installed_files.h"
 #include "daemon/mount_point.h"
 #include "daemon/program_file.h"
 #include "daemon/progress.h"
 #include "daemon/report.h"
+#include "daemon/system/process.h"
 #include "probes/base/text.h"
 #include "probes/client.h"
 

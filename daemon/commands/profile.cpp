@@ -1,0 +1,104 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "daemon/commands/questions.h"
+#include "daemon/format/tables.h"
+#include "daemon/parse/calls.h"
+#include "daemon/report.h"
+#include "daemon/session/function_choice.h"
+#include "daemon/session/losses.h"
+#include "daemon/session/output_files.h"
+
+namespace utracefs::cli {
+namespace {
+
+constexpr std::size_t kRowsOnTerminal = 25;
+
+Result<Profile> read_profile(const Tracefs& files) {
+  const auto functions = files.read("utracefs/profile_functions");
+  UTRACEFS_TRY(functions);
+  const auto counters = files.read("utracefs/profile_stats");
+  UTRACEFS_TRY(counters);
+  auto untraced = take_untraced(files);
+  UTRACEFS_TRY(untraced);
+  return Profile{parse_profile_functions(*functions), *std::move(untraced),
+                 parse_counters(*counters)};
+}
+
+class ProfileQuestion final : public Question {
+ public:
+  explicit ProfileQuestion(const Request& request) : request_(request) {}
+
+  Result<void> begin(Tracefs& files) override {
+    UTRACEFS_TRY(
+        prepare_function_tracing(files, request_.subject, request_.words, request_.overhead));
+    UTRACEFS_TRY(outputs_.open(request_.output_files));
+    title_ = title_of(request_.subject);
+    // The profile keeps sums, so a timeline needs the graph tracer beside it.
+    if (TraceEvents* timeline = outputs_.timeline()) {
+      reader_.add_listener(*timeline);
+      enlarge_buffer(files);
+      UTRACEFS_TRY(files.write("current_tracer", "function_graph"));
+      has_graph_ = true;
+    }
+    return files.write("function_profile_enabled", "1");
+  }
+
+  std::string stream() const override { return has_graph_ ? "utracefs/call_pipe" : ""; }
+  void read(std::string_view line, std::string& /*out*/) override { reader_.read(line); }
+
+  Result<void> keep_up(Tracefs& files) override {
+    if (has_graph_ && outputs_.timeline()->is_full()) {
+      has_graph_ = false;
+      UTRACEFS_TRY(files.write("tracing_on", "0"));
+    }
+    return outputs_.flush();
+  }
+
+  Result<void> end(Tracefs& files) override {
+    UTRACEFS_TRY(files.write("function_profile_enabled", "0"));
+    return outputs_.timeline() != nullptr ? stop_function_graph(files) : Result<void>();
+  }
+
+  Result<void> answer(Tracefs& files, std::string& out) override {
+    reader_.finish();
+    auto profile = read_profile(files);
+    UTRACEFS_TRY(profile);
+    out += request_.json ? json_line(*profile) : table_of(*profile);
+    report_count(profile->counters["truncated"], "call",
+                 "counted without their callers: there are too many different call paths");
+    if (profile->functions.empty()) report("none of the functions was called");
+
+    const auto paths = outputs_.wants_tree() ? files.read("utracefs/profile_paths") : std::string();
+    UTRACEFS_TRY(paths);
+    return outputs_.finish(parse_profile_paths(*paths), title_);
+  }
+
+ private:
+  std::string table_of(const Profile& profile) const {
+    std::size_t rows = request_.top.value_or(::isatty(STDOUT_FILENO) != 0 ? kRowsOnTerminal : 0);
+    if (rows == 0 || rows > profile.functions.size()) rows = profile.functions.size();
+    std::string text = profile_table(profile.functions, rows);
+    if (rows < profile.functions.size()) {
+      text += fmt::format("# And {} more; --top 0 shows all.\n", profile.functions.size() - rows);
+    }
+    return text + dropped_list(profile.untraced.dropped);
+  }
+
+  const Request& request_;
+  std::string title_;
+  OutputFiles outputs_;
+  CallReader reader_;
+  bool has_graph_ = false;
+};
+
+}  // namespace
+
+int profile(const Request& request) {
+  ProfileQuestion question(request);
+  return ask(question, request.subject);
+}
+
+}  // namespace utracefs::cli
