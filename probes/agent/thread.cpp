@@ -89,7 +89,7 @@ void wait_for_translation(ThreadSlot& slot) {
     if (naps == kMostNaps) is_away = 1;
     if (is_away != 0 || !process.engine_lives() ||
         handler_call(HandlerCall::kFutex, &slot.untranslated, FUTEX_WAIT, 1, &nap) == -ENOSYS) {
-      return;
+      return report_shortfall(GuardReport::kIdUntranslated);
     }
   }
 }

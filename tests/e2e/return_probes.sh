@@ -70,8 +70,7 @@ test_coroutines_return_out_of_order_and_on_other_threads() {
   start_probed
   tell 'coroutines 20'
   assert_eq 60 "$(count_records unlimited)"
-  assert_eq 60 $(($(count_records inner) + $(misses_of inner))) "returns and misses"
-  assert_that "$(count_records inner) >= 40"
+  assert_eq '60 0' "$(count_records inner) $(misses_of inner)" "returns and misses"
   assert_eq 0 "$(records inner | grep -cvE 'n=0 result=1|n=1 result=2|n=2 result=3' || true)"
   hang_up
 }
