@@ -22,7 +22,8 @@ class ConstantFlow {
   }
 
   void add_calls(bool starts_function, std::vector<WatchedCall>& calls) {
-    if (std::ranges::none_of(steps_, is_system_call)) return;
+    if (std::ranges::none_of(steps_, [this](const Step& step) { return is_system_call(step); }))
+      return;
     known_.resize(steps_.size());
     if (starts_function) flow_from(0);
     const std::vector<bool> proven = reached();
@@ -47,8 +48,9 @@ class ConstantFlow {
     Instruction instruction;
   };
 
-  static bool is_system_call(const Step& step) {
-    return step.instruction.kind == Instruction::Kind::kSystemCall;
+  bool is_system_call(const Step& step) const {
+    return step.instruction.kind == Instruction::Kind::kSystemCall &&
+           find_system_call_bytes(code_.subspan(step.offset, step.instruction.length)) == 0;
   }
 
   std::vector<bool> reached() const {

@@ -7,7 +7,10 @@
 /// Where glibc, from 2.28 on, is hooked other than at a system call.
 namespace utracefs::libc {
 
-inline bool is_libc(std::string_view soname) { return soname == "libc.so.6"; }
+/// Before 2.34, threads are in a library of their own.
+inline bool is_libc(std::string_view soname) {
+  return soname == "libc.so.6" || soname == "libpthread.so.0";
+}
 
 /// The loader's system calls need no hooks. They map, protect and unmap only libraries, and
 /// handlers never load directly from those.

@@ -74,12 +74,10 @@ test_a_child_may_lack_what_its_parent_has() {
 
 test_unmapping_waits_for_a_fetch_on_another_thread() {
   start_probed
-  put tracing_on 0
-  put events/t/show/trigger 'hist:keys=common_pid'
   converse traced "$PROGRAMS/vanishing" executable
   tell race
   hang_up
-  assert_that "$(hits_of show) + $(stat_of lost_events) >= 1024"
+  assert_that "$(hits_of show) + $(stat_of lost_events) >= 256"
 }
 
 # The filter kills on process_vm_readv, so whatever is shown was loaded directly.

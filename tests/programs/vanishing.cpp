@@ -31,7 +31,7 @@ own_unmap:
 namespace {
 
 constexpr std::size_t kPage = 4096;
-constexpr std::size_t kRacePages = 512;
+constexpr std::size_t kRacePages = 128;
 constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS;
 constexpr int kInstallGuard = 102;
 
@@ -111,8 +111,12 @@ long take_away(std::string_view route, char* page) {
   return result(mremap(other, kPage, kPage, flags, page));
 }
 
-/// One thread shows a long string over and over, while this one unmaps it.
+/// One thread shows a long string over and over, while this one unmaps it. They share a processor,
+/// so that this one often wakes in the middle of the other's fetch.
 void race_with_unmapping() {
+  cpu_set_t one{};
+  CPU_SET(sched_getcpu(), &one);
+  CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
   std::memset(race_pages, 'x', sizeof race_pages);
   std::atomic<const char*> text = race_pages[0];
   std::atomic<long> rounds = 0;
@@ -122,7 +126,7 @@ void race_with_unmapping() {
   for (auto& page : race_pages) {
     page[kPage - 1] = '\0';
     text = page;
-    for (const long seen = rounds; rounds < seen + 2;) sched_yield();
+    for (const long seen = rounds; rounds < seen + 2;) usleep(20);
     CHECK(munmap(page, kPage) == 0);
   }
   text = nullptr;

@@ -61,6 +61,9 @@ TEST(HooksTest, TheLoaderHasOnlyItsOwnHooks) {
 
 TEST(HooksTest, ALibraryWithoutSystemCallsNeedsNone) {
   EXPECT_FALSE(needs_hooks(*open_path("/lib/x86_64-linux-gnu/libstdc++.so.6")));
+  // It keeps large tables of random bytes among its code.
+  const std::string crypto = "/lib/x86_64-linux-gnu/libcrypto.so.3";
+  EXPECT_FALSE(access(crypto.c_str(), R_OK) == 0 && needs_hooks(*open_path(crypto)));
 }
 
 class OwnSystemCallsTest : public testing::Test {

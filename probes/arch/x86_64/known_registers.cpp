@@ -12,6 +12,7 @@ namespace utracefs::probes {
 namespace {
 
 constexpr std::size_t kNumberRegister = 0;
+constexpr std::uint64_t kNoCall = 1024;  ///< No system call has so high a number.
 constexpr std::array<std::size_t, 6> kCallArgumentRegisters = {7, 6, 2, 10, 8, 9};
 constexpr std::array<std::size_t, 9> kCallerSavedRegisters = {0, 1, 2, 6, 7, 8, 9, 10, 11};
 
@@ -72,7 +73,7 @@ void KnownRegisters::step(std::span<const std::uint8_t> code) {
     if (which != kNumberRegister) return;
     number_was_moved_ = decoded.operand_width >= 32 &&
                         (moves || decoded.mnemonic == ZYDIS_MNEMONIC_MOVSXD) &&
-                        operands[1].type != ZYDIS_OPERAND_TYPE_MEMORY;
+                        (general_register(operands[1]) || value.value_or(kNoCall) < kNoCall);
   };
   for (const ZydisDecodedOperand& operand : std::span(operands, decoded.operand_count)) {
     const auto written = general_register(operand);

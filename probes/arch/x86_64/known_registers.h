@@ -20,7 +20,8 @@ class KnownRegisters {
   /// At a system call: its number, and its arguments, counted from 1.
   std::optional<std::uint64_t> call_number() const;
   std::optional<std::uint64_t> call_argument(std::size_t number) const;
-  /// Whether the number was put in place by a plain move, as code does and data seldom seems to.
+  /// Whether the number was moved there from a register or is a likely constant. Code does that,
+  /// and data seldom seems to.
   bool number_was_moved() const { return number_was_moved_; }
 
  private:
