@@ -24,6 +24,11 @@ Result<RemoteMemory> RemoteMemory::open(pid_t pid) {
   return RemoteMemory(std::move(mem));
 }
 
+Result<void> RemoteMemory::check_alive() const {
+  const Result<char> byte = load<char>({});
+  return !byte && byte.error().code == ESRCH ? byte.error() : Result<void>();
+}
+
 Result<void> RemoteMemory::read(RemoteAddress from, std::span<std::uint8_t> into) const {
   const auto offset = static_cast<off_t>(from.value);
   return check_transfer(::pread(mem_.get(), into.data(), into.size(), offset), into.size(), from);

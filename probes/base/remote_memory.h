@@ -9,7 +9,7 @@
 
 namespace utracefs::probes {
 
-/// Another process's memory, through /proc/PID/mem, which can write to its code too.
+/// Another process's memory, through /proc/PID/mem. Some kernels let it write to code too.
 ///
 /// It stays with the address space that it was opened on: after exit or exec, every access fails
 /// with ESRCH. What it reads is untrusted.
@@ -17,6 +17,9 @@ class RemoteMemory {
  public:
   explicit RemoteMemory(UniqueFd mem) : mem_(std::move(mem)) {}
   static Result<RemoteMemory> open(pid_t pid);
+
+  /// Fails with ESRCH if the address space has gone.
+  Result<void> check_alive() const;
 
   Result<void> read(RemoteAddress from, std::span<std::uint8_t> into) const;
   Result<void> write(RemoteAddress to, std::span<const std::uint8_t> bytes) const;

@@ -1,5 +1,7 @@
 #include "probes/elf/dynamic.h"
 
+#include "probes/arch/elf.h"
+
 #include <cstring>
 
 namespace utracefs::probes {
@@ -41,7 +43,7 @@ void visit_packed_relocations(const ElfFile& file,
     if (budget == 0) return;
     --budget;
     if (const auto addend = window.load<std::uint64_t>(place)) {
-      visit({place, R_X86_64_RELATIVE, 0, *addend});
+      visit({place, elf_machine::kRelative, 0, *addend});
     }
   };
   ImageAddress next;

@@ -33,7 +33,7 @@ struct Relocation {
   std::uint64_t addend = 0;
 };
 
-/// Visits all that the loader relocates. Packed relocations appear as R_X86_64_RELATIVE.
+/// Visits all that the loader relocates. Packed relocations appear as relative ones.
 void for_each_relocation(const ElfFile& file, const std::function<void(const Relocation&)>& visit);
 
 }  // namespace utracefs::probes

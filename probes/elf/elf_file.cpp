@@ -1,5 +1,7 @@
 #include "probes/elf/elf_file.h"
 
+#include "probes/arch/elf.h"
+
 #include <fmt/core.h>
 #include <gelf.h>
 #include <sys/stat.h>
@@ -63,8 +65,8 @@ Result<ElfFile> ElfFile::open(UniqueFd fd) {
     return bad_elf("not an ELF file");
   }
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
-      header.e_machine != EM_X86_64) {
-    return bad_elf("not a 64-bit x86 file");
+      header.e_machine != elf_machine::kNumber) {
+    return bad_elf(fmt::format("not an {} file", elf_machine::kName));
   }
   if (header.e_type != ET_EXEC && header.e_type != ET_DYN) {
     return bad_elf("neither an executable nor a shared library");

@@ -27,7 +27,8 @@ using ElfHandle = std::unique_ptr<Elf, ElfCloser>;
 /// libelf's view of `bytes`, which must outlive it; or null.
 ElfHandle open_elf_memory(std::span<char> bytes);
 
-/// The headers of an untrusted x86-64 ELF file, and bounded reads of the rest. Immutable.
+/// The headers of an untrusted ELF file for this processor, and bounded reads of the rest.
+/// Immutable.
 ///
 /// A read yields less than was asked for where the file or the segment ends.
 class ElfFile {

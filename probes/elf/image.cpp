@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "probes/arch/elf.h"
 #include "probes/elf/debug_file.h"
 #include "probes/elf/symbol_table.h"
 
@@ -110,7 +111,7 @@ const Symbol* Image::symbol_at(ImageAddress address) const {
 std::optional<ImageAddress> Image::ifunc_slot(ImageAddress resolver) const {
   std::call_once(state_->ifunc_slots_once, [this] {
     for_each_relocation(file(), [this](const Relocation& relocation) {
-      if (relocation.type != R_X86_64_IRELATIVE) return;
+      if (relocation.type != elf_machine::kIfuncRelative) return;
       // Prefer the GOT to a function pointer in data, which the program may change.
       const auto slot =
           state_->ifunc_slots.emplace(ImageAddress{relocation.addend}, relocation.place);

@@ -36,7 +36,7 @@ struct Segment {
   bool writable = false;
 };
 
-/// An x86-64 executable or shared library: its layout, symbols and code.
+/// An executable or shared library: its layout, symbols and code.
 ///
 /// The file is untrusted, and may be truncated while it is in use, so it is read and never mapped.
 /// Every member may be called from any thread.

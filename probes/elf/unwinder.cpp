@@ -1,7 +1,10 @@
 #include "probes/elf/unwinder.h"
 
+#include "probes/arch/elf.h"
+
 #include <elfutils/libdw.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -15,10 +18,6 @@ namespace {
 
 constexpr auto kUnwindSp = static_cast<std::size_t>(Register::kSp);
 constexpr auto kUnwindIp = static_cast<std::size_t>(Register::kIp);
-/// What a caller's frame can depend on.
-constexpr std::array kRecoveredRegisters = {Register::kBx,  Register::kBp,  Register::kSp,
-                                            Register::kR12, Register::kR13, Register::kR14,
-                                            Register::kR15, Register::kIp};
 constexpr std::size_t kMaxCachedSteps = 65536;
 
 /// How to get from a frame to its caller's.
@@ -31,6 +30,12 @@ struct UnwindStep {
   std::vector<Dwarf_Op> frame_address;  ///< Empty where nothing is known.
   std::vector<Recovery> recoveries;
   bool signal_frame = false;
+
+  /// Whether the function says that it has no caller.
+  bool is_outermost() const {
+    return !frame_address.empty() &&
+           std::ranges::count(recoveries, kUnwindIp, &Recovery::number) == 0;
+  }
 };
 
 /// An ELF file of nothing but `file`'s unwind tables. Given the original, libdw would trust its
@@ -46,7 +51,7 @@ std::vector<char> extract_unwind_tables(const ElfFile& file) {
     Elf64_Phdr index;
   } headers{};
   std::memcpy(headers.file.e_ident, kElfIdentity.data(), kElfIdentity.size());
-  headers.file.e_machine = EM_X86_64;
+  headers.file.e_machine = elf_machine::kNumber;
   headers.file.e_phoff = sizeof headers.file;
   headers.file.e_phnum = 1;
   headers.index.p_type = PT_GNU_EH_FRAME;
@@ -104,7 +109,8 @@ class UnwindTable {
     if (step.signal_frame) {
       for (std::size_t number = 0; number < UnwindRegisters::kCount; ++number) recover(number);
     } else {
-      for (const Register name : kRecoveredRegisters) recover(static_cast<std::size_t>(name));
+      for (const Register name : elf_machine::kRecoveredRegisters)
+        recover(static_cast<std::size_t>(name));
     }
     return step;
   }
@@ -142,6 +148,34 @@ struct Unwinder::State {
     return tables.try_emplace(image.get(), image).first->second;
   }
 
+  /// Returns whether it reached the outermost frame.
+  template <typename Visit>
+  bool walk(const UnwindRegisters& registers, std::span<const std::uint8_t> stack,
+            const FindModule& find_module, std::size_t most_frames, Visit visit) {
+    const StackCopy copy{registers.values[kUnwindSp], stack};
+    UnwindRegisters current = registers;
+    bool is_return_address = false;
+    for (std::size_t depth = 0; depth < most_frames && current.values[kUnwindIp] != 0; ++depth) {
+      const RemoteAddress address{current.values[kUnwindIp]};
+      visit(Frame{address, {current.values[kUnwindSp]}});
+      // A call that never returns may be its function's last instruction.
+      const RemoteAddress inside = address - (is_return_address ? 1 : 0);
+      const Module* module = find_module(inside);
+      if (module == nullptr || !module->image) return false;
+
+      const UnwindStep& step = table_of(module->image).step_at({inside.value - module->bias});
+      if (step.is_outermost()) return true;
+      const UnwindRegisters caller = take_unwind_step(step, current, copy);
+      if (is_return_address && !step.signal_frame &&
+          caller.values[kUnwindSp] <= current.values[kUnwindSp]) {
+        return false;
+      }
+      is_return_address = !step.signal_frame;
+      current = caller;
+    }
+    return false;
+  }
+
   std::map<const Image*, UnwindTable> tables;
 };
 
@@ -151,26 +185,18 @@ Unwinder::~Unwinder() = default;
 
 void Unwinder::unwind(const UnwindRegisters& registers, std::span<const std::uint8_t> stack,
                       const FindModule& find_module, std::vector<RemoteAddress>& frames) {
-  const StackCopy copy{registers.values[kUnwindSp], stack};
-  UnwindRegisters current = registers;
-  bool is_return_address = false;
-  for (std::size_t depth = 0; depth < kMaxFrames && current.values[kUnwindIp] != 0; ++depth) {
-    const RemoteAddress address{current.values[kUnwindIp]};
-    frames.push_back(address);
-    // A call that never returns may be its function's last instruction.
-    const RemoteAddress inside = address - (is_return_address ? 1 : 0);
-    const Module* module = find_module(inside);
-    if (module == nullptr || !module->image) return;
+  state_->walk(registers, stack, find_module, kMaxFrames,
+               [&](const Frame& frame) { frames.push_back(frame.ip); });
+}
 
-    const UnwindStep& step = state_->table_of(module->image).step_at({inside.value - module->bias});
-    const UnwindRegisters caller = take_unwind_step(step, current, copy);
-    if (is_return_address && !step.signal_frame &&
-        caller.values[kUnwindSp] <= current.values[kUnwindSp]) {
-      return;
-    }
-    is_return_address = !step.signal_frame;
-    current = caller;
-  }
+Unwinder::CallStack Unwinder::unwind_all(const UnwindRegisters& registers,
+                                         std::span<const std::uint8_t> stack,
+                                         const FindModule& find_module) {
+  CallStack calls;
+  const std::size_t most_frames = 1 + stack.size() / sizeof(RemoteAddress);
+  calls.is_whole = state_->walk(registers, stack, find_module, most_frames,
+                                [&](const Frame& frame) { calls.frames.push_back(frame); });
+  return calls;
 }
 
 }  // namespace utracefs::probes

@@ -21,6 +21,15 @@ class Unwinder {
   /// The module that holds an address, or null.
   using FindModule = std::function<const Module*(RemoteAddress)>;
 
+  struct Frame {
+    RemoteAddress ip;
+    RemoteAddress sp;
+  };
+  struct CallStack {
+    std::vector<Frame> frames;  ///< Innermost first.
+    bool is_whole = false;      ///< The last frame says that it has no caller.
+  };
+
   static constexpr std::size_t kMaxFrames = 64;
 
   Unwinder();
@@ -30,6 +39,9 @@ class Unwinder {
   /// memory from the stack pointer up. The walk ends where the copy or the information does.
   void unwind(const UnwindRegisters& registers, std::span<const std::uint8_t> stack,
               const FindModule& find_module, std::vector<RemoteAddress>& frames);
+  /// The same walk, without the limit of kMaxFrames.
+  CallStack unwind_all(const UnwindRegisters& registers, std::span<const std::uint8_t> stack,
+                       const FindModule& find_module);
 
  private:
   struct State;

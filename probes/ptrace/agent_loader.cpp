@@ -64,12 +64,32 @@ Result<void> AgentLoader::prepare() {
   return thread_.preserve_errno({*errno_address});
 }
 
+std::optional<RemoteAddress> AgentLoader::find_agent() const {
+  return find_in_agent(read_memory_map(thread_.tid()), thread_.memory(), "utracefs_agent_attach");
+}
+
+/// dlopen must never wait for this lock. Its holder may be a library's constructor, which may need
+/// a lock of the program's that the borrowed thread holds.
+Result<void> AgentLoader::lock_loader() {
+  if (glibc_.try_lock.value == 0) return {};
+  for (Patience patience(std::chrono::milliseconds(5)); patience.wait();) {
+    const auto taken = thread_.try_lock(glibc_.locks.of_dlopen(), glibc_.try_lock, glibc_.unlock);
+    UTRACEFS_TRY(taken);
+    if (*taken) return {};
+  }
+  return Error{EBUSY, "found no safe moment: another thread stays inside the loader",
+               Cause::kTryAgain};
+}
+
 Result<RemoteAddress> AgentLoader::load(const std::string& agent_path) {
+  if (const auto agent = find_agent()) return *agent;
+  UTRACEFS_TRY(lock_loader());
   // A file that the process can see may still be one that it may not read or execute.
   if (!sees_same_file(thread_.tid(), agent_path) || !dlopen(agent_path)) {
     UTRACEFS_TRY(load_from_memory(agent_path));
   }
-  const auto agent = find_agent(read_memory_map(thread_.tid()), thread_.memory());
+  UTRACEFS_TRY(thread_.unlock());
+  const auto agent = find_agent();
   if (!agent) return Error{ENOEXEC, printable(agent_path) + " is not the utracefs agent"};
   return *agent;
 }
@@ -111,9 +131,11 @@ Result<void> AgentLoader::dlopen(const std::string& name,
                                  const BorrowedThread::Observer& observer) {
   const auto path = thread_.push(name);
   UTRACEFS_TRY(path);
-  const auto handle = thread_.call(glibc_.dlopen, path->value, RTLD_NOW | RTLD_NODELETE, observer);
+  const auto handle = thread_.call(glibc_.dlopen, path->value,
+                                   RTLD_NOW | RTLD_NODELETE | glibc_.dlopen_flags, observer);
   UTRACEFS_TRY(handle);
   if (*handle != 0) return {};
+  if (glibc_.dlerror.value == 0) return Error{ELIBACC, "the process cannot load the agent"};
   // This also takes the message, which the program's next dlerror would otherwise get.
   const auto message = thread_.call(glibc_.dlerror);
   UTRACEFS_TRY(message);

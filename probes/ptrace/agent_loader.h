@@ -4,8 +4,8 @@
 #include <string>
 
 #include "probes/base/unique_fd.h"
+#include "probes/libc/runtime.h"
 #include "probes/ptrace/borrowed_thread.h"
-#include "probes/ptrace/runtime.h"
 
 namespace utracefs::probes {
 
@@ -20,13 +20,15 @@ class AgentLoader {
 
   /// Must come first.
   Result<void> prepare();
-  /// Gives what find_agent would.
+  /// Gives the address of the agent's entry. Loads nothing if the process has the agent.
   Result<RemoteAddress> load(const std::string& agent_path);
   /// Fails with kTryAgain if the thread was inside one of the agent's handlers.
   Result<void> start(RemoteAddress attach, const std::string& address,
                      const std::function<Result<void>(UniqueFd)>& deliver);
 
  private:
+  std::optional<RemoteAddress> find_agent() const;
+  Result<void> lock_loader();
   Result<void> load_from_memory(const std::string& agent_path);
   Result<void> dlopen(const std::string& name, const BorrowedThread::Observer& observer = {});
   Result<UniqueFd> copy_descriptor(int fd) const;

@@ -8,10 +8,10 @@
 #include <cstring>
 
 #include "probes/base/task.h"
-#include "probes/base/text.h"
-#include "probes/ptrace/runtime.h"
+#include "probes/libc/runtime.h"
 #include "probes/ptrace/seccomp.h"
 #include "probes/ptrace/stack_room.h"
+#include "probes/ptrace/thread_features.h"
 #include "probes/ptrace/transfer.h"
 
 namespace utracefs::probes {
@@ -19,8 +19,6 @@ namespace {
 
 constexpr std::uint64_t kDetourPageSize = 4096;
 constexpr std::uint64_t kStackAlignment = 16;
-
-constexpr std::uint64_t signal_bit(int signal) { return 1ULL << (signal - 1); }
 
 /// The kernel kills a thread that faults with the fault's signal blocked. And glibc's setuid holds
 /// a lock that dlopen needs until every thread has taken its signal.
@@ -68,16 +66,20 @@ BorrowedThread::~BorrowedThread() {
 }
 
 Result<void> BorrowedThread::borrow(std::uint64_t trusted_filters) {
-  if (status_field(read_task_file(tid(), "status"), "x86_Thread_features").starts_with("shstk")) {
-    return Error{ENOTSUP, "the process uses a shadow stack"};
-  }
+  UTRACEFS_TRY(check_allows_foreign_code(tid()));
   UTRACEFS_TRY(check_seccomp(tracee_, kDetourCalls, trusted_filters));
   const auto state = ThreadState::read(tid());
   UTRACEFS_TRY(state);
   original_ = *state;
   const std::vector<MapEntry> map = read_memory_map(tid());
-  top_ = original_.sp() - ThreadState::kRedZone;
-  floor_ = original_.sp() - stack_room(tid(), map, original_);
+  const Range<RemoteAddress> room = room_for_detour(tid(), map, original_);
+  if (room.size() == 0) {
+    return Error{EBUSY, "no thread of the process runs on a stack with room to spare",
+                 Cause::kTryAgain};
+  }
+  floor_ = room.begin;
+  top_ = room.end;
+  is_on_own_stack_ = top_ == original_.sp() - ThreadState::kRedZone;
   UTRACEFS_TRY(push_frame());
 
   const std::optional<RemoteAddress> earlier = find_detour_code(map, memory_);
@@ -157,11 +159,13 @@ Result<RemoteAddress> BorrowedThread::map_code(const std::vector<MapEntry>& map)
     return os_error("the process cannot map code", static_cast<int>(-after->result()));
   }
   const RemoteAddress page{static_cast<std::uint64_t>(after->result())};
-  UTRACEFS_TRY(memory_.write(page, DetourCode::bytes()));
+  UTRACEFS_TRY(tracee_.poke(page, DetourCode::bytes()));
   return page;
 }
 
 Result<void> BorrowedThread::plan_way_back() {
+  // A signal would find it off its signal stack, if that is where it was, and overwrite that.
+  if (!is_on_own_stack_) return {};
   if (rest_of_transfer_.number != SystemCall::kNone) {
     frame_.unfinished = rest_of_transfer_;
     frame_.transferred = original_.result();
@@ -235,15 +239,8 @@ Result<void> BorrowedThread::use_private_stack() {
                                  "the process cannot map a stack");
   UTRACEFS_TRY(stack);
   floor_ = frame_.private_stack = {*stack};
-  UTRACEFS_TRY(memory_.store(frame_address_ + offsetof(DetourFrame, private_stack), floor_));
-
-  // Should the tracer die, this leads a pause from the new stack to the real frame.
   top_ = floor_ + DetourFrame::kPrivateStackSize;
-  SignalContext signpost = SignalContext::resuming(original_, 0, top_);
-  signpost.set_sp(frame_address_);
-  UTRACEFS_TRY(push_bytes({reinterpret_cast<const std::uint8_t*>(&signpost), sizeof signpost},
-                          SignalContext::kAlignment));
-  return {};
+  return memory_.store(frame_address_ + offsetof(DetourFrame, private_stack), floor_);
 }
 
 Result<void> BorrowedThread::preserve_errno(RemoteAddress address) {
@@ -253,6 +250,23 @@ Result<void> BorrowedThread::preserve_errno(RemoteAddress address) {
   frame_.errno_value = *value;
   UTRACEFS_TRY(memory_.store(frame_address_ + offsetof(DetourFrame, errno_value), *value));
   return memory_.store(frame_address_ + offsetof(DetourFrame, errno_address), address);
+}
+
+Result<bool> BorrowedThread::try_lock(RemoteAddress mutex, RemoteAddress try_lock,
+                                      RemoteAddress unlock) {
+  frame_.mutex = mutex;
+  frame_.unlock = unlock;
+  UTRACEFS_TRY(memory_.store(frame_address_ + offsetof(DetourFrame, unlock), unlock));
+  UTRACEFS_TRY(memory_.store(frame_address_ + offsetof(DetourFrame, mutex), mutex));
+  const auto error = call(try_lock, mutex.value);
+  UTRACEFS_TRY(error);
+  return static_cast<int>(*error) == 0;
+}
+
+Result<void> BorrowedThread::unlock() {
+  if (frame_.mutex.value == 0) return {};
+  UTRACEFS_TRY(call(frame_.unlock, std::exchange(frame_.mutex, {}).value));
+  return memory_.store(frame_address_ + offsetof(DetourFrame, mutex), frame_.mutex);
 }
 
 RemoteAddress BorrowedThread::descriptor_slot(std::size_t index) const {
@@ -269,16 +283,16 @@ Result<void> BorrowedThread::close_descriptor(std::size_t index) {
   return {};
 }
 
-bool BorrowedThread::handler_is_due() const {
-  const std::string status = read_task_file(tid(), "status");
-  std::uint64_t pending = numeric_field(status, "SigPnd", 16) | numeric_field(status, "ShdPnd", 16);
-  if (tracee_.signal() != 0) pending |= signal_bit(tracee_.signal());
-  return (pending & numeric_field(status, "SigCgt", 16) & ~frame_.context.signal_mask) != 0;
+bool BorrowedThread::must_finish_transfer() const {
+  // A signal would have cut the transfer short anyway, and the program may be counting on that.
+  return has_code_ && frame_.transferred != 0 &&
+         !tracee_.handler_is_due(frame_.context.signal_mask) &&
+         !find_in_agent(read_memory_map(tid()), memory_, TransferCode::kSymbol);
 }
 
 Result<void> BorrowedThread::give_back() {
-  // A signal would have cut the transfer short anyway, and the program may be counting on that.
-  if (has_code_ && rest_of_transfer_.number != SystemCall::kNone && !handler_is_due()) {
+  UTRACEFS_TRY(unlock());
+  if (must_finish_transfer()) {
     ThreadState next = original_;
     code_.go_back(next);
     return next.write(tid());
@@ -305,15 +319,6 @@ Result<void> BorrowedThread::give_back() {
   UTRACEFS_TRY(vectors_.write(tid()));
   UTRACEFS_TRY(tracee_.set_signal_mask(frame_.context.signal_mask));
   return original_.write(tid());
-}
-
-void finish_cut_transfer(Tracee& tracee, const RemoteMemory& memory) {
-  if (!tracee.stopped() || tracee.state() == Tracee::State::kGroupStopped) return;
-  const auto state = ThreadState::read(tracee.tid());
-  if (!state || !Transfer::cut_short(tracee.tid(), memory, *state)) return;
-  // If this fails the program sees a short count, which POSIX allows.
-  static_cast<void>(
-      BorrowedThread(tracee, memory, std::chrono::seconds(1)).borrow(count_filters_of(::getpid())));
 }
 
 }  // namespace utracefs::probes

@@ -27,7 +27,7 @@ class BorrowedThread {
   BorrowedThread(Tracee& tracee, const RemoteMemory& memory, std::chrono::nanoseconds limit)
       : tracee_(tracee), memory_(memory), limit_(limit) {}
   /// Leaves the thread stopped, and set to go on where it was, with any transfer that its stop cut
-  /// short.
+  /// short, unless the process has the agent by then; see finish_cut_transfer.
   ~BorrowedThread();
   BorrowedThread(const BorrowedThread&) = delete;
   BorrowedThread& operator=(const BorrowedThread&) = delete;
@@ -49,6 +49,10 @@ class BorrowedThread {
   Result<void> use_private_stack();
   /// Has the errno at `address` restored on the way back.
   Result<void> preserve_errno(RemoteAddress address);
+  /// Takes a recursive mutex that the thread does not hold, if it is free. The thread gives it up
+  /// at unlock(), or on the way back.
+  Result<bool> try_lock(RemoteAddress mutex, RemoteAddress try_lock, RemoteAddress unlock);
+  Result<void> unlock();
   /// One of three ints. A descriptor in it is closed on the way back; -1 is none.
   RemoteAddress descriptor_slot(std::size_t index) const;
   Result<void> close_descriptor(std::size_t index);
@@ -61,7 +65,7 @@ class BorrowedThread {
   Result<void> plan_way_back();
   Result<ThreadState> run_to(RemoteAddress end, const Observer& observer = {});
   Result<void> give_back();
-  bool handler_is_due() const;
+  bool must_finish_transfer() const;
 
   Tracee& tracee_;
   const RemoteMemory& memory_;
@@ -75,11 +79,9 @@ class BorrowedThread {
   RemoteAddress floor_;  ///< Of the stack.
   SystemCall rest_of_transfer_;
   DetourCode code_;
+  bool is_on_own_stack_ = false;
   bool has_code_ = false;
   bool under_control_ = false;  ///< On the detour, and stopped between errands.
 };
-
-/// Has a stopped thread finish, once it goes on, a transfer that the stop cut short.
-void finish_cut_transfer(Tracee& tracee, const RemoteMemory& memory);
 
 }  // namespace utracefs::probes

@@ -9,14 +9,15 @@
 #include "probes/abi/protocol.h"
 #include "probes/base/task.h"
 #include "probes/base/text.h"
+#include "probes/libc/runtime.h"
 #include "probes/ptrace/agent_loader.h"
 #include "probes/ptrace/borrowed_thread.h"
+#include "probes/ptrace/cut_transfer.h"
 #include "probes/ptrace/interruption.h"
 #include "probes/ptrace/refusal.h"
-#include "probes/ptrace/runtime.h"
 #include "probes/ptrace/safe_moment.h"
 #include "probes/ptrace/seccomp.h"
-#include "probes/ptrace/stack_room.h"
+#include "probes/ptrace/thread_features.h"
 #include "probes/ptrace/transfer.h"
 
 namespace utracefs::probes {
@@ -30,7 +31,6 @@ constexpr std::chrono::seconds kTimeToTakeSamples{60};
 constexpr std::chrono::milliseconds kTimeToFindBetterThread{50};
 constexpr std::chrono::seconds kTimeForErrand{15};
 constexpr std::chrono::seconds kTimeForOneThreadToStop{2};
-constexpr std::uint64_t kRoomForDetourFrame = 8 << 10;
 
 Error not_now(std::string message) { return {EBUSY, std::move(message), Cause::kTryAgain}; }
 
@@ -70,6 +70,7 @@ class Injection {
   std::chrono::nanoseconds elapsed() const { return std::chrono::steady_clock::now() - start_; }
   Result<void> check_undisturbed_by_stop(pid_t tid, const Sleep& sleep) const;
   Result<void> try_thread(pid_t tid);
+  Result<void> check_moment(const Tracee& tracee, const Glibc& glibc);
   Result<void> use_stopped_thread(Tracee& tracee, const Glibc& glibc);
 
   pid_t pid_;
@@ -79,7 +80,7 @@ class Injection {
   const std::function<Result<void>(UniqueFd)>& deliver_;
   SafeMoment moment_{memory_};
   std::optional<Glibc> glibc_;
-  int unsafe_samples_ = 0;
+  int samples_ = 0;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
@@ -99,7 +100,7 @@ Result<void> Injection::run() {
       if (result || (result.error().cause != Cause::kTryAgain && !has_exited(tid))) return result;
       obstacle = result.error();
     }
-    const bool lacks_samples = unsafe_samples_ > 0 && unsafe_samples_ < kEnoughSamples;
+    const bool lacks_samples = samples_ > 0 && samples_ < kEnoughSamples;
     if (elapsed() > (lacks_samples ? kTimeToTakeSamples : kTimeToFindMoment)) return obstacle;
     // The threads need the processor to get anywhere else.
     std::this_thread::sleep_for(std::chrono::microseconds(50));
@@ -107,7 +108,7 @@ Result<void> Injection::run() {
 }
 
 Result<void> Injection::check_undisturbed_by_stop(pid_t tid, const Sleep& sleep) const {
-  if (waits_for_fuse(tid)) {
+  if (waits_for_fuse(tid) && !reads_a_trace(tid, sleep.call)) {
     return not_now("the process is blocked on a FUSE mount, which a stop would interrupt");
   }
   if (creates_a_process(sleep.call)) return not_now("the process is waiting for a vfork child");
@@ -145,30 +146,37 @@ Result<void> Injection::try_thread(pid_t tid) {
   if (tracee->wait(patience) == Tracee::State::kGroupStopped) return stopped;
   if (!tracee->stopped()) return not_now("the process is in an uninterruptible sleep");
   hide_interruption(*tracee, memory_, slept);
-  Result<void> result = use_stopped_thread(*tracee, *glibc_);
-  if (!result) finish_cut_transfer(*tracee, memory_);
+  Result<void> result = check_moment(*tracee, *glibc_);
+  std::optional<TransferCode> transfer;
+  if (result && find_in_agent(read_memory_map(tid), memory_, TransferCode::kSymbol))
+    transfer = finish_cut_transfer(*tracee, memory_);
+  if (result) result = use_stopped_thread(*tracee, *glibc_);
+  if (!transfer) transfer = finish_cut_transfer(*tracee, memory_);
+  if (transfer) enter_transfer(*tracee, *transfer);
   return result;
 }
 
-Result<void> Injection::use_stopped_thread(Tracee& tracee, const Glibc& glibc) {
+Result<void> Injection::check_moment(const Tracee& tracee, const Glibc& glibc) {
   const pid_t tid = tracee.tid();
   const auto state = ThreadState::read(tid);
   UTRACEFS_TRY(state);
   UTRACEFS_TRY(memory_.load<std::uint8_t>(glibc.dlopen));  // Fails after an exec.
-  const std::vector<MapEntry> map = read_memory_map(tid);
-  if (stack_room(tid, map, *state) < kRoomForDetourFrame) {
-    return not_now("no thread of the process runs on a stack with room to spare");
+  ++samples_;
+  if (!state->is_64_bit() || state->ip().value == 0 ||
+      !is_known_to_glibc(pid_, tid, state->thread_pointer(), memory_)) {
+    return not_now("the process runs in no thread that glibc has made");
   }
-  const bool is_safe = tracee.state() == Tracee::State::kInterrupted &&
-                       !is_in_restartable_sequence(tid, memory_, *state) &&
-                       moment_.allows_dlopen(tid, map, *state);
-  if (!is_safe) {
-    ++unsafe_samples_;
-    return not_now(
-        "found no safe moment: every thread stays inside libc, the loader, an allocator or a "
-        "signal handler");
+  if (tracee.state() != Tracee::State::kInterrupted ||
+      is_in_restartable_sequence(tid, memory_, *state)) {
+    return not_now("found no safe moment: the process keeps taking signals, or using rseq");
   }
+  if (!glibc.locks.are_free(memory_)) {
+    return not_now("found no safe moment: the process stays inside the loader");
+  }
+  return moment_.check(tid, read_memory_map(tid), *state);
+}
 
+Result<void> Injection::use_stopped_thread(Tracee& tracee, const Glibc& glibc) {
   agent::EngineAddress engine{};
   const std::uint64_t trusted_filters =
       engine.parse(address_.c_str()) ? engine.filters : count_filters_of(::getpid());
@@ -177,8 +185,7 @@ Result<void> Injection::use_stopped_thread(Tracee& tracee, const Glibc& glibc) {
   UTRACEFS_TRY(thread.borrow(trusted_filters));
   AgentLoader loader(pid_, thread, glibc);
   UTRACEFS_TRY(loader.prepare());
-  const std::optional<RemoteAddress> agent = find_agent(map, memory_);
-  const Result<RemoteAddress> loaded = agent ? *agent : loader.load(agent_path_);
+  const Result<RemoteAddress> loaded = loader.load(agent_path_);
   UTRACEFS_TRY(loaded);
   return loader.start(*loaded, address_, deliver_);
 }

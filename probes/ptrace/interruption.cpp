@@ -1,13 +1,16 @@
 #include "probes/ptrace/interruption.h"
 
+#include <fmt/core.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "probes/base/task.h"
-#include "probes/ptrace/runtime.h"
+#include "probes/base/text.h"
+#include "probes/libc/runtime.h"
 #include "probes/ptrace/seccomp.h"
 #include "probes/ptrace/transfer.h"
 
@@ -57,14 +60,13 @@ std::optional<TimeoutArgument> timeout_argument(const SystemCall& call) {
 bool is_in_libc(pid_t tid, RemoteAddress address) {
   const std::vector<MapEntry> map = read_memory_map(tid);
   const MapEntry* entry = find_entry(map, address);
-  return entry != nullptr && is_libc(*entry);
+  return entry != nullptr && is_part_of_libc(*entry);
 }
 
 /// A sleep goes on through restart_syscall, which a sandbox's list of calls may well leave out.
 bool may_be_denied_its_restart(pid_t tid, const ThreadState& state) {
   return state.will_restart() && state.result() == SystemCall::kRestartFromBlock &&
-         state.call().number != SYS_restart_syscall &&
-         count_filters_of(tid) > count_filters_of(::getpid());
+         state.call().number != SYS_restart_syscall && has_filter_of_its_own(tid);
 }
 
 /// Changes a register and the far end of the red zone. libc's wrappers use neither afterwards.
@@ -119,6 +121,15 @@ bool has_relative_timeout(const SystemCall& call) { return timeout_argument(call
 bool waits_for_fuse(pid_t tid) {
   const std::string where = read_task_file(tid, "wchan");
   return where.starts_with("request_wait_answer") || where.find("fuse_") != std::string::npos;
+}
+
+bool reads_a_trace(pid_t tid, const SystemCall& call) {
+  if (call.number != SYS_read && call.number != SYS_readv && call.number != SYS_splice)
+    return false;
+  std::error_code error;
+  const std::string descriptor = fmt::format("fd/{}", static_cast<int>(call.arguments[0]));
+  const std::string file = std::filesystem::read_symlink(task_path(tid, descriptor), error);
+  return base_name(file).starts_with("trace_pipe");
 }
 
 void hide_interruption(const Tracee& tracee, const RemoteMemory& memory, const SleepTime& slept) {

@@ -22,6 +22,9 @@ bool has_relative_timeout(const SystemCall& call);
 
 /// Whether the thread waits for a FUSE server, which a stop would ask to give the request up.
 bool waits_for_fuse(pid_t tid);
+/// Whether that request is a read of a trace's pipe. A daemon gives that up at once and loses
+/// nothing, so the thread can be stopped, and then read again.
+bool reads_a_trace(pid_t tid, const SystemCall& call);
 
 /// Makes a call that the stop failed with EINTR start again, with what is left of its time-out.
 /// It still fails if a signal handler runs. Under a seccomp filter, a sleep starts again too.

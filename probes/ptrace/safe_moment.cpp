@@ -1,48 +1,30 @@
 #include "probes/ptrace/safe_moment.h"
 
-#include <fmt/core.h>
 #include <linux/futex.h>
-#include <linux/rseq.h>
-#include <sys/ptrace.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
+#include <string>
 
-#include "probes/arch/thread.h"
 #include "probes/base/task.h"
-#include "probes/elf/regular_file.h"
+#include "probes/libc/runtime.h"
+#include "probes/ptrace/cut_transfer.h"
+#include "probes/ptrace/frame_scan.h"
 #include "probes/ptrace/interruption.h"
-#include "probes/ptrace/loaded_module.h"
-#include "probes/ptrace/runtime.h"
 #include "probes/ptrace/transfer.h"
 
 namespace utracefs::probes {
 namespace {
 
-std::shared_ptr<const Image> open_mapped_image(pid_t tid, const MapEntry& entry) {
-  const std::string root = task_path(tid, "root");
-  // Opening the first takes privilege; a process in a chroot has the last outside its root.
-  std::vector<std::string> paths{task_path(
-      tid, fmt::format("map_files/{:x}-{:x}", entry.range.begin.value, entry.range.end.value))};
-  if (!entry.deleted) paths.insert(paths.end(), {root + entry.path, entry.path});
-  for (const std::string& path : paths) {
-    UniqueFd file = open_if_regular(path);
-    struct stat status{};
-    if (!file || ::fstat(file.get(), &status) != 0) continue;
-    if (&path != paths.data() && status.st_ino != entry.file.inode) continue;
-    if (auto image = Image::open(std::move(file), {entry.path, root})) return *image;
-  }
-  return nullptr;
-}
+using CodeOwner = MappedCode::Owner;
 
-/// A probe's code hides the function that it interrupted, which may be the loader's.
-bool may_be_in_a_probe(const std::vector<MapEntry>& map, RemoteAddress ip) {
-  const MapEntry* entry = find_entry(map, ip);
-  if (entry == nullptr || is_agent(*entry)) return true;
-  const bool may_be_arena = entry->path.empty() && !entry->writable && entry->range.size() > 4096;
-  return may_be_arena && std::ranges::any_of(map, is_agent);
+constexpr std::uint64_t kMostStackToUnwind = 1 << 20;
+constexpr int kMostNestedSignals = 64;
+
+Error stays_inside(std::string_view where) {
+  return {EBUSY, "found no safe moment: the process stays inside " + std::string(where),
+          Cause::kTryAgain};
 }
 
 }  // namespace
@@ -66,101 +48,144 @@ bool is_ordinary_wait(const SystemCall& call) {
   return fails_when_stopped(call) || std::ranges::find(kWaits, call.number) != kWaits.end();
 }
 
-bool is_in_restartable_sequence(pid_t tid, const RemoteMemory& memory, const ThreadState& state) {
-  __ptrace_rseq_configuration area{};
-  if (::ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof area, &area) < 0) return false;
-  const auto current =
-      memory.load<RemoteAddress>({area.rseq_abi_pointer + offsetof(rseq, rseq_cs)});
-  if (!current) return false;
-  const auto start = memory.load<RemoteAddress>(*current + offsetof(rseq_cs, start_ip));
-  const auto length = memory.load<std::uint64_t>(*current + offsetof(rseq_cs, post_commit_offset));
-  return start && length && state.ip() - *start < *length;
-}
-
-const SafeMoment::Code& SafeMoment::code_at(pid_t tid, const std::vector<MapEntry>& map,
-                                            RemoteAddress address) {
-  static const Code generated;
-  const MapEntry* entry = find_entry(map, address);
-  if (entry == nullptr || !entry->executable || entry->path.empty()) return generated;
-  const auto [known, is_new] = code_.try_emplace({entry->range.begin, entry->file});
-  Code& code = known->second;
-  if (!is_new) return code;
-
-  const std::optional<LoadedModule> loaded = LoadedModule::of(*entry, map, memory_);
-  if (is_libc(*entry) || entry->path == "[vdso]") {
-    code.owner = Owner::kLibc;
-  } else if (is_loader(*entry)) {
-    code.owner = Owner::kLoaderOrAllocator;
-  } else if (loaded && loaded->find("malloc")) {
-    code.owner =
-        is_executable_of(tid, *entry) ? Owner::kProgramWithAllocator : Owner::kLoaderOrAllocator;
-  }
-  if (loaded && code.owner != Owner::kLoaderOrAllocator && entry->path.starts_with('/')) {
-    if (auto image = open_mapped_image(tid, *entry)) {
-      code.module = {std::move(image), loaded->bias()};
-    }
-  }
-  return code;
-}
-
-std::vector<RemoteAddress> SafeMoment::call_stack(pid_t tid, const std::vector<MapEntry>& map,
-                                                  const ThreadState& state) {
-  constexpr std::uint64_t kMostStack = 256 << 10;
-  const MapEntry* mapping = find_entry(map, state.sp());
-  std::vector<std::uint8_t> stack(
-      mapping == nullptr ? 0 : std::min(mapping->range.end - state.sp(), kMostStack));
-  if (!memory_.read(state.sp(), stack)) stack.clear();
-  std::vector<RemoteAddress> frames;
-  const auto find_module = [&](RemoteAddress address) -> const Unwinder::Module* {
-    const Code& code = code_at(tid, map, address);
-    return code.module ? &*code.module : nullptr;
-  };
-  unwinder_.unwind(state.for_unwinding(), stack, find_module, frames);
-  return frames;
-}
-
-bool SafeMoment::is_signal_return(RemoteAddress address) const {
-  const auto bytes =
-      memory_.load<std::remove_const_t<decltype(DetourCode::kReturnFromSignal)>>(address);
-  return bytes && *bytes == DetourCode::kReturnFromSignal;
-}
-
 void SafeMoment::prepare(pid_t tid, const std::vector<MapEntry>& map) {
   for (const MapEntry& entry : map) {
-    if (entry.executable && (is_libc(entry) || is_executable_of(tid, entry))) {
-      code_at(tid, map, entry.range.begin);
+    if (entry.executable && (is_part_of_libc(entry) || is_executable_of(tid, entry))) {
+      code_.at(tid, map, entry.range.begin);
     }
   }
 }
 
-bool SafeMoment::allows_dlopen(pid_t tid, const std::vector<MapEntry>& map,
+Unwinder::CallStack SafeMoment::unwind(const UnwindRegisters& registers) {
+  const RemoteAddress sp{registers.values[static_cast<std::size_t>(Register::kSp)]};
+  const MapEntry* mapping = find_entry(*map_, sp);
+  std::vector<std::uint8_t> stack(
+      mapping == nullptr ? 0 : std::min(mapping->range.end - sp, kMostStackToUnwind));
+  if (!memory_.read(sp, stack)) stack.clear();
+  return unwinder_.unwind_all(registers, stack, [&](RemoteAddress address) {
+    const MappedCode& code = code_at(address);
+    return code.module ? &*code.module : nullptr;
+  });
+}
+
+template <std::size_t kSize>
+bool SafeMoment::has_code(RemoteAddress address,
+                          const std::array<std::uint8_t, kSize>& code) const {
+  const auto bytes = memory_.load<std::array<std::uint8_t, kSize>>(address);
+  return bytes && *bytes == code;
+}
+
+SafeMoment::Activity SafeMoment::activity_at_signal(RemoteAddress ip) const {
+  // A call that is to be made again has the instruction ahead of it.
+  const bool in_call = has_code(ip, ThreadState::kSystemCallCode) ||
+                       has_code(ip - ThreadState::kSystemCallLength, ThreadState::kSystemCallCode);
+  return in_call ? Activity::kInCall : Activity::kRunning;
+}
+
+Result<SafeMoment::Activity> SafeMoment::check_top(Frames frames, Activity activity) {
+  const RemoteAddress ip = frames.front().ip;
+  const CodeOwner top = code_at(ip).owner;
+  if (activity == Activity::kWaiting && transfer_code_around(ip, memory_)) return activity;
+  // A probe's code hides the function that it interrupted, which may be the loader's.
+  if (top == CodeOwner::kProbe) return stays_inside("a probe");
+  // An allocator's own system calls are waits for its locks, or those of its helper threads.
+  if (top != CodeOwner::kLibc) return Activity::kRunning;
+  if (activity == Activity::kWaiting) return activity;
+
+  const Frames in_libc(frames.begin(), std::ranges::find_if(frames, [&](const auto& frame) {
+                         return code_at(frame.ip).owner != CodeOwner::kLibc;
+                       }));
+  if (in_libc.size() == frames.size()) return stays_inside("libc");
+  const RemoteAddress entered = in_libc.back().ip;
+  const auto is_lock_free = [&](const Unwinder::Frame& frame) {
+    return code_at(frame.ip).lock_free_for_any_caller.contain(frame.ip);
+  };
+  const bool is_plain_call = activity == Activity::kInCall && in_libc.size() == 1;
+  if (is_plain_call || code_at(entered).lock_free.contain(entered) ||
+      std::ranges::any_of(in_libc, is_lock_free)) {
+    return activity;
+  }
+  return stays_inside("libc");
+}
+
+bool SafeMoment::is_allocating(RemoteAddress address, Activity activity) {
+  const MappedCode& code = code_at(address);
+  const bool is_library = code.owner == CodeOwner::kAllocatorLibrary;
+  if (!is_library && code.owner != CodeOwner::kProgramWithAllocator) return false;
+  if (!code.allocator || !code.module) return is_library || activity != Activity::kWaiting;
+  const ImageAddress inside{address.value - code.module->bias};
+  // A sanitizer stands between the program and each of its waits.
+  if (activity == Activity::kWaiting) return code.allocator->is_in_entry(inside);
+  return is_library || code.allocator->may_be_at_work(inside);
+}
+
+Result<void> SafeMoment::check_frames(Frames frames, Activity activity) {
+  if (frames.empty()) return stays_inside("code that has no address");
+  const Result<Activity> doing = check_top(frames, activity);
+  UTRACEFS_TRY(doing);
+  for (const Unwinder::Frame& frame : frames) {
+    // A call that never returns may be its function's last instruction.
+    const RemoteAddress address = frame.ip - (&frame == frames.data() ? 0 : 1);
+    const MappedCode& code = code_at(address);
+    if (code.owner == CodeOwner::kLoader) return stays_inside("the loader");
+    if (code.locked.contain(address) || is_allocating(address, *doing)) {
+      return stays_inside(code.owner == CodeOwner::kLibc ? "libc, with one of its locks held"
+                                                         : "its allocator");
+    }
+  }
+  return {};
+}
+
+/// Where the stack cannot be unwound, a signal frame still shows by its mark.
+Result<void> SafeMoment::check_hidden_signals(RemoteAddress sp) {
+  const MapEntry* stack = find_entry(*map_, sp);
+  if (stack == nullptr) return {};
+  constexpr std::uint64_t kDeepestStack = 8 << 20;
+  const auto is_unsafe = [&](RemoteAddress ip) {
+    const CodeOwner owner = code_at(ip).owner;
+    if (owner == CodeOwner::kLibc) return activity_at_signal(ip) == Activity::kRunning;
+    return owner == CodeOwner::kLoader || owner == CodeOwner::kProbe ||
+           is_allocating(ip, Activity::kRunning);
+  };
+  FrameScan scan(memory_, is_unsafe);
+  UTRACEFS_TRY(scan.search({sp, std::min(stack->range.end, sp + kDeepestStack)}));
+  if (scan.slots().empty()) return {};
+  return stays_inside("a signal handler that has interrupted libc or an allocator");
+}
+
+Result<void> SafeMoment::check(pid_t tid, const std::vector<MapEntry>& map,
                                const ThreadState& state) {
+  tid_ = tid;
+  map_ = &map;
   const SystemCall call = state.call();
-  const bool in_call = call.number != SystemCall::kNone;
-  const bool was_waiting =
-      is_ordinary_wait(call) && (state.will_restart() || Transfer::cut_short(tid, memory_, state));
-  if (creates_a_process(call) || may_be_in_a_probe(map, state.ip())) return false;
-  if (const Owner top = code_at(tid, map, state.ip()).owner;
-      top == Owner::kLoaderOrAllocator || (top == Owner::kLibc && !in_call)) {
-    return false;
+  if (creates_a_process(call)) return stays_inside("fork");
+  Activity activity = call.number == SystemCall::kNone ? Activity::kRunning : Activity::kInCall;
+  if (is_ordinary_wait(call) &&
+      (state.will_restart() || Transfer::cut_short(tid, memory_, state))) {
+    activity = Activity::kWaiting;
   }
 
-  // One letter a frame, innermost first: c for libc, p for the program.
-  std::string owners;
-  for (const RemoteAddress frame : call_stack(tid, map, state)) {
-    const MapEntry* entry = find_entry(map, frame);
-    if (entry != nullptr && is_agent(*entry)) continue;  // A stub, which hides the real caller.
-    const Owner owner = code_at(tid, map, frame).owner;
-    if (owner == Owner::kLoaderOrAllocator || is_signal_return(frame)) return false;
-    if (owner == Owner::kProgramWithAllocator && !was_waiting) return false;
-    owners += owner == Owner::kLibc ? 'c' : 'p';
-  }
-  if (!was_waiting && owners.starts_with('c') && !owners.starts_with("cp")) return false;
+  UnwindRegisters registers = state.for_unwinding();
+  for (int signals = 0; signals < kMostNestedSignals; ++signals) {
+    const auto [frames, is_whole] = unwind(registers);
+    const auto handled = std::ranges::find_if(frames, [&](const Unwinder::Frame& frame) {
+      return code_at(frame.ip).owner == CodeOwner::kLibc &&
+             has_code(frame.ip, DetourCode::kReturnFromSignal);
+    });
+    UTRACEFS_TRY(check_frames({frames.begin(), handled}, activity));
+    if (handled == frames.end()) {
+      return is_whole ? Result<void>() : check_hidden_signals(frames.back().sp);
+    }
 
-  // libc's frames at the bottom, above _start if there is one, only started the thread.
-  if (owners.ends_with("cp")) owners.pop_back();
-  const std::size_t called_back = owners.find("pc");
-  return called_back == std::string::npos || owners.find('p', called_back + 1) == std::string::npos;
+    const auto context = memory_.load<SignalContext>(SignalContext::at_return(handled->sp));
+    if (!context) break;
+    // On a detour it would seem to have left that stack, and another thread's setuid would make it
+    // take a signal there.
+    if (context->signal_stack().contains(handled->sp) && list_threads(tid).size() > 1) break;
+    registers = context->for_unwinding();
+    activity = activity_at_signal(context->ip());
+  }
+  return stays_inside("a signal handler");
 }
 
 }  // namespace utracefs::probes

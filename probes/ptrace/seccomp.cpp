@@ -68,6 +68,10 @@ bool may_read_filters() {
 
 std::uint64_t count_filters_of(pid_t tid) { return seccomp_filters(read_task_file(tid, "status")); }
 
+bool has_filter_of_its_own(pid_t tid) {
+  return count_filters_of(tid) > count_filters_of(::getpid());
+}
+
 Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> calls,
                            std::uint64_t trusted) {
   const std::uint64_t mode = seccomp_mode_of(tracee.tid());

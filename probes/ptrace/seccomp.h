@@ -35,5 +35,7 @@ bool own_filters_allow_reading_memory();
 
 /// How many seccomp filters a thread has.
 std::uint64_t count_filters_of(pid_t tid);
+/// Whether it has more than the caller, with whom it may share those of a container.
+bool has_filter_of_its_own(pid_t tid);
 
 }  // namespace utracefs::probes

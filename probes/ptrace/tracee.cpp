@@ -1,5 +1,6 @@
 #include "probes/ptrace/tracee.h"
 
+#include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -8,6 +9,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <csignal>
+#include <cstring>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -108,6 +110,8 @@ Tracee::State Tracee::poll() {
     state_ = State::kGone;
   } else if (status >> 8 == PTRACE_EVENT_STOP) {
     state_ = (status & 0xff) == SIGTRAP ? State::kInterrupted : State::kGroupStopped;
+  } else if (status >> 8 == PTRACE_EVENT_CLONE) {
+    state_ = State::kCloned;
   } else if (status == (SIGTRAP | 0x80)) {
     state_ = State::kAtSystemCall;
   } else {
@@ -128,8 +132,34 @@ void Tracee::resume() {
   state_ = State::kRunning;
 }
 
+void Tracee::run_watched() {
+  ::ptrace(PTRACE_SETOPTIONS, tid_, nullptr, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE);
+  ::ptrace(PTRACE_CONT, tid_, nullptr, static_cast<long>(std::exchange(signal_, 0)));
+  state_ = State::kRunning;
+}
+
+std::optional<Tracee> Tracee::take_clone() const {
+  unsigned long clone = 0;
+  if (state_ != State::kCloned || ::ptrace(PTRACE_GETEVENTMSG, tid_, nullptr, &clone) != 0) {
+    return std::nullopt;
+  }
+  return Tracee(static_cast<pid_t>(clone));
+}
+
+bool Tracee::any_has_news() {
+  siginfo_t info{};
+  constexpr int kOwnTracees = __WALL | __WNOTHREAD;
+  return ::waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | kOwnTracees) != 0 ||
+         info.si_pid != 0;
+}
+
 void Tracee::detach() {
   if (!stopped()) return;
+  if (state_ == State::kAtSystemCall) {
+    ::ptrace(PTRACE_CONT, tid_, nullptr, nullptr);
+    state_ = State::kRunning;
+    return;
+  }
   ::ptrace(PTRACE_DETACH, tid_, nullptr, static_cast<long>(std::exchange(signal_, 0)));
   state_ = State::kGone;
 }
@@ -145,6 +175,39 @@ Result<std::uint64_t> Tracee::signal_mask() const {
 Result<void> Tracee::set_signal_mask(std::uint64_t mask) const {
   if (::ptrace(PTRACE_SETSIGMASK, tid_, sizeof mask, &mask) != 0) {
     return os_error("cannot set a thread's signal mask");
+  }
+  return {};
+}
+
+bool Tracee::handler_is_due(std::uint64_t mask) const {
+  const std::string status = read_task_file(tid_, "status");
+  std::uint64_t pending = numeric_field(status, "SigPnd", 16) | numeric_field(status, "ShdPnd", 16);
+  if (signal_ != 0) pending |= signal_bit(signal_);
+  return (pending & numeric_field(status, "SigCgt", 16) & ~mask) != 0;
+}
+
+bool Tracee::will_handle_signal() const {
+  return signal_ != 0 && handler_is_due(~signal_bit(signal_));
+}
+
+Result<void> Tracee::poke(RemoteAddress address, std::span<const std::uint8_t> bytes) const {
+  constexpr std::uint64_t kPage = 4096;
+  while (!bytes.empty()) {
+    long word = 0;
+    // The next page may not be there.
+    const std::uint64_t in_page = address.value % kPage;
+    const std::size_t before = in_page - std::min(in_page, kPage - sizeof word);
+    const std::size_t size = std::min(bytes.size(), sizeof word - before);
+    const std::uint64_t start = address.value - before;
+    errno = 0;
+    if (size != sizeof word) word = ::ptrace(PTRACE_PEEKTEXT, tid_, start, nullptr);
+    std::memcpy(reinterpret_cast<std::uint8_t*>(&word) + before, bytes.data(), size);
+    if (errno != 0 || ::ptrace(PTRACE_POKETEXT, tid_, start, word) != 0) {
+      const int code = errno;
+      return os_error(fmt::format("cannot write the process's code at {:#x}", address.value), code);
+    }
+    address = address + size;
+    bytes = bytes.subspan(size);
   }
   return {};
 }

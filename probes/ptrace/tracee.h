@@ -5,7 +5,10 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <span>
 
+#include "probes/base/address.h"
 #include "probes/base/result.h"
 
 namespace utracefs::probes {
@@ -15,6 +18,9 @@ namespace utracefs::probes {
 /// ptrace can detach only a thread that has stopped, but a tracer's exit detaches them all. None is
 /// traced any more when this returns.
 Result<void> on_tracer_thread(pid_t pid, const std::function<Result<void>()>& trace);
+
+/// In a mask of signals.
+constexpr std::uint64_t signal_bit(int signal) { return std::uint64_t{1} << (signal - 1); }
 
 /// Paces a loop that polls for something that usually comes within microseconds.
 class Patience {
@@ -40,6 +46,7 @@ class Tracee {
     kSignalled,     ///< About to take signal(), which it gets when it goes on.
     kGroupStopped,  ///< By job control. It stays so after a detach.
     kAtSystemCall,
+    kCloned,  ///< Has just made a thread, under run_watched().
     kGone,
   };
 
@@ -60,12 +67,27 @@ class Tracee {
   State wait(Patience& patience);
   /// Lets it run to the next entry or exit of a system call.
   void resume();
-  /// Does nothing to a thread that is running.
+  /// Lets it run until it gets a signal or makes a thread.
+  void run_watched();
+  /// In the state kCloned, the new thread. It is seized already, and is about to stop.
+  std::optional<Tracee> take_clone() const;
+  /// Whether some thread that the caller has seized has stopped or exited.
+  static bool any_has_news();
+  /// Does nothing to a thread that is running. One at a system call only goes on, and is detached
+  /// when its tracer exits: PTRACE_DETACH would interrupt the call that it is entering.
   void detach();
 
   /// The mask that it has outside calls such as ppoll.
   Result<std::uint64_t> signal_mask() const;
   Result<void> set_signal_mask(std::uint64_t mask) const;
+  /// Whether it will run a handler when it goes on, if it blocks only the signals in `mask`.
+  bool handler_is_due(std::uint64_t mask) const;
+  /// Whether signal() has a handler.
+  bool will_handle_signal() const;
+
+  /// Writes to its memory, read-only or not, under any setting of the kernel. Up to 8 bytes that
+  /// lie in one page take a single copy.
+  Result<void> poke(RemoteAddress address, std::span<const std::uint8_t> bytes) const;
 
  private:
   explicit Tracee(pid_t tid) : tid_(tid) {}

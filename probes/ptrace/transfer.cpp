@@ -11,8 +11,10 @@
 #include <array>
 #include <bit>
 #include <climits>
+#include <csignal>
 
 #include "probes/base/task.h"
+#include "probes/ptrace/seccomp.h"
 
 namespace utracefs::probes {
 namespace {
@@ -55,6 +57,17 @@ bool is_stream_socket(const std::string& path) {
   return protocol.find("TCP") != std::string_view::npos || protocol == "UNIX-STREAM";
 }
 
+std::string descriptor_path(pid_t tid, const SystemCall& call) {
+  return task_path(tid, fmt::format("fd/{}", static_cast<int>(call.arguments[0])));
+}
+
+/// The file may be on the mount that this process serves, so this asks nothing of its file system.
+struct statx kind_of_file(const std::string& path) {
+  struct statx file{};
+  ::statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_TYPE, &file);
+  return file;
+}
+
 /// Whether the kernel keeps at it until all `size` bytes are moved, yet may return with a part.
 bool moves_all_in_parts(pid_t tid, const SystemCall& call, const TransferForm& form,
                         std::uint64_t size) {
@@ -62,11 +75,9 @@ bool moves_all_in_parts(pid_t tid, const SystemCall& call, const TransferForm& f
   const std::uint64_t flags = form.flags == 0 ? 0 : call.arguments[form.flags];
   if ((flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) != 0) return false;
 
-  // The file may be on the mount that this process serves, so ask nothing of its file system.
   const int fd = static_cast<int>(call.arguments[0]);
-  const std::string path = task_path(tid, fmt::format("fd/{}", fd));
-  struct statx file{};
-  if (::statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0) return false;
+  const std::string path = descriptor_path(tid, call);
+  const struct statx file = kind_of_file(path);
   const auto blocks = [&] {
     const std::string info = read_task_file(tid, fmt::format("fdinfo/{}", fd));
     return (numeric_field(info, "flags", 8) & O_NONBLOCK) == 0;
@@ -109,6 +120,8 @@ std::vector<Transfer::Piece> read_pieces(const RemoteMemory& memory, const Syste
 
 }  // namespace
 
+bool Transfer::may_be(const SystemCall& call) { return transfer_form(call) != nullptr; }
+
 std::optional<Transfer> Transfer::of(pid_t tid, const RemoteMemory& memory,
                                      const SystemCall& call) {
   const TransferForm* form = transfer_form(call);
@@ -119,7 +132,34 @@ std::optional<Transfer> Transfer::of(pid_t tid, const RemoteMemory& memory,
   if (transfer.size() < 2 || !moves_all_in_parts(tid, call, *form, transfer.size())) {
     return std::nullopt;
   }
+  if (form->direction == TransferForm::Direction::kOut &&
+      S_ISSOCK(kind_of_file(descriptor_path(tid, call)).stx_mode)) {
+    transfer.note_socket_write(tid);
+  }
   return transfer;
+}
+
+void Transfer::note_socket_write(pid_t tid) {
+  writes_to_socket_ = true;
+  const std::size_t flags = transfer_form(call_)->flags;
+  const std::uint64_t ignored = numeric_field(read_task_file(tid, "status"), "SigIgn", 16);
+  // sendfile writes in many parts, each of which may raise it.
+  must_avoid_sigpipe_ = call_.number != SYS_sendfile && (ignored & signal_bit(SIGPIPE)) == 0 &&
+                        (flags == 0 || (call_.arguments[flags] & MSG_NOSIGNAL) == 0);
+  has_own_filter_ = has_filter_of_its_own(tid);
+}
+
+SystemCall Transfer::quiet_call() const {
+  if (!must_avoid_sigpipe_ || has_own_filter_) return call_;
+  SystemCall call = call_;
+  if (call.number == SYS_write) call = {SYS_sendto, {call.arguments[0]}};
+  if (call.number == SYS_writev) call = {SYS_sendmsg, {call.arguments[0]}};
+  call.arguments[transfer_form(call)->flags] |= MSG_NOSIGNAL;
+  return call;
+}
+
+std::uint64_t Transfer::room_for_rest() const {
+  return pieces_.size() * sizeof(Piece) + sizeof(msghdr);
 }
 
 std::optional<Transfer> Transfer::cut_short(pid_t tid, const RemoteMemory& memory,
@@ -145,8 +185,8 @@ Result<SystemCall> Transfer::rest(std::uint64_t done, const Place& place) const 
   }
   if (left.empty()) return Error{EINVAL, "nothing is left of the transfer"};
 
-  const TransferForm& form = *transfer_form(call_);
-  SystemCall call = call_;
+  SystemCall call = quiet_call();
+  const TransferForm& form = *transfer_form(call);
   if (form.shape == TransferForm::Shape::kBuffer) {
     call.arguments[form.first] = left[0].address.value;
   }

@@ -16,6 +16,18 @@ count_hits_through_attach() {
   assert_eq 7 "$(count_records step)"
 }
 
+# count_hits_of_work [PID]: likewise for a program whose function is work(), which then ends.
+count_hits_of_work() {
+  attach "$@"
+  probe 'p:t/work work'
+  tell call 7
+  detach "$@"
+  tell call 7
+  assert_eq 7 "$(hits_of work)"
+  hang_up
+  remove_probes
+}
+
 test_a_running_process_is_traced_and_then_restored() {
   mount_tracefs
   converse "$PROGRAMS/changeling"
@@ -145,6 +157,79 @@ test_a_process_in_other_namespaces_is_probed_by_its_own_file() {
   hang_up
 }
 
+test_a_child_that_was_forked_in_a_signal_handler() {
+  mount_tracefs
+  converse "$PROGRAMS/dweller" handler
+  tell pid
+  count_hits_of_work "$REPLY"
+}
+
+test_a_process_that_lives_in_a_callback_or_a_coroutine() {
+  release_only
+  mount_tracefs
+  for kind in qsort alternate coroutine; do
+    converse "$PROGRAMS/dweller" "$kind"
+    count_hits_of_work
+  done
+}
+
+# build_answerer COMPILER...: a program that calls work() 7 times for "call 7". It then waits for the
+# next command or, with an argument, keeps allocating until that comes.
+build_answerer() {
+  "$@" -w -O1 -g -xc -o program - <<<'
+    int read(int, void*, unsigned long), write(int, const void*, unsigned long), ioctl(int, long, ...);
+    void *malloc(unsigned long), free(void*), *volatile block;
+    __attribute__((noinline)) long work(long n) { __asm__ volatile(""); return n * 1000003 + 7; }
+    int main(int count, char** arguments) {
+      char line[64];
+      for (write(1, "ready\n", 6);; write(1, "0\n", 2)) {
+        for (int waiting = count == 1; !waiting; ioctl(0, 0x541b, &waiting)) {
+          for (volatile int i = 0; i < 100000; i += 1) if (i % 100 == 0) free(block = malloc(99));
+        }
+        if (read(0, line, sizeof line) <= 0 || line[0] == 113) return 0;
+        for (int i = 0; i < 7; ++i) if (work(i) != i * 1000003 + 7) return 1;
+      }
+    }' || unavailable "$*"
+}
+
+check_sanitizers() {
+  release_only
+  require "$1"
+  mount_tracefs
+  for sanitizer in address thread undefined; do
+    build_answerer "$1" "-fsanitize=$sanitizer"
+    for mode in '' busy; do
+      # Older sanitizers cannot start with some of the layouts that the kernel picks at random.
+      converse setarch -R ./program $mode
+      count_hits_of_work
+    done
+  done
+}
+
+test_sanitized_programs_of_gcc() { check_sanitizers gcc; }
+test_sanitized_programs_of_clang() { check_sanitizers clang-19; }
+
+# check_glibc_of SUITE: with that suite's loader and libraries, without and with libpthread.
+check_glibc_of() {
+  release_only
+  require_debian_package "$1" libc6
+  local libraries
+  libraries=$(dirname "$(find "$PACKAGE" -name libc.so.6)")
+  mount_tracefs
+  # Today's start-up code would ask for today's glibc.
+  echo 'int main(); void exit(int); __attribute__((force_align_arg_pointer)) void _start(void) { exit(main(1)); }' >start.c
+  for threads in '' "$libraries/libpthread.so.0"; do
+    build_answerer gcc -nostdlib -fno-stack-protector start.c -Wl,--no-as-needed ${threads:+"$threads"} \
+      "$libraries/libc.so.6" "-Wl,-rpath,$libraries,--dynamic-linker,$libraries/ld-linux-x86-64.so.2"
+    converse ./program
+    grep -qF "$libraries/libc" "/proc/$PID/maps"
+    count_hits_of_work
+  done
+}
+
+test_a_glibc_whose_dlopen_is_in_libdl() { check_glibc_of bullseye; }
+test_a_newer_glibc() { check_glibc_of trixie; }
+
 test_a_seccomp_filter_that_spares_our_calls_is_no_obstacle() {
   release_only
   require_root
@@ -196,17 +281,17 @@ test_a_static_program_is_named() { refused_program 'statically linked' gcc -w -s
 test_a_32_bit_program_is_named() { refused_program '32-bit' gcc -w -m32; }
 test_another_libc_is_named() { refused_program musl musl-gcc -w; }
 
-# Stands in for such a glibc with a library of its name that, like it, has errno but no dlopen.
-test_a_libc_that_lacks_dlopen_is_named_as_a_glibc_before_2_34() {
+# Stands in for such a glibc with a library of its name that, like it, has errno but not 2.28's symbols.
+test_a_glibc_before_2_28_is_named() {
   mount_tracefs
-  gcc -shared -nostdlib -xc -o libc-2.31.so - <<<'void __errno_location(void) {}'
-  gcc -nostdlib -fno-stack-protector -o program -xc - -xnone -Wl,--no-as-needed ./libc-2.31.so <<<'
+  gcc -shared -nostdlib -xc -o libc-2.27.so - <<<'void __errno_location(void) {}'
+  gcc -nostdlib -fno-stack-protector -o program -xc - -xnone -Wl,--no-as-needed ./libc-2.27.so <<<'
     static void call(long number, long first, const char* bytes, long size) {
       __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(bytes), "d"(size) : "rcx", "r11");
     }
     void _start(void) { static char c; call(1, 1, "ready\n", 6); call(0, 0, &c, 1); call(60, 0, 0, 0); }'
   converse ./program
-  refused 'glibc is older than 2\.34'
+  refused 'glibc is older than 2\.28'
   hang_up
 }
 

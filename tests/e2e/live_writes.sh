@@ -27,11 +27,12 @@ test_a_one_instruction_patch_goes_in_and_out_in_a_pause() {
   hang_up
 }
 
-# check_only_idle_is_patched OBSTACLE: for a process that cannot be paused.
-check_only_idle_is_patched() {
+test_without_allow_pause_only_an_idle_process_is_patched() {
+  start_callers
+  put utracefs/allow_pause 0
   tell storm 0
   assert_fails busy put events/t/pair/enable 1
-  assert_match "cannot patch code while it runs; .*$1" "$(<"$MNT/error_log")"
+  assert_match "cannot patch code while it runs; .*allow_pause" "$(<"$MNT/error_log")"
   tell calm
   expect_intact 1
   put events/t/pair/enable 1
@@ -43,21 +44,23 @@ check_only_idle_is_patched() {
   hang_up
 }
 
-test_without_allow_pause_only_an_idle_process_is_patched() {
-  start_callers
-  put utracefs/allow_pause 0
-  check_only_idle_is_patched allow_pause
-}
-
-test_so_it_is_under_a_debugger() {
+# However idle it is, a thread that cannot be held may wake during the write.
+test_under_a_debugger_nothing_is_written() {
   require strace
   start_callers
   spawn strace -qq -o /dev/null -p "$PARTNER"
   wait_until grep -q "^TracerPid:.$PID" "/proc/$PARTNER/status"
-  check_only_idle_is_patched debugger
+  assert_fails busy put events/t/pair/enable 1
+  assert_match "cannot patch code while it runs; .*debugger" "$(<"$MNT/error_log")"
+  expect_intact 1
+  stop
+  put events/t/pair/enable 1
+  tell burst 5
+  assert_eq 20 "$(hits_of pair)"
+  hang_up
 }
 
-test_a_thread_in_a_long_write_sleeps_on_while_busy_ones_are_paused() {
+test_a_thread_in_a_long_write_is_paused_too_and_writes_it_all() {
   mount_tracefs
   mkfifo pipe
   exec 7<>pipe

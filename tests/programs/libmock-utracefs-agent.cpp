@@ -3,7 +3,10 @@
 
 #include <sys/socket.h>
 
+#include "probes/arch/thread.h"
 #include "tests/lib/program.h"
+
+UTRACEFS_DEFINE_TRANSFER_CODE();
 
 extern "C" int utracefs_agent_attach(int socket, const char* address) {
   send(socket, address, std::strlen(address), MSG_NOSIGNAL);

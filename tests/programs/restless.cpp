@@ -1,11 +1,13 @@
 // restless KIND: keeps doing one thing, and checks it, until SIGTERM. Kinds:
 //   threads  starts short-lived threads, which move `progress`; prints its address first
+//   sharer   has a child in the same memory, which does that
 //   exec     runs itself again, with several threads alive
 //   stream   writes large blocks to a pipe that a child drains
 //   vfork    waits for a vfork child, which waits for a line of input
 //   orphan   ends its first thread, and lives on in another
 
 #include <pthread.h>
+#include <sched.h>
 #include <sys/wait.h>
 
 #include <atomic>
@@ -66,6 +68,14 @@ void wait_for_vfork_child() {
   CHECK(wait(&status) > 0 && status == 0);
 }
 
+void share_memory_with_child(const sigset_t& ending) {
+  const auto count = [](void*) -> int {
+    for (prctl(PR_SET_PDEATHSIG, SIGKILL);;) ++progress;
+  };
+  CHECK(clone(count, block + sizeof block, CLONE_VM | SIGCHLD, nullptr) > 0);
+  CHECK(sigwaitinfo(&ending, nullptr) == SIGTERM);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -75,11 +85,14 @@ int main(int argc, char** argv) {
   sigemptyset(&ending);
   sigaddset(&ending, SIGTERM);
   sigprocmask(SIG_BLOCK, &ending, nullptr);
-  if (kind == "threads") dprintf(STDOUT_FILENO, "%p\n", static_cast<void*>(&progress));
+  if (kind == "threads" || kind == "sharer")
+    dprintf(STDOUT_FILENO, "%p\n", static_cast<void*>(&progress));
   if (argc == 2) dprintf(STDOUT_FILENO, "ready\n");
 
   if (kind == "stream") {
     stream();
+  } else if (kind == "sharer") {
+    share_memory_with_child(ending);
   } else if (kind == "vfork") {
     wait_for_vfork_child();
   } else {

@@ -1,38 +1,41 @@
-// needs: blocked_call restless state_keeper libmock-utracefs-agent
+// needs: blocked_call dweller own_malloc restless state_keeper libmock-utracefs-agent
 
 #include "probes/ptrace/inject.h"
 
 #include <gmock/gmock.h>
-#include <sys/socket.h>
+#include <linux/rseq.h>
 
 #include <filesystem>
 
+#include "probes/libc/runtime.h"
+#include "probes/ptrace/held_threads.h"
 #include "probes/ptrace/refusal.h"
+#include "probes/ptrace/safe_moment.h"
+#include "probes/ptrace/thread_features.h"
 #include "tests/unit/ptrace_subject.h"
 
 namespace utracefs::probes {
 namespace {
 
-constexpr const char* kMockAgent = UTRACEFS_TEST_PROGRAMS "/libmock-utracefs-agent.so";
-constexpr std::array kBlockedCalls{"read",           "socket_read",        "epoll",
-                                   "sigtimedwait",   "nanosleep",          "pipe_write",
-                                   "pipe_writev",    "socket_sendmsg",     "socket_sendfile",
-                                   "socket_waitall", "sandboxed_nanosleep"};
-
-std::string receive_text(const UniqueFd& socket) {
-  std::string text(64, '\0');
-  text.resize(std::max<ssize_t>(::recv(socket.get(), text.data(), text.size(), 0), 0));
-  return text;
+std::vector<const char*> blocked_calls() {
+  std::vector kinds{
+      "read",       "socket_read", "epoll",          "sigtimedwait",    "nanosleep",
+      "pipe_write", "pipe_writev", "socket_sendmsg", "socket_sendfile", "socket_waitall"};
+  // Reading its filter takes root.
+  if (::geteuid() == 0 && is_in_first_user_namespace()) kinds.push_back("sandboxed_nanosleep");
+  return kinds;
 }
 
-Result<void> inject_mock(const Subject& subject, const std::string& agent = kMockAgent) {
-  UniqueFd socket;
-  UTRACEFS_TRY(inject_agent(subject.pid(), agent, "hello", [&](UniqueFd end) -> Result<void> {
-    socket = std::move(end);
-    return {};
-  }));
-  if (receive_text(socket) != "hello") return Error{EPROTO, "the agent did not run"};
-  return {};
+/// What SafeMoment says of the subject's first thread; empty if that is safe.
+std::string obstacle_in(const Subject& subject) {
+  const RemoteMemory memory = subject.memory();
+  const Result<void> result = on_tracer_thread(subject.pid(), [&]() -> Result<void> {
+    HeldThreads held(subject.pid(), memory);
+    UTRACEFS_TRY(held.stop(subject.pid()));
+    return SafeMoment(memory).check(subject.pid(), read_memory_map(subject.pid()),
+                                    *ThreadState::read(subject.pid()));
+  });
+  return result ? "" : result.error().message;
 }
 
 /// Kills an injector while the thread is in the agent, which then returns.
@@ -74,7 +77,7 @@ TEST(Inject, KeepsAllOfAThreadsStateAndLeavesNothingBehind) {
 }
 
 TEST(Inject, IsNotNoticedByABlockedCall) {
-  for (const char* kind : kBlockedCalls) {
+  for (const char* kind : blocked_calls()) {
     SCOPED_TRACE(kind);
     Subject subject("blocked_call", kind);
     subject.wait_until_blocked();
@@ -97,7 +100,7 @@ TEST(Inject, TheThreadRestoresItselfIfTheInjectorDies) {
 }
 
 TEST(Inject, ABlockedCallGoesOnIfTheInjectorDies) {
-  for (const char* kind : kBlockedCalls) {
+  for (const char* kind : blocked_calls()) {
     SCOPED_TRACE(kind);
     Subject subject("blocked_call", kind);
     subject.wait_until_blocked();
@@ -130,6 +133,77 @@ TEST(Inject, WorksAmidThreadsAndTransfers) {
     for (int round = 0; round < 5; ++round) ASSERT_TRUE(succeeds(inject_mock(subject)));
     EXPECT_EQ(subject.end(SIGTERM), 0);
   }
+}
+
+TEST(Inject, WorksInCallbacksHandlersAndCoroutines) {
+  for (const char* kind : {"qsort", "once", "alternate", "coroutine", "no_tsc"}) {
+    SCOPED_TRACE(kind);
+    Subject subject("dweller", kind);
+    subject.wait_until_blocked();
+    ASSERT_TRUE(succeeds(inject_mock(subject)));
+    subject.send_line("quit");
+    EXPECT_EQ(subject.end(), 0);
+  }
+}
+
+TEST(Inject, WaitsUntilABusyProgramHasLeftItsOwnMalloc) {
+  for (int round = 0; round < 10; ++round) {
+    Subject subject("own_malloc");
+    ASSERT_EQ(subject.read_line(), "ready");
+    ASSERT_TRUE(succeeds(inject_mock(subject)));
+    ASSERT_EQ(subject.end(SIGTERM), 0);
+  }
+}
+
+TEST(Inject, LeavesTheThreadFreeToReleaseALockThatAConstructorNeeds) {
+  Subject subject("dweller", "locked");
+  subject.wait_until_blocked();
+  const auto stops = [&] { return std::stoul(subject.status("voluntary_ctxt_switches")); };
+  std::thread releaser([&, before = stops()] {
+    for (Patience patience(std::chrono::seconds(5)); stops() < before + 100 && patience.wait();) {
+    }
+    subject.send_line("unlock");
+  });
+  EXPECT_TRUE(succeeds(inject_mock(subject)));
+  releaser.join();
+}
+
+TEST(Inject, BorrowsNoThreadThatGlibcDidNotMake) {
+  for (const auto& [kind, is_known] : {std::pair("bare_clone", false), std::pair("locked", true)}) {
+    Subject subject("dweller", kind);
+    subject.wait_until_blocked();
+    const RemoteMemory memory = subject.memory();
+    const pid_t tid = list_threads(subject.pid()).at(1);
+    EXPECT_TRUE(
+        succeeds(on_tracer_thread(subject.pid(), [&, is_known = is_known]() -> Result<void> {
+          HeldThreads held(subject.pid(), memory);
+          subject.wait_until_all_sleep();
+          UTRACEFS_TRY(held.stop(tid));
+          EXPECT_EQ(is_known_to_glibc(subject.pid(), tid, ThreadState::read(tid)->thread_pointer(),
+                                      memory),
+                    is_known);
+          return {};
+        })));
+  }
+}
+
+TEST(SafeMoment, IsNotWhereALockThatDlopenNeedsIsHeld) {
+  for (const auto& [kind, obstacle] :
+       {std::pair("iterate", "one of its locks"), std::pair("fork", "one of its locks"),
+        std::pair("in_malloc", "inside libc"), std::pair("hidden", "has interrupted libc")}) {
+    Subject subject("dweller", kind);
+    subject.wait_until_blocked();
+    EXPECT_THAT(obstacle_in(subject), testing::HasSubstr(obstacle)) << kind;
+  }
+}
+
+TEST(RestartableSequence, IsFoundAmongThreadLocalVariables) {
+  static const rseq_cs sequence{0, 0, 0x1000, 0x20, 0x2000};
+  alignas(32) static thread_local std::array<const void*, 4> area;
+  area = {nullptr, &sequence};
+  const RemoteMemory memory = *RemoteMemory::open(::getpid());
+  EXPECT_TRUE(seems_in_restartable_sequence(memory, {::pthread_self()}, {0x101f}));
+  EXPECT_FALSE(seems_in_restartable_sequence(memory, {::pthread_self()}, {0x1020}));
 }
 
 TEST(Inject, ReportsWhyTheAgentDidNotLoad) {

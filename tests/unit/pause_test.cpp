@@ -1,10 +1,14 @@
-// needs: blocked_call endless_loop restless state_keeper
+// needs: blocked_call ended_write endless_loop parked_context restless state_keeper
+// libmock-utracefs-agent
 
 #include "probes/ptrace/pause.h"
 
 #include <gmock/gmock.h>
 
-#include "probes/ptrace/stack_scan.h"
+#include <numeric>
+
+#include "probes/ptrace/frame_scan.h"
+#include "probes/ptrace/used_memory.h"
 #include "tests/unit/ptrace_subject.h"
 
 namespace utracefs::probes {
@@ -14,6 +18,13 @@ using PausedWork = std::function<Result<void>(PausedProcess&)>;
 
 Result<void> move_nothing(PausedProcess& process) {
   return process.move_threads([](RemoteAddress address) { return address; });
+}
+
+PausedWork moving(RemoteAddress from, RemoteAddress to) {
+  return [=](PausedProcess& process) {
+    return process.move_threads(
+        [=](RemoteAddress address) { return address == from ? to : address; });
+  };
 }
 
 /// Retries, as the engine does.
@@ -43,49 +54,94 @@ TEST(Pause, MovesThreadsAndSignalFrames) {
     const RemoteAddress loop = subject.read_address();
     const RemoteAddress way_out = subject.read_address();
     ASSERT_EQ(subject.read_line(), "ready");
-    int moved = 0;
-    ASSERT_TRUE(succeeds(pause_subject(subject, [&](PausedProcess& process) {
-      return process.move_threads([&](RemoteAddress address) {
-        moved += address == loop ? 1 : 0;
-        return address == loop ? way_out : address;
-      });
-    })));
-    ASSERT_EQ(moved, kind == std::string("threads") ? 8 : 1);
-    if (moved == 1) subject.send_line();
+    ASSERT_TRUE(succeeds(pause_subject(subject, moving(loop, way_out))));
+    if (kind != std::string("threads")) subject.send_line();
     EXPECT_EQ(subject.end(), 0);
   }
 }
 
-TEST(SignalFrameScan, ReadsAStackOfLookalikesInBlocks) {
-  const auto reads = [] { return numeric_field(read_task_file(::getpid(), "io"), "syscr"); };
-  if (reads() == 0) GTEST_SKIP() << "no /proc/PID/io";
-  const std::vector<std::uint64_t> stack(1 << 17, SignalContext::kUsualFlags);
-  MapEntry mapping;
-  mapping.range.begin = {reinterpret_cast<std::uint64_t>(stack.data())};
-  mapping.range.end = mapping.range.begin + stack.size() * sizeof stack[0];
-  mapping.writable = true;
-  const RemoteMemory memory = *RemoteMemory::open(::getpid());
-  SignalFrameScan scan(memory, {mapping});
-
-  const std::uint64_t before = reads();
-  ASSERT_TRUE(succeeds(scan.scan_from(mapping.range.begin)));
-  EXPECT_LT(reads() - before, 500U);
-  EXPECT_TRUE(scan.frames().empty());
+TEST(Pause, MovesAContextThatIsParkedAnywhere) {
+  for (const char* kind : {"swapped", "deep", "copied", "large"}) {
+    SCOPED_TRACE(kind);
+    Subject subject("parked_context", kind);
+    const RemoteAddress loop = subject.read_address();
+    const RemoteAddress way_out = subject.read_address();
+    ASSERT_EQ(subject.read_line(), "ready");
+    ASSERT_TRUE(succeeds(pause_subject(subject, moving(loop, way_out))));
+    subject.send_line();
+    EXPECT_EQ(subject.end(), 0);
+  }
 }
 
-TEST(Pause, HoldsThreadsThatComeAndGo) {
-  Subject subject("restless", "threads");
-  const RemoteAddress progress = subject.read_address();
-  const RemoteMemory memory = *RemoteMemory::open(subject.pid());
-  for (int round = 0; round < 100; ++round) {
-    ASSERT_TRUE(succeeds(pause_subject(subject, [&](PausedProcess& process) {
-      const long before = *memory.load<long>(progress);
-      std::this_thread::sleep_for(std::chrono::microseconds(500));
-      EXPECT_EQ(*memory.load<long>(progress), before);
-      return move_nothing(process);
-    })));
+TEST(Pause, MovesAContextThatIsParkedWhileALargeProcessIsSearched) {
+  Subject subject("parked_context", "late");
+  const RemoteAddress loop = subject.read_address();
+  const RemoteAddress way_out = subject.read_address();
+  ASSERT_EQ(subject.read_line(), "ready");
+  std::atomic<bool> is_parked = false;
+  std::thread driver;
+  const auto move = [&](RemoteAddress address) {
+    // The search has come to the large block, and lingers at each context in it.
+    if (address.value == 1 && !driver.joinable()) {
+      subject.send_line();
+      driver = std::thread([&] { is_parked = subject.read_line() == "ready"; });
+    }
+    for (Patience patience(std::chrono::milliseconds(100));
+         address.value == 1 && !is_parked && patience.wait();) {
+    }
+    return address == loop ? way_out : address;
+  };
+  ASSERT_TRUE(succeeds(pause_subject(subject, [&](PausedProcess& process) {
+    Result<void> moved = process.move_threads(move);
+    EXPECT_TRUE(is_parked) << "the process did not run during the search";
+    return moved;
+  })));
+  driver.join();
+  subject.send_line();
+  EXPECT_EQ(subject.end(), 0);
+}
+
+TEST(UsedMemory, PastItsLimitIsRefusedForGood) {
+  MapEntry vast;
+  vast.range = {{1 << 20}, {(1 << 21) + UsedMemory::kMostAddressSpace}};
+  vast.readable = vast.writable = true;
+  const auto used = UsedMemory::of(::getpid(), {vast}, *RemoteMemory::open(::getpid()));
+  ASSERT_FALSE(used);
+  EXPECT_EQ(used.error().cause, Cause::kUnsafeSite);
+  EXPECT_THAT(used.error().message, testing::HasSubstr("1024 GiB of address space"));
+}
+
+TEST(FrameScan, ReadsAStackOfLookalikesInBlocks) {
+  const auto reads = [] { return numeric_field(read_task_file(::getpid(), "io"), "syscr"); };
+  if (reads() == 0) GTEST_SKIP() << "no /proc/PID/io";
+  const std::vector<std::uint64_t> stack(1 << 17, SignalContext::kMark);
+  const RemoteAddress begin{reinterpret_cast<std::uint64_t>(stack.data())};
+  const RemoteMemory memory = *RemoteMemory::open(::getpid());
+  FrameScan scan(memory, [](RemoteAddress ip) { return ip.value == 1; });
+
+  const std::uint64_t before = reads();
+  ASSERT_TRUE(succeeds(scan.search({begin, begin + stack.size() * sizeof stack[0]})));
+  EXPECT_LT(reads() - before, 500U);
+  EXPECT_TRUE(scan.slots().empty());
+}
+
+TEST(Pause, HoldsThreadsThatComeAndGoAndAChildInTheSameMemory) {
+  for (const char* kind : {"threads", "sharer"}) {
+    SCOPED_TRACE(kind);
+    Subject subject("restless", kind);
+    const RemoteAddress progress = subject.read_address();
+    const RemoteMemory memory = *RemoteMemory::open(subject.pid());
+    for (int round = 0; round < 100; ++round) {
+      ASSERT_TRUE(succeeds(pause_subject(subject, [&](PausedProcess& process) -> Result<void> {
+        UTRACEFS_TRY(move_nothing(process));
+        const long before = *memory.load<long>(progress);
+        std::this_thread::sleep_for(std::chrono::microseconds(500));
+        EXPECT_EQ(*memory.load<long>(progress), before);
+        return {};
+      })));
+    }
+    EXPECT_EQ(subject.end(SIGTERM), 0);
   }
-  EXPECT_EQ(subject.end(SIGTERM), 0);
 }
 
 TEST(Pause, IsNotNoticedByABlockedCall) {
@@ -117,13 +173,69 @@ TEST(Pause, LetsATimeoutEndThoughPausesComeMoreOften) {
   }
 }
 
-TEST(Pause, RefusesToCutABlockedTransferShort) {
+TEST(Pause, RefusesToCutABlockedTransferShortWithoutTheAgent) {
   for (const char* kind :
        {"pipe_write", "pipe_writev", "socket_sendmsg", "socket_sendfile", "socket_waitall"}) {
     SCOPED_TRACE(kind);
     Subject subject("blocked_call", kind);
     subject.wait_until_blocked();
     expect_pause_refused(subject, "transfer");
+    subject.send_line();
+    EXPECT_EQ(subject.end(), 0);
+  }
+}
+
+TEST(Pause, HasABlockedTransferFinishedInTheAgent) {
+  for (const char* kind :
+       {"pipe_write", "pipe_writev", "socket_sendmsg", "socket_sendfile", "socket_waitall"}) {
+    SCOPED_TRACE(kind);
+    Subject subject("blocked_call", kind);
+    subject.wait_until_blocked();
+    ASSERT_TRUE(succeeds(inject_mock(subject)));
+    for (int round = 0; round < 5; ++round) {
+      subject.wait_for_state('S');
+      ASSERT_TRUE(succeeds(pause_subject(subject)));
+    }
+    subject.send_line();
+    EXPECT_EQ(subject.end(), 0);
+  }
+}
+
+TEST(Pause, LeavesABlockedWriteToEndAsItWouldHave) {
+  for (const char* kind : {"signal", "cancel", "close"}) {
+    SCOPED_TRACE(kind);
+    Subject subject("ended_write", kind);
+    subject.wait_until_blocked();
+    ASSERT_TRUE(succeeds(inject_mock(subject)));
+    for (int round = 0; round < 2; ++round) {
+      subject.wait_until_all_sleep();
+      ASSERT_TRUE(succeeds(pause_subject(subject)));
+    }
+    subject.wait_until_all_sleep();
+    subject.send_line();
+    EXPECT_EQ(subject.end(), 0);
+  }
+}
+
+TEST(CodeWriter, WritesCodeByEachWayUnnoticed) {
+  for (const CodeAccess access : {CodeAccess::kTracer, CodeAccess::kPoke}) {
+    Subject subject("blocked_call", "epoll");
+    subject.wait_until_blocked();
+    const RemoteMemory memory = subject.memory();
+    // The padding at the end of the last page of the program's code.
+    const std::vector<MapEntry> map = read_memory_map(subject.pid());
+    const RemoteAddress end = std::ranges::find_if(map, &MapEntry::executable)->range.end;
+    const auto before = *memory.load<std::array<std::uint8_t, 16>>(end - 16);
+    auto expected = before;
+    std::iota(expected.begin() + 3, expected.end(), 1);
+    ASSERT_TRUE(succeeds(with_code_writer(
+        subject.pid(), memory, access, RunningThreads::kMustRun, [&](const CodeWriter& writer) {
+          return writer.write(end - 13, std::span(expected).last(13));
+        })));
+    EXPECT_EQ((*memory.load<std::array<std::uint8_t, 16>>(end - 16)), expected);
+    ASSERT_TRUE(succeeds(with_code_writer(
+        subject.pid(), memory, access, RunningThreads::kMayStop,
+        [&](const CodeWriter& writer) { return writer.write(end - 16, before); })));
     subject.send_line();
     EXPECT_EQ(subject.end(), 0);
   }

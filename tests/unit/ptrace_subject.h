@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <string>
 #include <thread>
@@ -12,6 +14,7 @@
 #include "probes/base/remote_memory.h"
 #include "probes/base/task.h"
 #include "probes/base/text.h"
+#include "probes/ptrace/inject.h"
 #include "probes/ptrace/tracee.h"
 
 namespace utracefs::probes {
@@ -54,12 +57,20 @@ class Subject {
     return line;
   }
   RemoteAddress read_address() const { return {std::stoull(read_line(), nullptr, 16)}; }
-  void send_line() const { EXPECT_EQ(::write(input_.get(), "\n", 1), 1); }
+  void send_line(std::string line = "") const {
+    line += '\n';
+    EXPECT_EQ(::write(input_.get(), line.data(), line.size()), std::ssize(line));
+  }
 
   /// Waits for the letter that /proc gives the state of its first thread, or for its end.
   void wait_for_state(char state) const {
     Patience patience(std::chrono::seconds(60));
     while (status("State")[0] != state && !has_exited(pid_)) ASSERT_TRUE(patience.wait());
+  }
+  void wait_until_all_sleep() const {
+    const auto sleeps = [](pid_t tid) { return state_letter(read_task_file(tid, "stat")) == 'S'; };
+    Patience patience(std::chrono::seconds(60));
+    while (!std::ranges::all_of(list_threads(pid_), sleeps)) ASSERT_TRUE(patience.wait());
   }
   void wait_until_blocked() const {
     ASSERT_EQ(read_line(), "ready");
@@ -83,6 +94,24 @@ class Subject {
 inline testing::AssertionResult succeeds(const Result<void>& result) {
   return result ? testing::AssertionSuccess()
                 : testing::AssertionFailure() << result.error().message;
+}
+
+inline constexpr const char* kMockAgent = UTRACEFS_TEST_PROGRAMS "/libmock-utracefs-agent.so";
+
+inline std::string receive_text(const UniqueFd& socket) {
+  std::string text(64, '\0');
+  text.resize(std::max<ssize_t>(::recv(socket.get(), text.data(), text.size(), 0), 0));
+  return text;
+}
+
+inline Result<void> inject_mock(const Subject& subject, const std::string& agent = kMockAgent) {
+  UniqueFd socket;
+  UTRACEFS_TRY(inject_agent(subject.pid(), agent, "hello", [&](UniqueFd end) -> Result<void> {
+    socket = std::move(end);
+    return {};
+  }));
+  if (receive_text(socket) != "hello") return Error{EPROTO, "the agent did not run"};
+  return {};
 }
 
 /// Runs `job` over and over in a child, and kills that after `delay`.

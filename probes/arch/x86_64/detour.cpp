@@ -15,6 +15,8 @@ asm(R"(
   .set .Lerrno_value, 376
   .set .Ldescriptors, 380
   .set .Lprivate_stack, 392
+  .set .Lmutex, 400
+  .set .Lunlock, 408
 
 utracefs_detour_begin:
   call *%r12
@@ -25,6 +27,11 @@ utracefs_detour_system_call:
 
 utracefs_detour_way_back:
   mov %rbx, %rsp
+  mov .Lmutex(%rbx), %rdi
+  test %rdi, %rdi
+  jz 6f
+  call *.Lunlock(%rbx)
+6:
   mov .Lprivate_stack(%rbx), %rdi
   test %rdi, %rdi
   jz 0f
@@ -95,6 +102,7 @@ static_assert(offsetof(DetourFrame, errno_address) == 368);
 static_assert(offsetof(DetourFrame, errno_value) == 376);
 static_assert(offsetof(DetourFrame, descriptors) == 380);
 static_assert(offsetof(DetourFrame, private_stack) == 392);
+static_assert(offsetof(DetourFrame, mutex) == 400 && offsetof(DetourFrame, unlock) == 408);
 static_assert(DetourFrame::kPrivateStackSize == 0x40000);
 static_assert(SYS_munmap == 11 && SYS_getpid == 39 && SYS_close == 3 && SYS_rt_sigprocmask == 14 &&
               SYS_rt_sigreturn == 15 && SIG_SETMASK == 2);

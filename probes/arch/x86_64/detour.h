@@ -23,6 +23,9 @@ struct DetourFrame {
   std::int32_t errno_value = 0;
   std::array<std::int32_t, 3> descriptors{-1, -1, -1};  ///< To close, unless negative.
   RemoteAddress private_stack;                          ///< To unmap, unless 0.
+  /// A mutex to pass to `unlock`, unless 0. That does nothing if the thread does not hold it.
+  RemoteAddress mutex;
+  RemoteAddress unlock;
 };
 
 /// The code that a thread runs on a detour, at an address in its process.

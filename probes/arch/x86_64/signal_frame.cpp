@@ -12,6 +12,8 @@
 namespace utracefs::probes {
 namespace {
 
+/// It has an XSAVE area, and a stack selector that is to be restored.
+constexpr std::uint64_t kUsualContextFlags = 1 | 2 | 4;
 constexpr std::size_t kLegacyAreaSize = 512;
 constexpr std::size_t kXsaveHeaderSize = 64;
 
@@ -39,7 +41,7 @@ SignalContext SignalContext::resuming(const ThreadState& state, std::uint64_t si
   const user_regs_struct& r = state.raw();
   const bool restart = state.will_restart();
   // The kernel rejects an alternate stack of size 0, and so keeps the one that the thread has.
-  return {.flags = kUsualFlags,
+  return {.flags = kUsualContextFlags,
           .link = 0,
           .alternate_stack = {},
           .registers = {r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rdi, r.rsi, r.rbp,
@@ -51,16 +53,11 @@ SignalContext SignalContext::resuming(const ThreadState& state, std::uint64_t si
           .signal_mask = signal_mask};
 }
 
-bool SignalContext::is_plausible_at(RemoteAddress address) const {
-  constexpr std::uint64_t kFarthestVectorState = 1024;
-  return may_start_with(flags) && link == 0 &&
-         (registers[REG_CSGSFS] & 0xffff) == ThreadState::kCodeSelector &&
-         vector_state.value % VectorState::kAlignment == 0 &&
-         vector_state - address <= kFarthestVectorState;
-}
-
-RemoteAddress SignalContext::ip_slot(RemoteAddress address) {
-  return address + offsetof(SignalContext, registers) + REG_RIP * sizeof(std::uint64_t);
+UnwindRegisters SignalContext::for_unwinding() const {
+  const auto& r = registers;
+  return {{r[REG_RAX], r[REG_RDX], r[REG_RCX], r[REG_RBX], r[REG_RSI], r[REG_RDI], r[REG_RBP],
+           r[REG_RSP], r[REG_R8], r[REG_R9], r[REG_R10], r[REG_R11], r[REG_R12], r[REG_R13],
+           r[REG_R14], r[REG_R15], r[REG_RIP]}};
 }
 
 Result<VectorState> VectorState::read(pid_t tid) {

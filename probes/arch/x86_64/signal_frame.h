@@ -14,23 +14,24 @@ namespace utracefs::probes {
 /// What the kernel saves on the stack for a signal handler, and rt_sigreturn restores.
 struct SignalContext {
   static constexpr std::uint64_t kAlignment = 16;
-  static constexpr std::uint64_t kHasXsave = 1;
-  static constexpr std::uint64_t kHasStackSelector = 2 | 4;
-  static constexpr std::uint64_t kUsualFlags = kHasXsave | kHasStackSelector;
+  /// The code and stack selectors, as a context of 64-bit code has them. The word is in every copy
+  /// of the registers too, kMarkAfterIp bytes after the instruction pointer.
+  static constexpr std::uint64_t kMark = ThreadState::kCodeSelector | std::uint64_t{0x2b} << 48;
+  static constexpr std::uint64_t kMarkAfterIp = (REG_CSGSFS - REG_RIP) * sizeof(std::uint64_t);
 
   /// A context that resumes `state`, repeating its system call if the kernel would have.
   static SignalContext resuming(const ThreadState& state, std::uint64_t signal_mask,
                                 RemoteAddress vector_state);
-  /// A quick first test of the `flags` that a context starts with.
-  static bool may_start_with(std::uint64_t word) { return (word | kHasXsave) == kUsualFlags; }
-  /// Whether these bytes, found at `address`, have the marks of a real context.
-  bool is_plausible_at(RemoteAddress address) const;
+  /// The address of the context whose handler has returned with that stack pointer.
+  static RemoteAddress at_return(RemoteAddress sp) { return sp; }
 
   RemoteAddress ip() const { return {registers[REG_RIP]}; }
   RemoteAddress sp() const { return {registers[REG_RSP]}; }
-  void set_sp(RemoteAddress sp) { registers[REG_RSP] = sp.value; }
-  /// Where the context at `address` keeps its instruction pointer.
-  static RemoteAddress ip_slot(RemoteAddress address);
+  UnwindRegisters for_unwinding() const;
+  /// The thread's alternate signal stack; empty if it has none.
+  Range<RemoteAddress> signal_stack() const {
+    return {{alternate_stack[0]}, {alternate_stack[0] + alternate_stack[2]}};
+  }
 
   std::uint64_t flags;
   std::uint64_t link;

@@ -2,6 +2,8 @@
 
 #include <sys/ptrace.h>
 
+#include "probes/base/text.h"
+
 namespace utracefs::probes {
 
 Result<ThreadState> ThreadState::read(pid_t tid) {
@@ -17,6 +19,10 @@ Result<void> ThreadState::write(pid_t tid) const {
     return os_error("cannot set a thread's registers");
   }
   return {};
+}
+
+bool ThreadState::has_shadow_stack(std::string_view status) {
+  return status_field(status, "x86_Thread_features").starts_with("shstk");
 }
 
 UnwindRegisters ThreadState::for_unwinding() const {
@@ -50,6 +56,10 @@ void ThreadState::divert(RemoteAddress ip, RemoteAddress sp, const SystemCall& c
   // Compiled code expects the direction and alignment-check flags to be clear.
   constexpr std::uint64_t kUnexpectedFlags = 0x400 | 0x40000;
   registers_.eflags &= ~kUnexpectedFlags;
+  prepare_call(ip, sp, call);
+}
+
+void ThreadState::prepare_call(RemoteAddress ip, RemoteAddress sp, const SystemCall& call) {
   registers_.rip = ip.value;
   registers_.rsp = sp.value;
   registers_.orig_rax = SystemCall::kNone;

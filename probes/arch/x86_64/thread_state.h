@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 #include "probes/arch/x86_64/registers.h"
 #include "probes/base/address.h"
@@ -33,11 +34,14 @@ class ThreadState {
  public:
   /// The bytes below the stack pointer that belong to the running function.
   static constexpr std::uint64_t kRedZone = 128;
-  static constexpr std::uint64_t kSystemCallLength = 2;
+  static constexpr std::array<std::uint8_t, 2> kSystemCallCode{0x0f, 0x05};
+  static constexpr std::uint64_t kSystemCallLength = kSystemCallCode.size();
   static constexpr std::uint64_t kCodeSelector = 0x33;
 
   static Result<ThreadState> read(pid_t tid);
   Result<void> write(pid_t tid) const;
+  /// Whether the processor checks a thread's returns, given its /proc/TID/status.
+  static bool has_shadow_stack(std::string_view status);
 
   RemoteAddress ip() const { return {registers_.rip}; }
   RemoteAddress sp() const { return {registers_.rsp}; }
@@ -55,6 +59,8 @@ class ThreadState {
   void set_result(std::int64_t result) { registers_.rax = result; }
   void set_arguments(const SystemCall::Arguments& arguments);
   /// Makes the thread go on at `ip`, in no system call, with what `call` needs in its registers.
+  void prepare_call(RemoteAddress ip, RemoteAddress sp, const SystemCall& call);
+  /// The same, with the flags that compiled code expects.
   void divert(RemoteAddress ip, RemoteAddress sp, const SystemCall& call = {});
 
   user_regs_struct& raw() { return registers_; }

@@ -3,14 +3,14 @@
 #include <cstring>
 
 #include "probes/engine/patch/counters.h"
-#include "probes/engine/write/code_editor.h"
+#include "probes/engine/write/code_pages.h"
 
 namespace utracefs::probes {
 
 Result<History> History::read(const RemoteMemory& memory, const agent::AgentInfo& info) {
   const Error overwritten{EIO, "its trampolines have been overwritten"};
   History history;
-  CodeEditor code(memory);
+  CodePages code(memory);
   for (std::size_t arena = 0; arena < info.arena_count; ++arena) {
     const RemoteAddress start{info.arenas[arena].address};
     const auto arena_header = memory.load<ArenaHeader>(start);

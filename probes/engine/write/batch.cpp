@@ -28,23 +28,31 @@ void add_ways_out(const Edit& edit, std::map<RemoteAddress, RemoteAddress>& move
 class BatchWriter {
  public:
   BatchWriter(const Process& process, const CodeBatch& batch)
-      : process_(process), batch_(batch), editor_(process.memory()) {}
+      : process_(process), batch_(batch), editor_(process, batch.allow_pause) {}
 
   BatchOutcome write() {
     restore_all();
     if (batch_.patches.empty()) return std::move(outcome_);
-    if (const auto added = add_trampolines(); !added) {
-      for (std::uint32_t i = 0; i < batch_.patches.size(); ++i) note_patch(i, added);
-      return std::move(outcome_);
-    }
-    outcome_.added_trampolines = true;
     std::vector<std::uint32_t> unentered;
     std::vector<std::uint32_t> live;
     for (std::uint32_t i = 0; i < batch_.patches.size(); ++i) {
       (batch_.patches[i].unentered ? unentered : live).push_back(i);
     }
-    patch_unentered(unentered);
-    patch_live(live);
+    const auto write_unreached = [&]() -> Result<void> {
+      UTRACEFS_TRY(add_trampolines());
+      patch_unentered(unentered);
+      return {};
+    };
+    const Result<void> added =
+        batch_.additions.empty() && unentered.empty()
+            ? Result<void>()
+            : editor_.editing(batch_.patches.front().jump().address, write_unreached);
+    outcome_.added_trampolines = static_cast<bool>(added);
+    if (added) {
+      patch_live(live);
+    } else {
+      for (std::uint32_t i = 0; i < batch_.patches.size(); ++i) note_patch(i, added);
+    }
     return std::move(outcome_);
   }
 
@@ -108,7 +116,7 @@ class BatchWriter {
 
   /// An arena's header is written last. So whatever becomes of the engine, a forked child or a
   /// later engine finds only whole trampolines.
-  Result<void> add_trampolines() const {
+  Result<void> add_trampolines() {
     constexpr std::size_t kBytesPerWrite = 64 << 10;
     std::vector<std::uint8_t> bytes;
     for (const CodeBatch::Addition& addition : batch_.additions) {
@@ -119,11 +127,11 @@ class BatchWriter {
             {start + bytes.size(), next.bias, next.index, addition.arena, batch_.active_sites},
             bytes);
         if (bytes.size() < kBytesPerWrite && &next != &addition.trampolines.back()) continue;
-        UTRACEFS_TRY(process_.memory().write(start, bytes));
+        UTRACEFS_TRY(editor_.append(start, bytes));
         header.used += bytes.size();
         bytes.clear();
       }
-      UTRACEFS_TRY(process_.memory().store(addition.arena, header));
+      UTRACEFS_TRY(editor_.append(addition.arena, {reinterpret_cast<const std::uint8_t*>(&header), sizeof header}));
     }
     return {};
   }

@@ -1,4 +1,4 @@
-#include "probes/ptrace/loaded_module.h"
+#include "probes/libc/loaded_module.h"
 
 #include <elf.h>
 
@@ -61,41 +61,41 @@ std::uint32_t LoadedModule::word(RemoteAddress table, std::uint64_t index) const
   return value ? *value : 0;
 }
 
-std::optional<RemoteAddress> LoadedModule::symbol_if_named(std::uint32_t index,
-                                                           std::string_view name) const {
-  const auto symbol = memory_->load<Elf64_Sym>(symbols_ + index * sizeof(Elf64_Sym));
-  if (!symbol || symbol->st_shndx == SHN_UNDEF ||
-      memory_->load_string(strings_ + symbol->st_name, name.size() + 1) != name) {
-    return std::nullopt;
+std::pair<std::uint32_t, std::uint32_t> LoadedModule::candidates(std::string_view name) const {
+  if (gnu_hash_.value == 0) {
+    return {0, sysv_hash_.value == 0 ? 0 : std::min(word(sysv_hash_, 1), kLongestLoadedTable)};
   }
-  return RemoteAddress{bias_ + symbol->st_value};
-}
-
-std::optional<RemoteAddress> LoadedModule::find_by_gnu_hash(std::string_view name) const {
   std::uint32_t hash = 5381;
   for (const char c : name) hash = hash * 33 + static_cast<unsigned char>(c);
   const std::uint64_t bucket_count = word(gnu_hash_, 0);
   const std::uint32_t first_hashed = word(gnu_hash_, 1);
   const RemoteAddress buckets = gnu_hash_ + 16 + word(gnu_hash_, 2) * sizeof(std::uint64_t);
-  if (bucket_count == 0) return std::nullopt;
-
-  const std::uint32_t first = word(buckets, hash % bucket_count);
-  if (first == 0 || first < first_hashed) return std::nullopt;
-  for (std::uint32_t index = first; index - first < kLongestLoadedTable; ++index) {
-    if (const auto address = symbol_if_named(index, name)) return address;
-    const bool ends_chain = (word(buckets, bucket_count + index - first_hashed) & 1) != 0;
-    if (ends_chain) break;
+  const std::uint32_t first = bucket_count == 0 ? 0 : word(buckets, hash % bucket_count);
+  if (first == 0 || first < first_hashed) return {};
+  std::uint32_t last = first;
+  while (last - first < kLongestLoadedTable &&
+         (word(buckets, bucket_count + last - first_hashed) & 1) == 0) {
+    ++last;
   }
-  return std::nullopt;
+  return {first, last + 1};
+}
+
+std::vector<Range<RemoteAddress>> LoadedModule::find_all(std::string_view name) const {
+  std::vector<Range<RemoteAddress>> found;
+  for (auto [index, end] = candidates(name); index < end; ++index) {
+    const auto symbol = memory_->load<Elf64_Sym>(symbols_ + index * sizeof(Elf64_Sym));
+    if (symbol && symbol->st_shndx != SHN_UNDEF &&
+        memory_->load_string(strings_ + symbol->st_name, name.size() + 1) == name) {
+      const RemoteAddress begin{bias_ + symbol->st_value};
+      found.push_back({begin, begin + symbol->st_size});
+    }
+  }
+  return found;
 }
 
 std::optional<RemoteAddress> LoadedModule::find(std::string_view name) const {
-  if (gnu_hash_.value != 0) return find_by_gnu_hash(name);
-  const std::uint32_t count = sysv_hash_.value == 0 ? 0 : word(sysv_hash_, 1);
-  for (std::uint32_t index = 0; index < std::min(count, kLongestLoadedTable); ++index) {
-    if (const auto address = symbol_if_named(index, name)) return address;
-  }
-  return std::nullopt;
+  const std::vector<Range<RemoteAddress>> found = find_all(name);
+  return found.empty() ? std::nullopt : std::optional(found.front().begin);
 }
 
 }  // namespace utracefs::probes

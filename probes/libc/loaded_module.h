@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "probes/base/memory_map.h"
@@ -20,12 +21,14 @@ class LoadedModule {
   std::uint64_t bias() const { return bias_; }
   /// What it exports under `name`.
   std::optional<RemoteAddress> find(std::string_view name) const;
+  /// The extent of each version of that.
+  std::vector<Range<RemoteAddress>> find_all(std::string_view name) const;
 
  private:
   explicit LoadedModule(const RemoteMemory& memory) : memory_(&memory) {}
   void read_dynamic_section(RemoteAddress address);
-  std::optional<RemoteAddress> symbol_if_named(std::uint32_t index, std::string_view name) const;
-  std::optional<RemoteAddress> find_by_gnu_hash(std::string_view name) const;
+  /// The indexes of the symbols that may have that name.
+  std::pair<std::uint32_t, std::uint32_t> candidates(std::string_view name) const;
   std::uint32_t word(RemoteAddress table, std::uint64_t index) const;
 
   const RemoteMemory* memory_;
