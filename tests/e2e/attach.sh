@@ -200,7 +200,7 @@ check_sanitizers() {
     build_answerer "$1" "-fsanitize=$sanitizer"
     for mode in '' busy; do
       # Older sanitizers cannot start with some of the layouts that the kernel picks at random.
-      converse setarch -R ./program $mode
+      converse setarch -R ./program ${mode:+"$mode"}
       count_hits_of_work
     done
   done

@@ -14,7 +14,7 @@ check_life() {
   tell host 3
   tell open 1
   tell call 2
-  assert_eq '3 2' "$(hits_of host) $(hits_of plugin)"
+  assert_eq '3 3' "$(hits_of host) $(hits_of plugin)" "with its constructor's call"
   hang_up
 
   converse "$PROGRAMS/changeling"

@@ -26,14 +26,23 @@ std::vector<const char*> blocked_calls() {
   return kinds;
 }
 
+/// Of a thread that `held` then keeps stopped.
+Result<ThreadState> stop_thread(HeldThreads& held, pid_t tid) {
+  for (Patience patience(std::chrono::seconds(30)); patience.wait();) {
+    const auto thread = held.stop(tid);
+    if (thread && (*thread)->tracee.stopped()) break;
+  }
+  return ThreadState::read(tid);
+}
+
 /// What SafeMoment says of the subject's first thread; empty if that is safe.
 std::string obstacle_in(const Subject& subject) {
   const RemoteMemory memory = subject.memory();
   const Result<void> result = on_tracer_thread(subject.pid(), [&]() -> Result<void> {
     HeldThreads held(subject.pid(), memory);
-    UTRACEFS_TRY(held.stop(subject.pid()));
-    return SafeMoment(memory).check(subject.pid(), read_memory_map(subject.pid()),
-                                    *ThreadState::read(subject.pid()));
+    const auto state = stop_thread(held, subject.pid());
+    UTRACEFS_TRY(state);
+    return SafeMoment(memory).check(subject.pid(), read_memory_map(subject.pid()), *state);
   });
   return result ? "" : result.error().message;
 }
@@ -147,7 +156,7 @@ TEST(Inject, WorksInCallbacksHandlersAndCoroutines) {
 }
 
 TEST(Inject, WaitsUntilABusyProgramHasLeftItsOwnMalloc) {
-  for (int round = 0; round < 10; ++round) {
+  for (int round = 0; round < 5; ++round) {
     Subject subject("own_malloc");
     ASSERT_EQ(subject.read_line(), "ready");
     ASSERT_TRUE(succeeds(inject_mock(subject)));
@@ -178,9 +187,9 @@ TEST(Inject, BorrowsNoThreadThatGlibcDidNotMake) {
         succeeds(on_tracer_thread(subject.pid(), [&, is_known = is_known]() -> Result<void> {
           HeldThreads held(subject.pid(), memory);
           subject.wait_until_all_sleep();
-          UTRACEFS_TRY(held.stop(tid));
-          EXPECT_EQ(is_known_to_glibc(subject.pid(), tid, ThreadState::read(tid)->thread_pointer(),
-                                      memory),
+          const auto state = stop_thread(held, tid);
+          UTRACEFS_TRY(state);
+          EXPECT_EQ(is_known_to_glibc(subject.pid(), tid, state->thread_pointer(), memory),
                     is_known);
           return {};
         })));

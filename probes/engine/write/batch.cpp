@@ -131,7 +131,8 @@ class BatchWriter {
         header.used += bytes.size();
         bytes.clear();
       }
-      UTRACEFS_TRY(editor_.append(addition.arena, {reinterpret_cast<const std::uint8_t*>(&header), sizeof header}));
+      UTRACEFS_TRY(editor_.append(addition.arena,
+                                  {reinterpret_cast<const std::uint8_t*>(&header), sizeof header}));
     }
     return {};
   }

@@ -31,7 +31,9 @@ class CodeEditor {
   Result<void> editing(PausedProcess& paused, const Work& work);
   Result<void> prepare(RemoteAddress code);
 
-  bool holds(RemoteAddress address, std::span<const std::uint8_t> bytes) { return pages_.holds(address, bytes); }
+  bool holds(RemoteAddress address, std::span<const std::uint8_t> bytes) {
+    return pages_.holds(address, bytes);
+  }
 
   /// Writes a patch that lies in one cache line with one copy of 8 bytes; see LiveWrite.
   Result<void> write(const Patch& patch);
