@@ -115,7 +115,7 @@ test_a_target_blocked_in_trace_pipe_is_not_interrupted() {
   ln -s "$MNT/instances/quiet/trace_pipe" source
   say read
   wait_until grep -qE 'request_wait_answer|fuse' "/proc/$PID/wchan"
-  put events/w/enable 1 2>/dev/null || assert_match 'read from FUSE' "$(<"$MNT/error_log")"
+  put events/w/enable 1
   put instances/quiet/trace_marker hello
   hear
   hang_up
