@@ -170,7 +170,7 @@ extern "C" Outcome utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uin
     site %= kMaxSites;
     if (!gate.is_open() || process.control->active[site] == Control::kOff) return Outcome::kGoOn;
   }
-  const Section section(frame);
+  Section section(frame);
   if (section.state() != Section::State::kEntered) [[unlikely]] {
     if (section.state() == Section::State::kNested) count_nested(site, ProbeRecord::kEnabled);
     return Outcome::kGoOn;
@@ -190,7 +190,7 @@ extern "C" Outcome utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uin
 }
 
 extern "C" void utracefs_on_return(HitFrame& frame, const StubRecord& stub) {
-  const Section section(frame);
+  Section section(frame);
   if (section.state() != Section::State::kEntered) [[unlikely]] {
     if (section.state() == Section::State::kNested) count_nested(stub.site, ProbeRecord::kOnReturn);
     return;

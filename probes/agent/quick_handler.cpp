@@ -30,7 +30,7 @@ template <bool kAtReturn>
 
 extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site,
                                          std::uint64_t resume) {
-  const Section section(frame, Section::IfReady());
+  Section section(frame, Section::IfReady());
   if (section.state() != Section::State::kEntered) [[unlikely]]
     return Outcome::kNotQuick;
   const Thread& thread = section.thread();
@@ -53,7 +53,7 @@ extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site,
 }
 
 extern "C" Outcome utracefs_on_quick_return(HitFrame& frame, const StubRecord& stub) {
-  const Section section(frame, Section::IfReady());
+  Section section(frame, Section::IfReady());
   if (section.state() != Section::State::kEntered) [[unlikely]]
     return Outcome::kNotQuick;
   const Thread& thread = section.thread();

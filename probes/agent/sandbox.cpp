@@ -2,6 +2,8 @@
 
 #include <sys/prctl.h>
 
+#include <iterator>
+
 #include "probes/abi/seccomp_filter.h"
 #include "probes/agent/permissions.h"
 

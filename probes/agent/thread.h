@@ -58,6 +58,7 @@ extern constinit thread_local Thread this_thread asm("utracefs_this_thread");
 
 /// A handler's read-side critical section: no ProbeRecord that it sees is freed while it lasts.
 /// It is also what tells a hit in a signal handler that another is in progress.
+/// Do not declare one const, or gcc keeps it in memory.
 class Section {
  public:
   enum class State : std::uint8_t { kEntered, kNested, kOff };

@@ -2,6 +2,8 @@
 
 #include <sys/auxv.h>
 
+#include <iterator>
+
 #include "probes/agent/imports.h"
 #include "probes/agent/permissions.h"
 #include "probes/libc/thread_block.h"

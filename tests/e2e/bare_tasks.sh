@@ -12,8 +12,8 @@ start_probed() {
   probe "$WORK" 'r:t/done bare_tasks:work id=$arg1:s32'
 }
 
-# ids [EVENT]: the id in each record's first column.
-ids() { records "${1:-work}" | sed -E 's/^.*-([0-9]+) +\[.*/\1/'; }
+# The id in each record's first column.
+ids() { records work | sed -E 's/^.*-([0-9]+) +\[.*/\1/'; }
 count_of() { records "$1" | grep -cE -- "-$2 +\[.* id=$2$" || true; }
 
 # assert_both_traced CHILD: it and its parent each have 5,000 entries and returns of their own.

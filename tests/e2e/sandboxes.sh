@@ -95,6 +95,7 @@ test_a_call_that_cannot_be_hooked_brings_caution_and_a_notice() {
   order show unhookable show
   assert_eq '"heap" (fault)' "$(texts)"
   wait_until prints 2 notices 'libunhookable.so has system calls that cannot be hooked'
+  assert_eq 1 "$(notices 'libunhookable.so may start processes unseen')"
   hang_up
 }
 

@@ -25,6 +25,12 @@ void TargetGuard::note_module(std::string_view name, const Hooks& hooks, bool ra
                 fmt::format("{} has system calls that cannot be hooked, as at {:#x}", name,
                             hooks.first_unhooked.value));
   }
+  if ((hooks.unhooked & agent::kSharesState) != 0) {
+    notice_(
+        fmt::format("process {}: {} may start processes unseen; each is traced, or named as "
+                    "untraced, only once it hits a probe or a hook",
+                    process_.pid(), name));
+  }
   if (ran_unhooked && !hooks.sites.empty()) note_lapse();
 }
 
@@ -84,8 +90,8 @@ void TargetGuard::report() {
        "a task made by a bare clone could not be told from the others; its hits count as "
        "lost_events");
   tell(Report::kIdUntranslated,
-       "a thread in another pid namespace exited before the daemon had its id; its hits have the "
-       "process's id");
+       "a thread in another pid namespace went on before the daemon had its id; its hits may have "
+       "the process's id");
 }
 
 }  // namespace utracefs::probes
