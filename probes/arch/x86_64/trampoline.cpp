@@ -176,6 +176,12 @@ bool Blueprint::reaches(RemoteAddress at, std::uint64_t bias) const {
          within_reach(at, site + static_cast<std::uint64_t>(highest_));
 }
 
+void Blueprint::prefetch() const {
+  for (std::size_t at = 0; at < bytes_.size(); at += PatchPlan::kCacheLine)
+    __builtin_prefetch(&bytes_[at]);
+  __builtin_prefetch(links_.data());
+}
+
 void Blueprint::build(const Setting& setting, std::vector<std::uint8_t>& out) const {
   constexpr std::size_t kCode = sizeof(TrampolineHeader);
   std::uint8_t* const start = &*out.insert(out.end(), bytes_.begin(), bytes_.end());

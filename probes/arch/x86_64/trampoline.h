@@ -64,6 +64,8 @@ class Blueprint {
   std::size_t size() const { return bytes_.size(); }
   /// Whether it could reach, from `at`, all that it refers to in a module at `bias`.
   bool reaches(RemoteAddress at, std::uint64_t bias) const;
+  /// Brings its bytes into the cache, for a build() soon after.
+  void prefetch() const;
   /// Appends it to `out`.
   void build(const Setting& setting, std::vector<std::uint8_t>& out) const;
 

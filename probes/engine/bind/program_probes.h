@@ -20,6 +20,7 @@ class ProgramProbes {
     agent::QuickRecords quick{};
     std::uint32_t list = 0;    ///< See FileBindings::list_offset.
     std::uint32_t probes = 0;  ///< How many are enabled there.
+    bool contested = false;    ///< See Site.
   };
   /// A site to look at again, and the binding that is the reason.
   struct Change {

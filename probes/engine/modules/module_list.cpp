@@ -76,7 +76,7 @@ ModuleList keep_staying(const ModuleList& before, const std::vector<MapEntry>& m
 
 void add_module(ModuleList& list, const LoadedFile& file, std::shared_ptr<Binary> binary) {
   const Range<ImageAddress> extent = extent_of(*binary->image);
-  Mapping mapping{++list.last_id, file.bias, {}, file.dynamic_section, file.from_start};
+  Mapping mapping{++list.last_id, file.bias, {}, file.dynamic_section};
   mapping.range = {mapping.remote(extent.begin), mapping.remote(extent.end)};
   list.mappings.push_back(mapping);
   list.program.modules.push_back(
@@ -98,7 +98,7 @@ Result<Survey> survey_modules(Process& process, const LoaderWatch& loader, Binar
   survey.loader = loader.read();
   const auto info = process.read_agent_info();
   UTRACEFS_TRY(info);
-  auto map = process.read_map();
+  const auto map = process.read_map();
   UTRACEFS_TRY(map);
   const auto files = list_loaded_files(process.memory(), *info, *map);
   UTRACEFS_TRY(files);
@@ -129,7 +129,6 @@ Result<Survey> survey_modules(Process& process, const LoaderWatch& loader, Binar
   }
   survey.modules = std::make_shared<const ModuleList>(std::move(list));
   survey.agent = *info;
-  survey.map = *std::move(map);
   return survey;
 }
 

@@ -14,7 +14,6 @@ struct Mapping {
   std::uint64_t bias = 0;
   Range<RemoteAddress> range;
   RemoteAddress dynamic_section;
-  bool from_start = false;  ///< See LoadedFile.
 
   RemoteAddress remote(ImageAddress address) const { return {address.value + bias}; }
   ImageAddress local(RemoteAddress address) const { return {address.value - bias}; }
@@ -36,7 +35,6 @@ struct Survey {
   std::shared_ptr<const ModuleList> modules;
   LoaderState loader;
   agent::AgentInfo agent{};
-  std::vector<MapEntry> map;
   std::vector<std::string> complaints;  ///< One for each file that could not be read.
 };
 

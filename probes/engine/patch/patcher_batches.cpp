@@ -20,7 +20,8 @@ Patcher::Work work_on(const CodeState& code) {
   Patcher::Work work;
   for (const ModuleCode& module : code.modules) {
     if (module.sites.empty()) continue;
-    work.batch.recipe_owners.push_back(module.file->sites().recipe_owner());
+    const SiteMap& sites = module.file->sites();
+    work.batch.modules.push_back({module.mapping.bias, sites.binary().image, sites.recipe_owner()});
   }
   return work;
 }
@@ -51,7 +52,6 @@ void Patcher::add_obstacles(Work& work, SiteRef ref, const Recipe& recipe) {
     if (!is_listed) add_restore(work, {ref.module, number});
   };
   if (state_of(ref).patched) add(ref.site);
-  if (!site.contested) return;
   const ModuleCode& code = code_.modules[ref.module];
   code.file->sites().for_each_near(site, [&](const Site& other) {
     const SiteState* state = code.find(other);
@@ -69,7 +69,15 @@ Patcher::Work Patcher::arm(Which which) {
   work.patches.reserve(queued_.size());
   work.batch.patches.reserve(queued_.size());
 
-  for (const SiteRef ref : std::exchange(queued_, {})) {
+  const std::vector<SiteRef> queued = std::exchange(queued_, {});
+  const auto use_of = [this](SiteRef ref) -> const auto& {
+    return program_->uses(ref.module)[ref.site];
+  };
+  for (std::size_t i = 0; i < queued.size(); ++i) {
+    // A new process comes through here for every probe, and finds no recipe in the cache.
+    constexpr std::size_t kAhead = 16;
+    if (i + kAhead < queued.size()) __builtin_prefetch(use_of(queued[i + kAhead]).recipe);
+    const SiteRef ref = queued[i];
     if (which == Which::kHooks && site_of(ref).hook == agent::Hook::kNone) {
       queued_.push_back(ref);
       continue;
@@ -77,7 +85,7 @@ Patcher::Work Patcher::arm(Which which) {
     SiteState& state = state_of(ref);
     state.queued = false;
     if (!state.wanted) continue;
-    const Recipe& recipe = *program_->uses(ref.module)[ref.site].recipe;
+    const Recipe& recipe = *use_of(ref).recipe;
     if (state.patched && state.recipe == &recipe) continue;
     const std::uint64_t bias = code_.modules[ref.module].mapping.bias;
     const Result<Arenas::Handle> trampoline =
@@ -88,7 +96,7 @@ Patcher::Work Patcher::arm(Which which) {
       refuse(ref, trampoline.error());
       continue;
     }
-    add_obstacles(work, ref, recipe);
+    if (state.patched || use_of(ref).contested) add_obstacles(work, ref, recipe);
     work.patches.push_back({ref, *trampoline, code_.modules[ref.module].mapping.id});
     work.batch.patches.push_back({&recipe, bias, code_.arenas.address(*trampoline)});
   }

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "probes/arch/patch.h"
+#include "probes/elf/image.h"
 #include "probes/engine/process/process.h"
 
 /// Changes a target's code. All of it blocks, and so runs on a worker thread.
@@ -31,6 +32,11 @@ struct CodeBatch {
     Patch jump() const { return site_patch(recipe->plan(), bias, trampoline); }
     Patch relay() const { return relay_patch(recipe->plan(), bias, trampoline); }
   };
+  struct Module {
+    std::uint64_t bias;
+    std::shared_ptr<const Image> image;
+    std::shared_ptr<const void> recipe_owner;
+  };
   struct NewTrampoline {
     const Blueprint* blueprint;
     std::uint64_t bias;
@@ -52,7 +58,7 @@ struct CodeBatch {
   std::vector<Edit> patches;
   bool allow_pause = true;
   LiveWrite live_write = LiveWrite::kTears;
-  std::vector<std::shared_ptr<const void>> recipe_owners;
+  std::vector<Module> modules;
 };
 
 struct BatchOutcome {

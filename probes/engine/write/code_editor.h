@@ -31,6 +31,8 @@ class CodeEditor {
   Result<void> editing(PausedProcess& paused, const Work& work);
   Result<void> prepare(RemoteAddress code);
 
+  /// Inside editing().
+  bool writes_word_by_word() const { return writer_->writes_word_by_word(); }
   bool holds(RemoteAddress address, std::span<const std::uint8_t> bytes) {
     return pages_.holds(address, bytes);
   }
