@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "probes/arch/elf.h"
 #include "probes/code/analysis.h"
 #include "probes/elf/dynamic.h"
 
@@ -63,19 +64,20 @@ void follow_relocations(Analysis& analysis, const RawSymbols& dynamic, CodePoint
       analysis.exclude({relocation.place, relocation.place + 8},
                        "the loader rewrites this code (a text relocation)");
     }
-    if (relocation.type == R_X86_64_RELATIVE || relocation.type == R_X86_64_IRELATIVE) {
+    if (relocation.type == elf_machine::kRelative ||
+        relocation.type == elf_machine::kIfuncRelative) {
       pointers.add(relocation.place, {relocation.addend});
       return;
     }
     if (relocation.symbol == 0 || relocation.symbol >= dynamic.symbols.size()) return;
     const Elf64_Sym& symbol = dynamic.symbols[relocation.symbol];
     const ImageAddress definition{symbol.st_shndx == SHN_UNDEF ? 0 : symbol.st_value};
-    if (relocation.type == R_X86_64_JUMP_SLOT || relocation.type == R_X86_64_GLOB_DAT) {
+    if (relocation.type == elf_machine::kJumpSlot || relocation.type == elf_machine::kGlobalData) {
       analysis.imports[relocation.place] = {
           is_known_to_use_return_address(dynamic.string(symbol.st_name)), definition};
     }
-    if (definition.value != 0 &&
-        (relocation.type == R_X86_64_64 || relocation.type == R_X86_64_GLOB_DAT)) {
+    if (definition.value != 0 && (relocation.type == elf_machine::kAbsolute ||
+                                  relocation.type == elf_machine::kGlobalData)) {
       pointers.add(relocation.place, definition + relocation.addend);
     }
   });

@@ -18,6 +18,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kTimeToStop{40};
 constexpr std::chrono::microseconds kTimeToStopPerThread{100};
+/// For a thread that only waits for a processor.
+constexpr std::chrono::seconds kTimeToStopUnderLoad{1};
 /// A thread that was woken, and that is let go before it has had the processor, would see EINTR.
 constexpr std::chrono::seconds kTimeForStragglers{30};
 constexpr std::chrono::seconds kTimeToGiveUpRead{2};
@@ -31,6 +33,22 @@ bool leaves_its_place(const SystemCall& call) {
 bool share_memory(pid_t first, pid_t second) {
   return ::syscall(SYS_kcmp, first, second, KCMP_VM, 0, 0) == 0;
 }
+
+/// Waits a little for `laggard`, or returns false if it has had its time.
+class StopPatience {
+ public:
+  explicit StopPatience(std::size_t threads)
+      : usual_(kTimeToStop + threads * kTimeToStopPerThread) {}
+
+  bool wait_for(pid_t laggard) {
+    return usual_.wait() || (state_letter(read_task_file(laggard, "stat")) != 'D' && laggard != 0 &&
+                             under_load_.wait());
+  }
+
+ private:
+  Patience usual_;
+  Patience under_load_{kTimeToStopUnderLoad};
+};
 
 pid_t id_in_status(pid_t tid, std::string_view field) {
   return static_cast<pid_t>(numeric_field(read_task_file(tid, "status"), field));
@@ -206,14 +224,14 @@ Error HeldThreads::explain_running(pid_t tid) const {
 
 Result<void> HeldThreads::stop_all() {
   UTRACEFS_TRY(interrupt_others());
-  for (Patience patience(kTimeToStop + threads_.size() * kTimeToStopPerThread);;) {
+  for (StopPatience patience(threads_.size());;) {
     pid_t running = 0;
     for (auto& [tid, thread] : threads_) {
       if (!check_held(thread) && thread.must_stop) running = tid;
     }
     if (running == 0 && holds_every_thread() && !find_sharers()) break;
     if (running == 0) UTRACEFS_TRY(interrupt_others());
-    if (!patience.wait()) return explain_running(running);
+    if (!patience.wait_for(running)) return explain_running(running);
   }
   const bool lives = std::ranges::any_of(threads_, [](const auto& entry) {
     return entry.second.tracee.stopped() || entry.second.asleep;
@@ -226,8 +244,8 @@ Result<HeldThreads::Thread*> HeldThreads::stop(pid_t tid) {
   UTRACEFS_TRY(slept);
   Result<Thread*> thread = interrupt(tid, *slept);
   UTRACEFS_TRY(thread);
-  for (Patience patience(kTimeToStop); !check_held(**thread);) {
-    if (!patience.wait()) return explain_running(tid);
+  for (StopPatience patience(1); !check_held(**thread);) {
+    if (!patience.wait_for(tid)) return explain_running(tid);
   }
   return thread;
 }

@@ -11,6 +11,7 @@
 #include "probes/base/task.h"
 #include "probes/base/text.h"
 #include "probes/libc/runtime.h"
+#include "probes/ptrace/cut_transfer.h"
 #include "probes/ptrace/seccomp.h"
 #include "probes/ptrace/transfer.h"
 
@@ -109,8 +110,11 @@ bool creates_a_process(const SystemCall& call) {
 
 std::optional<Sleep> sleep_despite_stop(pid_t tid, const RemoteMemory& memory) {
   const std::optional<Sleep> sleep = sleep_of(tid);
+  // A thread that is still being woken shows its call too.
+  if (!sleep || state_letter(read_task_file(tid, "stat")) == 'R') return std::nullopt;
   // In these calls such a sleep is a short one, on a lock or a page, and the stop would show.
-  if (sleep && (fails_when_stopped(sleep->call) || Transfer::of(tid, memory, sleep->call))) {
+  if (fails_when_stopped(sleep->call) || Transfer::of(tid, memory, sleep->call) ||
+      transfer_code_around(sleep->ip, memory)) {
     return std::nullopt;
   }
   return sleep;

@@ -33,10 +33,10 @@ class PausedProcess {
 
 /// Stops every thread of `pid`, calls `work`, and lets them go on without their noticing.
 ///
-/// It gives up on threads that do not stop within some tens of milliseconds, and leaves the process
-/// running if the caller is killed. Different processes can be paused at once. `work` may run on
-/// another thread, while this one waits. Fails with EBUSY and kTryAgain if a stop now would cut a
-/// system call short, and names any other obstacle.
+/// It gives up on threads that do not stop within some tens of milliseconds, or a second under
+/// load, and leaves the process running if the caller is killed. Different processes can be paused
+/// at once. `work` may run on another thread, while this one waits. Fails with EBUSY and kTryAgain
+/// if a stop now would cut a system call short, and names any other obstacle.
 Result<void> with_process_paused(pid_t pid, const RemoteMemory& memory,
                                  const std::function<Result<void>(PausedProcess&)>& work);
 

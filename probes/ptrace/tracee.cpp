@@ -20,7 +20,8 @@
 namespace utracefs::probes {
 namespace {
 
-/// The thread's stop or exit, if it has one to report. It still has it afterwards.
+/// The thread's stop or exit, if it has one to report. It still has it afterwards. For one that is
+/// not our tracee, an exit without a pid.
 std::optional<siginfo_t> peek_at_tracee(pid_t tid) {
   siginfo_t info{};
   if (::waitid(P_PID, tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0) {
@@ -39,7 +40,8 @@ bool reports_exit(const siginfo_t& info) {
 void reap_traced_threads(pid_t pid) {
   for (const pid_t tid : list_threads(pid)) {
     if (tid == pid) continue;
-    if (auto info = peek_at_tracee(tid); info && reports_exit(*info)) {
+    // Only one that has surely exited: even this wait would take a tracee's stop away.
+    if (auto info = peek_at_tracee(tid); info && info->si_pid == tid && reports_exit(*info)) {
       ::waitid(P_PID, tid, &*info, WEXITED | WNOHANG | __WALL);
     }
   }

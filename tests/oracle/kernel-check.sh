@@ -39,7 +39,8 @@ finish() {
 }
 
 get() { $as_user cat "$T/$1"; }
-put() { echo "$2" | $as_user tee -a "$T/$1" >/dev/null; }
+# shellcheck disable=SC2016
+put() { $as_user sh -c 'echo "$1" >>"$0"' "$T/$1" "$2" || expect "writing to $1" 0 $?; }
 hits() { get kprobe_profile | awk '$1 != "busy" { printf "%s=%s ", $1, $2 }'; }
 counter() { get utracefs/stats | awk -v name="$1" '$1 == name { print $2 }'; }
 code_of() {

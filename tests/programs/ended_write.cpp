@@ -2,7 +2,8 @@
 // "ready", and on a line of input ends that write and checks how it ended:
 //   signal  by a handler with SA_RESTART, so it returns a short count
 //   cancel  by pthread_cancel, so the thread's destructors run
-//   close   by closing the other end of a socket, so it returns a short count and raises no SIGPIPE
+//   close   it has ended, since the test shut descriptor 100 down: with a short count, and no
+//   SIGPIPE
 
 #include <poll.h>
 #include <pthread.h>
@@ -35,18 +36,16 @@ int main(int argc, char** argv) {
   CHECK(argc == 2);
   alarm(30);
   const std::string_view kind = argv[1];
-  CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+  CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && dup2(ends[0], 100) == 100);
   CHECK(signal(SIGPIPE, SIG_DFL) != SIG_ERR && signal(SIGUSR1, [](int) {}) != SIG_ERR);
   pthread_t thread{};
   CHECK(pthread_create(&thread, nullptr, write_block, nullptr) == 0);
   pollfd arrival{ends[0], POLLIN, 0};
   char byte = 0;
   CHECK(poll(&arrival, 1, -1) == 1 && write(STDOUT_FILENO, "ready\n", 6) == 6);
-  CHECK(read(STDIN_FILENO, &byte, 1) == 1 && !has_unwound);
+  CHECK(read(STDIN_FILENO, &byte, 1) == 1 && (kind == "close" || !has_unwound));
 
   if (kind == "signal") CHECK(pthread_kill(thread, SIGUSR1) == 0);
   if (kind == "cancel") CHECK(pthread_cancel(thread) == 0);
-  // Unlike close, this leaves no error for the writer, which gets EPIPE.
-  if (kind == "close") CHECK(shutdown(ends[0], SHUT_RD) == 0);
   CHECK(pthread_join(thread, nullptr) == 0 && has_unwound);
 }

@@ -19,7 +19,7 @@ void spin(int rounds) {
 }
 
 // The entries jump here, so no frame of theirs is on the stack.
-[[gnu::noinline]] void* allocate(std::size_t size) {
+[[gnu::noinline]] void* allocate(std::size_t size) noexcept {
   CHECK(!is_busy);
   is_busy = true;
   spin(2000);

@@ -4,6 +4,7 @@
 #include "probes/ptrace/pause.h"
 
 #include <gmock/gmock.h>
+#include <sys/syscall.h>
 
 #include <numeric>
 
@@ -202,7 +203,7 @@ TEST(Pause, HasABlockedTransferFinishedInTheAgent) {
 }
 
 TEST(Pause, LeavesABlockedWriteToEndAsItWouldHave) {
-  for (const char* kind : {"signal", "cancel", "close"}) {
+  for (const char* kind : {"signal", "cancel"}) {
     SCOPED_TRACE(kind);
     Subject subject("ended_write", kind);
     subject.wait_until_blocked();
@@ -215,6 +216,20 @@ TEST(Pause, LeavesABlockedWriteToEndAsItWouldHave) {
     subject.send_line();
     EXPECT_EQ(subject.end(), 0);
   }
+}
+
+TEST(Pause, RaisesNoSigpipeIfThePeerOfABlockedWriteLeavesMeanwhile) {
+  Subject subject("ended_write", "close");
+  subject.wait_until_blocked();
+  ASSERT_TRUE(succeeds(inject_mock(subject)));
+  subject.wait_until_all_sleep();
+  const UniqueFd process(static_cast<int>(::syscall(SYS_pidfd_open, subject.pid(), 0)));
+  const UniqueFd peer(static_cast<int>(::syscall(SYS_pidfd_getfd, process.get(), 100, 0)));
+  ASSERT_TRUE(succeeds(pause_subject(subject, [&](PausedProcess&) {
+    return ::shutdown(peer.get(), SHUT_RD) == 0 ? Result<void>() : os_error("shutdown");
+  })));
+  subject.send_line();
+  EXPECT_EQ(subject.end(), 0);
 }
 
 TEST(CodeWriter, WritesCodeByEachWayUnnoticed) {

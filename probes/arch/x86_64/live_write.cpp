@@ -19,9 +19,8 @@ LiveWrite live_write_here() {
   unsigned int ecx = 0;
   unsigned int edx = 0;
   __get_cpuid_count(kFeatureLeaf, 0, &eax, &ebx, &ecx, &edx);
-  if ((ebx & kEnhancedRepMovsb) == 0 && (edx & kFastShortRepMovsb) == 0) return LiveWrite::kWhole;
-  __get_cpuid(0, &eax, &ebx, &ecx, &edx);
-  return ebx == signature_AMD_ebx ? LiveWrite::kUnproven : LiveWrite::kTears;
+  const bool copies_bytes = (ebx & kEnhancedRepMovsb) != 0 || (edx & kFastShortRepMovsb) != 0;
+  return copies_bytes ? LiveWrite::kTears : LiveWrite::kWhole;
 }
 
 }  // namespace utracefs::probes
