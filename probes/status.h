@@ -65,6 +65,7 @@ struct Stats {
   std::uint64_t untraced_children = 0;
   std::uint64_t dropped_targets = 0;  ///< Let go because their shared memory made no sense.
   std::uint64_t stale_reads = 0;      ///< Handlers that met a freed slot. Always 0.
+  std::uint64_t stencil_starts = 0;   ///< New programs that got an earlier process's patches.
 };
 
 }  // namespace utracefs::probes

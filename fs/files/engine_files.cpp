@@ -40,6 +40,7 @@ std::string stats_lines(const probes::Stats& stats, const Registry& registry) {
       {"untraced_children", stats.untraced_children},
       {"dropped_targets", stats.dropped_targets},
       {"stale_reads", stats.stale_reads},
+      {"stencil_starts", stats.stencil_starts},
   };
   std::string text;
   for (const auto& [name, value] : rows) text += fmt::format("{} {}\n", name, value);

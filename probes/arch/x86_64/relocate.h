@@ -14,6 +14,7 @@ struct Link {
     kToModule,  ///< 32 bits, from the trampoline to an address in its module.
     kInModule,  ///< 64 bits, an address in its module.
     kToArena,   ///< 32 bits, from the trampoline to its arena's header.
+    kInAgent,   ///< 64 bits, an address in the agent.
   };
 
   std::uint16_t offset;

@@ -158,28 +158,53 @@ Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& pl
   put_word32(prologue + kEntryOperand, entry_slot - (Trampoline::code(at) + kAfterCall));
   std::ranges::copy(body->bytes, prologue + sizeof kPrologue);
 
+  const auto site = static_cast<std::int64_t>(plan.site.value);
+  blueprint.referenced_ = {site, site};
   for (Link& link : body->links) {
     link.offset += kBody;
     if (link.kind != Link::Kind::kToModule) continue;
     std::int32_t distance = 0;
     std::memcpy(&distance, &blueprint.bytes_[link.offset], sizeof distance);
-    blueprint.lowest_ = std::min(blueprint.lowest_, distance);
-    blueprint.highest_ = std::max(blueprint.highest_, distance);
+    blueprint.referenced_.add({site + distance, site + distance});
   }
   blueprint.links_ = std::move(body->links);
   return blueprint;
 }
 
 bool Blueprint::reaches(RemoteAddress at, std::uint64_t bias) const {
-  const RemoteAddress site{plan_.site.value + bias};
-  return within_reach(at, site + static_cast<std::uint64_t>(std::int64_t{lowest_})) &&
-         within_reach(at, site + static_cast<std::uint64_t>(highest_));
+  return referenced_.is_within_reach(at, bias);
 }
 
-void Blueprint::prefetch() const {
-  for (std::size_t at = 0; at < bytes_.size(); at += PatchPlan::kCacheLine)
-    __builtin_prefetch(&bytes_[at]);
-  __builtin_prefetch(links_.data());
+bool References::is_within_reach(RemoteAddress from, std::uint64_t bias) const {
+  return within_reach(from, {bias + static_cast<std::uint64_t>(lowest)}) &&
+         within_reach(from, {bias + static_cast<std::uint64_t>(highest)});
+}
+
+void Blueprint::add_links(std::size_t offset, std::vector<Link>& links) const {
+  const auto add = [&](std::size_t at, Link::Kind kind) {
+    links.push_back({static_cast<std::uint16_t>(offset + at), kind});
+  };
+  add(offsetof(TrampolineHeader, address), Link::Kind::kInModule);
+  add(sizeof(TrampolineHeader) + kTableOperand, Link::Kind::kInAgent);
+  for (const Link link : links_) add(link.offset, link.kind);
+}
+
+void Shift::apply(std::span<std::uint8_t> trampolines, std::span<const Link> links) const {
+  for (const auto [offset, kind] : links) {
+    if (kind == Link::Kind::kToModule) {
+      add_to_word<std::uint32_t>(&trampolines[offset], module - arena);
+    } else if (kind != Link::Kind::kToArena) {
+      add_to_word<std::uint64_t>(&trampolines[offset],
+                                 kind == Link::Kind::kInAgent ? agent : module);
+    }
+  }
+}
+
+Patch Shift::apply(Patch patch) const {
+  patch.address = patch.address + module;
+  if (patch.size == PatchPlan::kJumpSize)
+    add_to_word<std::uint32_t>(&patch.bytes[1], arena - module);
+  return patch;
 }
 
 void Blueprint::build(const Setting& setting, std::vector<std::uint8_t>& out) const {

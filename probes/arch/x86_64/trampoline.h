@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -42,6 +43,17 @@ struct Trampoline {
   static RemoteAddress body(RemoteAddress header);
 };
 
+/// The addresses of a file that some trampolines refer to, to within their own size.
+struct References {
+  void add(References more) {
+    *this = {std::min(lowest, more.lowest), std::max(highest, more.highest)};
+  }
+  bool is_within_reach(RemoteAddress from, std::uint64_t bias) const;
+
+  std::int64_t lowest = 0;
+  std::int64_t highest = 0;
+};
+
 /// A trampoline with its header, for a site of a binary in any process. Building one from it only
 /// copies bytes and fills in addresses.
 class Blueprint {
@@ -62,18 +74,17 @@ class Blueprint {
   const PatchPlan& plan() const { return plan_; }
   agent::Hook hook() const { return hook_; }
   std::size_t size() const { return bytes_.size(); }
+  References referenced() const { return referenced_; }
   /// Whether it could reach, from `at`, all that it refers to in a module at `bias`.
   bool reaches(RemoteAddress at, std::uint64_t bias) const;
-  /// Brings its bytes into the cache, for a build() soon after.
-  void prefetch() const;
   /// Appends it to `out`.
   void build(const Setting& setting, std::vector<std::uint8_t>& out) const;
+  /// Appends the links of one that is built at `offset`, for Shift.
+  void add_links(std::size_t offset, std::vector<Link>& links) const;
 
  private:
   PatchPlan plan_;
-  /// The lowest and the highest address that it refers to, counted from the site.
-  std::int32_t lowest_ = 0;
-  std::int32_t highest_ = 0;
+  References referenced_;
   agent::Hook hook_ = agent::Hook::kNone;
   /// As for a module at bias 0, with the trampoline and its arena at the site's own address.
   std::vector<std::uint8_t> bytes_;
@@ -87,6 +98,17 @@ struct Patch {
   std::array<std::uint8_t, PatchPlan::kJumpSize> bytes{};
 
   std::span<const std::uint8_t> code() const { return {bytes.data(), size}; }
+};
+
+/// How much further up things are in one process than in another.
+struct Shift {
+  /// Makes the other's trampolines, or one of its patches, suit this one.
+  void apply(std::span<std::uint8_t> trampolines, std::span<const Link> links) const;
+  Patch apply(Patch patch) const;
+
+  std::uint64_t module = 0;
+  std::uint64_t arena = 0;
+  std::uint64_t agent = 0;
 };
 
 /// Whether a jump or an operand at one address can name the other, with some room to spare.

@@ -159,9 +159,9 @@ void ProgramProbes::publish(Change change) {
   const bool is_wanted = use.probes > 0 || site.hook != agent::Hook::kNone;
   use.recipe = is_wanted && site.state == Site::State::kPlanned ? site.recipe : nullptr;
   use.quick = quick_records(file, site);
-  use.contested = site.contested;
   use.list = file.list_offset(site);
   site.published = site.published || use.recipe != nullptr;
+  first_start.reset();
   constexpr std::size_t kLeastKept = 1024;
   changes_.add(change, by_number_.size() + kLeastKept);
 

@@ -8,6 +8,8 @@
 
 namespace utracefs::probes {
 
+struct FirstStart;
+
 /// Where each probe is in one Program, or why it is not. All targets with that program share it.
 ///
 /// It follows the ProbeTable at its own pace. A probe is bound when it is first enabled, and keeps
@@ -20,7 +22,6 @@ class ProgramProbes {
     agent::QuickRecords quick{};
     std::uint32_t list = 0;    ///< See FileBindings::list_offset.
     std::uint32_t probes = 0;  ///< How many are enabled there.
-    bool contested = false;    ///< See Site.
   };
   /// A site to look at again, and the binding that is the reason.
   struct Change {
@@ -49,6 +50,9 @@ class ProgramProbes {
   /// Catches up with the probes: binds them and plans their sites, until the slice is over or a
   /// binary must be analysed. Any target may carry on where another has stopped.
   Progress advance(const TimeSlice& slice);
+
+  /// What the last new process was given, for the next. It is dropped when any site changes.
+  std::shared_ptr<const FirstStart> first_start;
 
   bool is_behind() const { return probes_.changes().has_news(cursor_); }
 

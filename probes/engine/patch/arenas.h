@@ -1,7 +1,7 @@
 #pragma once
 
 #include "probes/abi/protocol.h"
-#include "probes/engine/write/batch.h"
+#include "probes/engine/write/stencil.h"
 
 namespace utracefs::probes {
 
@@ -29,12 +29,14 @@ class Arenas {
   /// The batch did not write its trampolines.
   void take_back(const CodeBatch& batch);
 
+  /// Without the modules.
+  Stencil::Addresses addresses() const { return {{}, arenas_, active_sites_}; }
+  void set_used(std::span<const std::uint64_t> used) {
+    for (std::size_t i = 0; i < used.size(); ++i) arenas_[i].header.used = used[i];
+  }
+
  private:
-  struct Arena {
-    RemoteAddress address;
-    std::uint64_t size = 0;
-    ArenaHeader header;
-  };
+  using Arena = Stencil::Addresses::Arena;
 
   RemoteAddress active_sites_;
   std::vector<Arena> arenas_;

@@ -11,6 +11,7 @@
 namespace utracefs::probes {
 
 void Patcher::inherit(const Patcher& parent) {
+  is_new_ = false;
   code_ = parent.code_;
   counter_notes_ = parent.counter_notes_;
   start_afresh();
@@ -18,6 +19,7 @@ void Patcher::inherit(const Patcher& parent) {
 
 Result<void> Patcher::set_modules(const ModuleList& list, const agent::AgentInfo& info,
                                   const History& history) {
+  is_new_ = is_new_ && code_.modules.empty() && history.arenas_used.empty();
   counter_notes_ = {info.raised_counters};
   code_.arenas.update(info, history.arenas_used);
   code_.next_index = std::max(code_.next_index, history.next_index);
@@ -57,11 +59,12 @@ std::map<std::uint64_t, Patch> Patcher::witnesses() const {
   return found;
 }
 
-void Patcher::follow(const std::shared_ptr<const ProgramProbes>& program) {
+void Patcher::follow(const std::shared_ptr<ProgramProbes>& program) {
   if (program_ != program) {
     program_ = program;
     cursor_ = {};
   }
+  if (code_.next_index != 0 && program->changes().has_news(cursor_)) is_new_ = false;
   const auto follow_change = [this](ProgramProbes::Change change) {
     if (change.binding != ProgramProbes::Change::kHook) follow_binding(change.binding);
     follow_site({change.module, change.site});

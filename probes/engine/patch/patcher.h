@@ -5,6 +5,13 @@
 
 namespace utracefs::probes {
 
+/// The first batch of a new process, and the state that it left its sites in.
+struct FirstStart {
+  Stencil stencil;
+  std::vector<std::vector<SiteState>> sites;  ///< By module.
+  std::uint64_t writes = 0;
+};
+
 /// Brings one target's tables in line with its ProgramProbes, and says which batches bring its code
 /// in line too. It makes no plans, and never touches the process's code itself.
 class Patcher {
@@ -24,6 +31,15 @@ class Patcher {
     CodeBatch batch;
     std::vector<SiteRef> restores;
     std::vector<Arming> patches;
+    /// For a new program: a stencil to write in place of a batch, or else the wish for one.
+    std::shared_ptr<const FirstStart> replay;
+    std::optional<Stencil::Addresses> addresses;
+
+    /// For the worker to call.
+    void write(const Process& process);
+
+    std::optional<Stencil> stencil;
+    bool replayed = false;
     std::optional<BatchOutcome> outcome;  ///< Stays empty if the loader was in the way.
   };
   struct RefusedHook {
@@ -50,7 +66,7 @@ class Patcher {
 
   /// Updates the tables and notes the sites to arm. `program` must be that of the present modules,
   /// and up to date.
-  void follow(const std::shared_ptr<const ProgramProbes>& program);
+  void follow(const std::shared_ptr<ProgramProbes>& program);
   /// Turns every site off, hooks too.
   void release_all();
   /// Takes a retired binding out of the tables.
@@ -63,9 +79,11 @@ class Patcher {
 
   /// Right after follow().
   Work arm(Which which);
+  /// The same for a program that has not started, which can use a stencil.
+  Work arm_new_program();
   Work restore();
   /// After a failure with kTryAgain, its sites are queued again or still linger.
-  Result<void> finish(const Work& work);
+  Result<void> finish(Work& work);
   void refuse_queued(const Error& error);
 
   /// Whether some site may have to raise its counter.
@@ -104,6 +122,8 @@ class Patcher {
   void follow_binding(std::uint32_t number);
   void follow_site(SiteRef ref);
   void queue(SiteRef ref, SiteState& state);
+  void take_over(const FirstStart& start);
+  void keep_stencil(Work& work);
   void add_restore(Work& work, SiteRef ref);
   void add_obstacles(Work& work, SiteRef ref, const Recipe& recipe);
   void refuse(SiteRef ref, const Error& error);
@@ -116,9 +136,11 @@ class Patcher {
   CodeState code_;
   RemoteAddress counter_notes_;
 
-  std::shared_ptr<const ProgramProbes> program_;  ///< Null until the modules have been followed.
+  std::shared_ptr<ProgramProbes> program_;  ///< Null until the modules have been followed.
   ChangeLog<ProgramProbes::Change>::Cursor cursor_;
   std::vector<SiteRef> queued_;
+  /// Whether its state follows from its ProgramProbes alone, as every new process's does.
+  bool is_new_ = true;
   std::vector<std::shared_ptr<const Binding>> counters_due_;
   std::uint64_t lingering_ = 0;
   std::uint64_t armed_ = 0;

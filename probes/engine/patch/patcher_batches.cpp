@@ -20,8 +20,7 @@ Patcher::Work work_on(const CodeState& code) {
   Patcher::Work work;
   for (const ModuleCode& module : code.modules) {
     if (module.sites.empty()) continue;
-    const SiteMap& sites = module.file->sites();
-    work.batch.modules.push_back({module.mapping.bias, sites.binary().image, sites.recipe_owner()});
+    work.batch.recipe_owners.push_back(module.file->sites().recipe_owner());
   }
   return work;
 }
@@ -52,6 +51,7 @@ void Patcher::add_obstacles(Work& work, SiteRef ref, const Recipe& recipe) {
     if (!is_listed) add_restore(work, {ref.module, number});
   };
   if (state_of(ref).patched) add(ref.site);
+  if (!site.contested) return;
   const ModuleCode& code = code_.modules[ref.module];
   code.file->sites().for_each_near(site, [&](const Site& other) {
     const SiteState* state = code.find(other);
@@ -69,15 +69,7 @@ Patcher::Work Patcher::arm(Which which) {
   work.patches.reserve(queued_.size());
   work.batch.patches.reserve(queued_.size());
 
-  const std::vector<SiteRef> queued = std::exchange(queued_, {});
-  const auto use_of = [this](SiteRef ref) -> const auto& {
-    return program_->uses(ref.module)[ref.site];
-  };
-  for (std::size_t i = 0; i < queued.size(); ++i) {
-    // A new process comes through here for every probe, and finds no recipe in the cache.
-    constexpr std::size_t kAhead = 16;
-    if (i + kAhead < queued.size()) __builtin_prefetch(use_of(queued[i + kAhead]).recipe);
-    const SiteRef ref = queued[i];
+  for (const SiteRef ref : std::exchange(queued_, {})) {
     if (which == Which::kHooks && site_of(ref).hook == agent::Hook::kNone) {
       queued_.push_back(ref);
       continue;
@@ -85,7 +77,7 @@ Patcher::Work Patcher::arm(Which which) {
     SiteState& state = state_of(ref);
     state.queued = false;
     if (!state.wanted) continue;
-    const Recipe& recipe = *use_of(ref).recipe;
+    const Recipe& recipe = *program_->uses(ref.module)[ref.site].recipe;
     if (state.patched && state.recipe == &recipe) continue;
     const std::uint64_t bias = code_.modules[ref.module].mapping.bias;
     const Result<Arenas::Handle> trampoline =
@@ -96,11 +88,57 @@ Patcher::Work Patcher::arm(Which which) {
       refuse(ref, trampoline.error());
       continue;
     }
-    if (state.patched || use_of(ref).contested) add_obstacles(work, ref, recipe);
+    add_obstacles(work, ref, recipe);
     work.patches.push_back({ref, *trampoline, code_.modules[ref.module].mapping.id});
     work.batch.patches.push_back({&recipe, bias, code_.arenas.address(*trampoline)});
   }
   return work;
+}
+
+Patcher::Work Patcher::arm_new_program() {
+  if (!is_new_ || has_refusals()) return arm(Which::kAll);
+  Stencil::Addresses addresses = code_.arenas.addresses();
+  for (const ModuleCode& code : code_.modules) {
+    addresses.modules.push_back({code.mapping.bias, code.file->sites().binary().image});
+  }
+  Work work = program_->first_start ? Work() : arm(Which::kAll);
+  work.replay = program_->first_start;
+  work.addresses = std::move(addresses);
+  return work;
+}
+
+void Patcher::Work::write(const Process& process) {
+  if (replay) {
+    const Result<bool> written =
+        replay->stencil.write(process, addresses.value(), batch.allow_pause);
+    replayed = written && *written;
+    outcome.emplace().writes = replayed ? replay->writes : 0;
+    return;
+  }
+  outcome = write_batch(process, batch);
+  if (addresses && outcome->failed_patches.empty()) stencil = Stencil::of(batch, *addresses);
+}
+
+void Patcher::take_over(const FirstStart& start) {
+  // A detach may have begun meanwhile.
+  const bool is_released = !program_;
+  code_.arenas.set_used(start.stencil.arenas_used());
+  queued_.clear();
+  for (std::size_t module = 0; module < start.sites.size(); ++module) {
+    code_.modules[module].sites = start.sites[module];
+    for (const SiteState& state : start.sites[module]) count(state);
+  }
+  if (is_released) release_all();
+}
+
+void Patcher::keep_stencil(Work& work) {
+  if (!work.stencil || !program_ || program_->changes().has_news(cursor_) || has_refusals() ||
+      !refused_hooks_.empty()) {
+    return;
+  }
+  FirstStart start{*std::move(work.stencil), {}, work.patches.size()};
+  for (const ModuleCode& code : code_.modules) start.sites.push_back(code.sites);
+  program_->first_start = std::make_shared<const FirstStart>(std::move(start));
 }
 
 Patcher::Work Patcher::restore() {
@@ -114,7 +152,9 @@ Patcher::Work Patcher::restore() {
   return work;
 }
 
-Result<void> Patcher::finish(const Work& work) {
+Result<void> Patcher::finish(Work& work) {
+  is_new_ = false;
+  if (work.replayed) take_over(*work.replay);
   if (!work.outcome || !work.outcome->added_trampolines) code_.arenas.take_back(work.batch);
   if (!work.outcome) {
     for (const Arming& arming : work.patches) queue(arming.site, state_of(arming.site));
@@ -149,6 +189,7 @@ Result<void> Patcher::finish(const Work& work) {
       refuse(ref, *error);
     }
   }
+  keep_stencil(work);
   return failure != nullptr ? Result<void>(*failure) : Result<void>();
 }
 

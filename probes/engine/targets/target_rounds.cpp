@@ -70,8 +70,11 @@ Job<Result<void>> Target::arm_once() {
     // Until the loader's hook is in, a library can go unnoticed, and another take its address.
     const bool hooks_first =
         entry_ == Entry::kRunning && patcher_.has_queued(Patcher::Which::kHooks);
-    const Result<void> written =
-        co_await write(patcher_.arm(hooks_first ? Patcher::Which::kHooks : Patcher::Which::kAll));
+    Patcher::Work work =
+        entry_ == Entry::kStarting
+            ? patcher_.arm_new_program()
+            : patcher_.arm(hooks_first ? Patcher::Which::kHooks : Patcher::Which::kAll);
+    const Result<void> written = co_await write(std::move(work));
     if (hooks_first) loader_.doubt();
     hooked_late_ = hooked_late_ || hooks_first;
     if (!written || hooks_first) co_return written;
@@ -168,7 +171,7 @@ Job<Result<void>> Target::restore_once() {
 }
 
 Job<Result<void>> Target::write(Patcher::Work work) {
-  if (work.batch.is_empty()) co_return Result<void>();
+  if (work.batch.is_empty() && !work.replay) co_return Result<void>();
   work_ = std::make_shared<Patcher::Work>(std::move(work));
   const auto errand = write_errand();
   on_errand_ = true;
@@ -192,7 +195,7 @@ std::function<bool()> Target::write_errand() {
         work->batch.patches[i].unentered =
             is_starting || loader.is_unentered(work->patches[i].load);
       }
-      work->outcome = write_batch(*process, work->batch);
+      work->write(*process);
     }
     process->set_edition(edition);
     return is_starting;
@@ -204,6 +207,7 @@ Result<void> Target::finish_write() {
   if (work->outcome) {
     context_.totals.patches += work->outcome->writes;
     context_.totals.pauses += work->outcome->pauses;
+    context_.totals.stencil_starts += work->replayed ? 1 : 0;
   }
   return patcher_.finish(*work);
 }

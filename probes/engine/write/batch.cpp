@@ -5,7 +5,6 @@
 
 #include "probes/engine/process/shared_memory.h"
 #include "probes/engine/write/live_writer.h"
-#include "probes/engine/write/pristine.h"
 
 namespace utracefs::probes {
 namespace {
@@ -26,14 +25,6 @@ void add_ways_out(const Edit& edit, std::map<RemoteAddress, RemoteAddress>& move
   }
 }
 
-/// Pages are written from the lowest, and the process goes on if we are killed between two. So such
-/// a relay needs a write of its own, before its jump's.
-bool has_relay_in_later_page(const Edit& edit) {
-  const PatchPlan& plan = edit.recipe->plan();
-  return plan.relay_offset > 0 && (plan.relay().end.value - 1) / CodeEditor::kPageSize !=
-                                      plan.patch().begin.value / CodeEditor::kPageSize;
-}
-
 class BatchWriter {
  public:
   BatchWriter(const Process& process, const CodeBatch& batch)
@@ -49,7 +40,6 @@ class BatchWriter {
     }
     const auto write_unreached = [&]() -> Result<void> {
       UTRACEFS_TRY(add_trampolines());
-      for (const CodeBatch::Module& module : batch_.modules) patch_if_pristine(module, unentered);
       patch_unentered(unentered);
       return {};
     };
@@ -128,20 +118,15 @@ class BatchWriter {
   /// later engine finds only whole trampolines.
   Result<void> add_trampolines() {
     constexpr std::size_t kBytesPerWrite = 64 << 10;
-    constexpr std::size_t kAhead = 8;
     std::vector<std::uint8_t> bytes;
     for (const CodeBatch::Addition& addition : batch_.additions) {
       ArenaHeader header = addition.header;
-      const std::span<const CodeBatch::NewTrampoline> all = addition.trampolines;
-      for (std::size_t i = 0; i < all.size(); ++i) {
-        if (i + 2 * kAhead < all.size()) __builtin_prefetch(all[i + 2 * kAhead].blueprint);
-        if (i + kAhead < all.size()) all[i + kAhead].blueprint->prefetch();
-        const CodeBatch::NewTrampoline& next = all[i];
+      for (const CodeBatch::NewTrampoline& next : addition.trampolines) {
         const RemoteAddress start = addition.arena + header.used;
         next.blueprint->build(
             {start + bytes.size(), next.bias, next.index, addition.arena, batch_.active_sites},
             bytes);
-        if (bytes.size() < kBytesPerWrite && i + 1 < all.size()) continue;
+        if (bytes.size() < kBytesPerWrite && &next != &addition.trampolines.back()) continue;
         UTRACEFS_TRY(editor_.append(start, bytes));
         header.used += bytes.size();
         bytes.clear();
@@ -181,45 +166,6 @@ class BatchWriter {
     return ready;
   }
 
-  /// Takes the module's edits out of `edits` and makes them, if they are many and that is quicker.
-  void patch_if_pristine(const CodeBatch::Module& module, std::vector<std::uint32_t>& edits) {
-    constexpr std::size_t kFewestWorthIt = 64;
-    if (edits.size() < kFewestWorthIt || editor_.writes_word_by_word()) return;
-    const auto is_here = [&](std::uint32_t i) { return batch_.patches[i].bias == module.bias; };
-    std::vector<Patch> patches;
-    std::vector<Patch> late_relays;
-    Range<RemoteAddress> range{{UINT64_MAX}, {}};
-    const auto add = [&](const Patch& patch) {
-      patches.push_back(patch);
-      range = {std::min(range.begin, patch.address),
-               std::max(range.end, patch.address + patch.size)};
-    };
-    for (const std::uint32_t i : edits) {
-      if (!is_here(i)) continue;
-      const Edit& edit = batch_.patches[i];
-      add(edit.jump());
-      if (edit.recipe->plan().relay_offset != 0) add(edit.relay());
-      if (has_relay_in_later_page(edit)) late_relays.push_back(edit.relay());
-    }
-    if (patches.size() < kFewestWorthIt || !is_pristine(process_, range) ||
-        module.image->code({range.begin.value - module.bias}).size() < range.size()) {
-      return;
-    }
-    const auto write = [this](RemoteAddress at, std::span<const std::uint8_t> bytes) {
-      return editor_.append(at, bytes);
-    };
-    Result<void> written;
-    for (const Patch& relay : late_relays) {
-      if (written) written = write(relay.address, relay.code());
-    }
-    if (written) written = patch_pristine(*module.image, module.bias, patches, write);
-    std::erase_if(edits, [&](std::uint32_t i) {
-      if (is_here(i)) note_patch(i, written);
-      return is_here(i);
-    });
-    editor_.forget();
-  }
-
   /// It goes a few pages at a time, which keeps them in the cache.
   void patch_unentered(std::span<const std::uint32_t> edits) {
     constexpr std::size_t kSitesPerStep = 128;
@@ -233,7 +179,7 @@ class BatchWriter {
 
   Result<void> write_held(std::span<const std::uint32_t> edits) {
     const auto is_apart = [&](std::uint32_t i) {
-      return has_relay_in_later_page(batch_.patches[i]);
+      return batch_.patches[i].has_relay_in_other_page();
     };
     if (std::ranges::any_of(edits, is_apart)) UTRACEFS_TRY(editor_.commit());
     for (const std::uint32_t i : edits) UTRACEFS_TRY(editor_.stage(batch_.patches[i].jump()));
@@ -277,6 +223,13 @@ Patch Recipe::original(std::uint64_t bias) const {
   Patch patch = site_patch(plan(), bias, {});
   std::ranges::copy(std::span(window).subspan(plan().skipped, patch.size), patch.bytes.begin());
   return patch;
+}
+
+bool CodeBatch::Edit::has_relay_in_other_page() const {
+  const PatchPlan& plan = recipe->plan();
+  const auto page = [](ImageAddress address) { return address.value / CodeEditor::kPageSize; };
+  return plan.relay_offset != 0 && (page(plan.relay().begin) != page(plan.patch().begin) ||
+                                    page(plan.relay().end - 1) != page(plan.patch().begin));
 }
 
 BatchOutcome write_batch(const Process& process, const CodeBatch& batch) {

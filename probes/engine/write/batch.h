@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "probes/arch/patch.h"
-#include "probes/elf/image.h"
 #include "probes/engine/process/process.h"
 
 /// Changes a target's code. All of it blocks, and so runs on a worker thread.
@@ -31,11 +30,8 @@ struct CodeBatch {
 
     Patch jump() const { return site_patch(recipe->plan(), bias, trampoline); }
     Patch relay() const { return relay_patch(recipe->plan(), bias, trampoline); }
-  };
-  struct Module {
-    std::uint64_t bias;
-    std::shared_ptr<const Image> image;
-    std::shared_ptr<const void> recipe_owner;
+    /// The process goes on if we are killed between two pages, so such a relay is written first.
+    bool has_relay_in_other_page() const;
   };
   struct NewTrampoline {
     const Blueprint* blueprint;
@@ -58,7 +54,7 @@ struct CodeBatch {
   std::vector<Edit> patches;
   bool allow_pause = true;
   LiveWrite live_write = LiveWrite::kTears;
-  std::vector<Module> modules;
+  std::vector<std::shared_ptr<const void>> recipe_owners;
 };
 
 struct BatchOutcome {

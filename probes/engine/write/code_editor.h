@@ -32,7 +32,7 @@ class CodeEditor {
   Result<void> prepare(RemoteAddress code);
 
   /// Inside editing().
-  bool writes_word_by_word() const { return writer_->writes_word_by_word(); }
+  CodeAccess access() const { return access_.value_or(CodeAccess::kPoke); }
   bool holds(RemoteAddress address, std::span<const std::uint8_t> bytes) {
     return pages_.holds(address, bytes);
   }
