@@ -15,6 +15,8 @@ test_each_process_has_exact_records() {
   require gcc
   mount_tracefs
   build worker gcc </dev/null
+  start_traced sleep 1000
+  wait_until prints 1 stat_of targets
   probe 'p:t/work worker:work n=$arg1:u8' 'r:t/worked worker:work n=$retval:u32' 'p:all/ libc:*'
   run_often 20 ./worker
   assert_eq '60 60' "$(hits_of work) $(hits_of worked)"
