@@ -34,6 +34,7 @@ class Core final : private HitSource {
 
   HistCatalog& histograms() { return histograms_; }
   Model& model() { return model_; }
+  CallRecorder& calls() { return recorder_.calls(); }
   probes::Engine& engine() { return *engine_; }
 
  private:
@@ -56,7 +57,8 @@ class TracefsMount final : public Mount {
       : core_(std::move(core)),
         arming_(core_->model(), core_->engine()),
         drain_(loop, core_->model(), core_->engine()),
-        definer_(core_->model().registry(), core_->engine()) {
+        definer_(core_->model().registry(), core_->engine()),
+        tracing_(loop, core_->model(), core_->engine(), core_->calls()) {
     add_files();
   }
 
@@ -70,7 +72,10 @@ class TracefsMount final : public Mount {
                        options.directory, options.source, std::move(on_unmounted));
     UTRACEFS_TRY(session);
     session_ = *std::move(session);
-    core_->model().on_removal = [this] { session_->on_node_removed(); };
+    core_->model().on_removal = [this] {
+      tracing_.on_removal();
+      session_->on_node_removed();
+    };
     return {};
   }
 
@@ -85,10 +90,10 @@ class TracefsMount final : public Mount {
 
     add_event_files(layout_, registry, arming_, drain_);
     add_trace_files(layout_, drain_);
-    add_pipe_files(layout_, drain_);
+    add_pipe_files(layout_, model.top(), tracing_.taps(), drain_);
     add_marker_files(layout_, drain_);
     add_buffer_files(layout_, drain_);
-    add_control_files(layout_, core_->model().top(), arming_, drain_);
+    add_control_files(layout_, model.top(), arming_, tracing_, drain_);
     add_task_files(layout_, model.top(), drain_);
     add_engine_files(layout_, registry, engine, arming_, drain_, printers_);
     add_filter_files(layout_, drain_);
@@ -96,6 +101,11 @@ class TracefsMount final : public Mount {
     add_synthetic_files(layout_, registry, log, arming_);
     add_definition_files(layout_, {registry, log, engine, definer_, arming_}, model.lock(), drain_);
     add_profile_files(layout_, registry, engine, definer_, drain_);
+    const FunctionServices functions = {tracing_, arming_, drain_, printers_};
+    add_tracer_files(layout_, functions);
+    add_function_filter_files(layout_, model.top(), functions);
+    add_call_profile_files(layout_, log, functions);
+    add_function_list_file(layout_, engine, log, printers_);
     add_readme(layout_);
   }
 
@@ -103,6 +113,7 @@ class TracefsMount final : public Mount {
   Arming arming_;
   DrainAccess drain_;
   Definer definer_;
+  FunctionTracing tracing_;
   Workers printers_{kPrinters};  ///< For long texts.
   Layout layout_;
   std::unique_ptr<Session> session_;

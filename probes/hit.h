@@ -48,6 +48,11 @@ struct Hit {
   std::span<const std::uint8_t> data;
   /// The call stack, innermost first, if Engine::set_stack_capture asked for it.
   std::span<const GlobalAddress> stack;
+
+  /// At a function's entry: whether its return probes will see this call return.
+  bool is_followed = false;
+  /// At a function's entry that has return probes: whether a followed call has jumped to it.
+  bool is_tail_call = false;
 };
 
 /// Receives hits in time order, on the engine's drain thread or in a caller of Engine::flush.
@@ -62,6 +67,8 @@ class HitConsumer {
   virtual void on_task(const Task& /*task*/) {}
   /// `count` hits of a probe found their thread's ring full, most recently on `cpu`.
   virtual void on_dropped(void* /*cookie*/, std::uint32_t /*cpu*/, std::uint64_t /*count*/) {}
+  /// `count` of those were the thread's. They came after its earlier hits, and before its next.
+  virtual void on_gap(const Task& /*task*/, std::uint64_t /*count*/) {}
 };
 
 /// The number of CPUs that the machine can have.

@@ -49,6 +49,8 @@ struct FetchArg {
     kFileOffset,   ///< The address at which offset `number` of the probed file is loaded.
     kComm,         ///< The thread's name. Always stored as a string.
     kText,         ///< `text`. Always stored as a string.
+    kCaller,       ///< At a function's entry: its return address, which is never a stub's.
+    kDuration,     ///< Return probes only: the call's nanoseconds, stored whole, in 8 bytes.
   };
   enum class Store : std::uint8_t {
     kValue,        ///< The low `size` bytes of the value.
@@ -79,7 +81,7 @@ struct ProbeSpec {
   Location location;
   bool on_return = false;
   /// How many calls a return probe follows at once in each target. With 0 there is no limit,
-  /// unless it saves entry arguments: then it is kDefaultMaxActive.
+  /// unless it has entry arguments or a duration: then it is kDefaultMaxActive.
   std::uint32_t max_active = 0;
   std::vector<FetchArg> args;
   /// Handed back with each hit.

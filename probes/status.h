@@ -3,9 +3,12 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "probes/function_list.h"
 #include "probes/probe.h"
 
 /// What the Engine reports about itself. Names that come from a target are untrusted text.
@@ -29,14 +32,6 @@ struct SiteStatus {
   std::string reason;      ///< Why it was refused.
 };
 
-/// A file that some target has loaded.
-struct BinaryStatus {
-  std::string module;  ///< As in FunctionMatch.
-  std::string path;    ///< One by which this process can open it, for use at once.
-  bool is_executable = false;
-  bool is_stripped = false;
-};
-
 /// See Engine::on_new_binary.
 struct NewBinary {
   std::string module;
@@ -48,6 +43,20 @@ struct FunctionMatch {
   std::string name;
   GlobalAddress address;
   bool unique = true;  ///< If not, only its address can name it.
+};
+
+/// A binary that some target has loaded.
+struct BinaryStatus {
+  std::string module;    ///< As in FunctionMatch.
+  std::uint64_t id = 0;  ///< Tells this content from any other.
+  GlobalAddress start;
+  bool is_executable = false;
+  bool is_relocated = false;  ///< Until it is, its IFUNCs lead nowhere.
+
+  // These two block, and are for any thread.
+  /// Every name of every function, in address order, with each address's best known name first.
+  std::function<std::vector<FunctionMatch>()> functions;
+  std::function<FunctionList()> judge_functions;
 };
 
 struct Stats {

@@ -21,16 +21,12 @@ RecordMerger::RecordMerger(TraceBuffer& buffer, CpuChoice cpus) : buffer_(buffer
   std::make_heap(heads_.begin(), heads_.end(), kIsLater);
 }
 
-void RecordMerger::pop() {
-  Next& head = heads_.front();
-  CpuBuffer& source = buffer_[head.cpu];
-  source.pop(head.entry);
-  if (source.empty()) {
+void RecordMerger::reorder_front() {
+  if (buffer_[front().cpu].empty()) {
     std::pop_heap(heads_.begin(), heads_.end(), kIsLater);
     heads_.pop_back();
     return;
   }
-  head.entry = source.front();
   // The next record is mostly of the same CPU, and then this moves nothing.
   for (std::size_t at = 0, child = 1; child < heads_.size(); at = child, child = 2 * at + 1) {
     if (child + 1 < heads_.size() && kIsLater(heads_[child], heads_[child + 1])) ++child;

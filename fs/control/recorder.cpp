@@ -20,15 +20,22 @@ namespace {
 void Recorder::on_hits(std::span<const probes::Hit> hits) {
   const DrainLock::Guard guard(model_.lock());
   const probes::Task* known_task = nullptr;
+  const auto keep_task = [&](const probes::Task* task) {
+    if (std::exchange(known_task, task) != task)
+      model_.tasks().keep(task->tid, task->pid, task->name);
+  };
   for (const probes::Hit& hit : hits) {
+    if (Tap* const tap = Tap::of(hit.cookie)) {
+      keep_task(hit.task);
+      calls_.on_hit(*tap, hit);
+      continue;
+    }
     auto& definition = *static_cast<ProbeDefinition*>(hit.cookie);
     const ProbeEvent& event = definition.probe_event();
     const auto& files = event.receivers();
     if (files.empty()) continue;
     ++definition.hits;
-    if (std::exchange(known_task, hit.task) != hit.task) {
-      model_.tasks().keep(hit.task->tid, hit.task->pid, hit.task->name);
-    }
+    keep_task(hit.task);
     if (files.size() == 1 && files[0]->is_plain() && hit.stack.empty() && event.copies_data()) {
       record_in_place(hit, event, files[0]->instance());
     } else {
@@ -51,16 +58,23 @@ void Recorder::on_task(const probes::Task& task) {
   model_.tasks().remember(task.tid, task.pid, task.name);
   for (const auto& [name, instance] : model_.instances()) {
     if (instance->options().event_fork) instance->pids().inherit(task.creator, task.tid);
+    if (instance->options().function_fork)
+      instance->function_pids().inherit(task.creator, task.tid);
   }
 }
 
 void Recorder::on_dropped(void* cookie, std::uint32_t cpu, std::uint64_t count) {
   const DrainLock::Guard guard(model_.lock());
+  if (Tap* const tap = Tap::of(cookie)) return calls_.on_dropped(*tap, cpu, count);
   for (EventFile* file : static_cast<ProbeDefinition*>(cookie)->event().receivers()) {
-    Instance& instance = file->instance();
-    if (file->enabling().actual() && instance.is_recording(cpu))
-      instance.buffer()[cpu].count_dropped(count);
+    if (file->enabling().actual()) file->instance().count_dropped(cpu, count);
   }
+}
+
+void Recorder::on_gap(const probes::Task& task, std::uint64_t count) {
+  const DrainLock::Guard guard(model_.lock());
+  calls_.on_gap(task, count);
+  model_.announce_records();
 }
 
 }  // namespace utracefs::fs

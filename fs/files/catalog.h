@@ -4,6 +4,7 @@
 
 #include "fs/control/arming.h"
 #include "fs/control/drain_access.h"
+#include "fs/control/function_tracing.h"
 #include "fs/define/interpreter.h"
 #include "fs/files/layout.h"
 #include "fs/hist/hist_catalog.h"
@@ -28,18 +29,37 @@ void add_trigger_files(Layout& layout, HistCatalog& catalog, Arming& arming, Dra
                        Workers& printers);
 /// `trace` and `snapshot`.
 void add_trace_files(Layout& layout, DrainAccess& drain);
-/// `trace_pipe` and `trace_pipe_raw`.
-void add_pipe_files(Layout& layout, DrainAccess& drain);
+/// `trace_pipe`, `trace_pipe_raw` and `utracefs/call_pipe`.
+void add_pipe_files(Layout& layout, Instance& top, const TapSet& taps, DrainAccess& drain);
 void add_marker_files(Layout& layout, DrainAccess& drain);
 /// The sizes, layout and counts of the buffers.
 void add_buffer_files(Layout& layout, DrainAccess& drain);
 /// `tracing_on`, the clock, the options and `error_log`.
-void add_control_files(Layout& layout, Instance& top, Arming& arming, DrainAccess& drain);
+void add_control_files(Layout& layout, Instance& top, Arming& arming, FunctionTracing& tracing,
+                       DrainAccess& drain);
 /// The pid lists, and the names of threads.
 void add_task_files(Layout& layout, Instance& top, DrainAccess& drain);
 /// The engine's state, symbols and settings.
 void add_engine_files(Layout& layout, const Registry& registry, probes::Engine& engine,
                       Arming& arming, DrainAccess& drain, Workers& printers);
+
+struct FunctionServices {
+  FunctionTracing& tracing;
+  Arming& arming;
+  DrainAccess& drain;
+  Workers& printers;
+};
+
+/// `current_tracer`, the graph's limits and `enabled_functions`.
+void add_tracer_files(Layout& layout, const FunctionServices& services);
+/// `set_ftrace_filter` and the other lists of functions.
+void add_function_filter_files(Layout& layout, Instance& top, const FunctionServices& services);
+/// The function profiler, the overhead budget, and their tables.
+void add_call_profile_files(Layout& layout, ErrorLog& log, const FunctionServices& services);
+/// `utracefs/functions`.
+void add_function_list_file(Layout& layout, probes::Engine& engine, ErrorLog& log,
+                            Workers& printers);
+
 /// Call it last, since the others add to its text.
 void add_readme(Layout& layout);
 

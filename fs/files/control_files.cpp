@@ -45,14 +45,18 @@ class ClockFile final : public SettledFile {
 /// `options/NAME`, or with no option, `trace_options`.
 class OptionsFile final : public SettledFile {
  public:
-  OptionsFile(Instance& instance, const OptionName* option, Arming& arming, DrainAccess& drain)
+  OptionsFile(Instance& instance, const OptionName* option, Arming& arming,
+              FunctionTracing& tracing, DrainAccess& drain)
       : SettledFile(drain, Reading::kAtOnce),
         instance_(instance),
         option_(option),
-        arming_(arming) {}
+        arming_(arming),
+        tracing_(tracing) {}
 
   Job<Result<void>> write(Request& request, std::string_view text) override {
+    const bool had_stacks = instance_.options().function_stack_trace;
     UTRACEFS_JOB_TRY(co_await SettledFile::write(request, text));
+    if (instance_.options().function_stack_trace != had_stacks) tracing_.retract();
     co_return co_await arming_.apply(request);
   }
 
@@ -61,6 +65,7 @@ class OptionsFile final : public SettledFile {
     if (option_ != nullptr) return switch_text(instance_.options().*option_->value);
     std::string text;
     for (const OptionName& option : kOptionNames) {
+      if (!is_listed(option)) continue;
       text.append(instance_.options().*option.value ? "" : "no").append(option.name).append("\n");
     }
     return text;
@@ -70,21 +75,33 @@ class OptionsFile final : public SettledFile {
     if (option_ == nullptr) return change_by_name(trim(text));
     const Result<bool> on = parse_switch(text);
     UTRACEFS_TRY(on);
-    instance_.set_option(option_->value, *on);
-    return {};
+    return set(*option_, *on);
   }
 
   Result<void> change_by_name(std::string_view name) {
     const bool on = !skip_prefix(name, "no");
     const auto* option = std::ranges::find(kOptionNames, name, &OptionName::name);
-    if (option == kOptionNames.end()) return Error{};
-    instance_.set_option(option->value, on);
+    if (option == kOptionNames.end() || !is_listed(*option)) return Error{};
+    return set(*option, on);
+  }
+
+  bool is_listed(const OptionName& option) const {
+    return !option.tracer || option.tracer == instance_.tracer();
+  }
+
+  Result<void> set(const OptionName& option, bool on) {
+    if (option.value == &Options::sleep_time && !on) {
+      instance_.error_log().add("Probes cannot see a thread sleep, so times always include that");
+      return Error{};
+    }
+    instance_.set_option(option.value, on);
     return {};
   }
 
   Instance& instance_;
   const OptionName* option_;
   Arming& arming_;
+  FunctionTracing& tracing_;
 };
 
 /// The engine has given its notices by the time that it has caught up.
@@ -112,51 +129,23 @@ class ErrorLogFile final : public TextFile {
   DrainAccess& drain_;
 };
 
-/// A control of the function tracers, which are not here. Tools reset it, and that is all it takes.
-class IdleControlFile final : public TextFile {
- public:
-  IdleControlFile(Instance& instance, std::string_view shown, std::string_view reset)
-      : instance_(instance), shown_(shown), reset_(reset) {}
-
-  Job<Result<std::string>> read(Request& /*request*/) override {
-    return finished_read(std::string(shown_));
-  }
-
-  Job<Result<void>> write(Request& /*request*/, std::string_view text) override {
-    if (trim(text) == reset_) return finished();
-    instance_.error_log().add(
-        "There is no tracer but nop. To trace functions, write a pattern such as "
-        "'p:calls/ libc:mem*' to kprobe_events");
-    return finished(Error{});
-  }
-
- private:
-  Instance& instance_;
-  std::string_view shown_;
-  std::string_view reset_;
-};
-
 }  // namespace
 
-void add_control_files(Layout& layout, Instance& top, Arming& arming, DrainAccess& drain) {
+void add_control_files(Layout& layout, Instance& top, Arming& arming, FunctionTracing& tracing,
+                       DrainAccess& drain) {
   layout.instance.add<TracingOnFile>("tracing_on", std::ref(drain));
   layout.instance.add<ClockFile>("trace_clock", std::ref(drain));
-  layout.instance.add<OptionsFile>("trace_options", nullptr, std::ref(arming), std::ref(drain));
+  layout.instance.add<OptionsFile>("trace_options", nullptr, std::ref(arming), std::ref(tracing),
+                                   std::ref(drain));
   for (const OptionName& option : kOptionNames) {
     layout.options.add<OptionsFile>(std::string(option.name), &option, std::ref(arming),
-                                    std::ref(drain));
+                                    std::ref(tracing), std::ref(drain));
   }
   static constexpr OptionName kEscapeStrings = {"escape_strings", &Options::escape_strings};
   layout.own.add<OptionsFile>("escape_strings", std::ref(top), &kEscapeStrings, std::ref(arming),
-                              std::ref(drain));
+                              std::ref(tracing), std::ref(drain));
   layout.instance.add<ErrorLogFile>("error_log", std::ref(drain));
 
-  layout.instance.add_report("available_tracers", constant_text("nop\n"));
-  layout.instance.add<IdleControlFile>("current_tracer", "nop\n", "nop");
-  layout.instance.add<IdleControlFile>("set_ftrace_filter", "#### all functions enabled ####\n",
-                                       "");
-  layout.instance.add<IdleControlFile>("set_ftrace_notrace", "#### no functions disabled ####\n",
-                                       "");
   layout.root.add_report("printk_formats", constant_text(""));
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "fs/files/catalog.h"
+#include "fs/function/call_printer.h"
 #include "fs/output/trace_printer.h"
 
 namespace utracefs::fs {
@@ -99,8 +100,11 @@ class PipeHandle : public Handle {
 
 class TextPipeHandle final : public PipeHandle {
  public:
-  TextPipeHandle(Instance& instance, CpuChoice cpu, DrainAccess& drain)
+  /// With `taps`, it prints rows of calls.
+  TextPipeHandle(Instance& instance, CpuChoice cpu, DrainAccess& drain, const TapSet* taps)
       : PipeHandle(instance, cpu, drain) {
+    if (taps != nullptr)
+      calls_.emplace([taps](std::uint64_t address) { return taps->find(address); });
     instance.open_pipes.push_back(cpu);
   }
   ~TextPipeHandle() override { std::erase(instance().open_pipes, cpu()); }
@@ -120,9 +124,13 @@ class TextPipeHandle final : public PipeHandle {
   }
 
   void fill(ReadRange range, std::string& out) override {
-    TracePrinter printer(instance(), instance().buffer(), cpu());
+    if (calls_) return calls_->print(instance(), wanted(range), out);
+    TracePrinter printer(instance(), instance().buffer(), cpu(), history_);
     while (out.size() < wanted(range) && !printer.at_end()) printer.print_next(out);
   }
+
+  GraphHistory history_;
+  std::optional<CallPrinter> calls_;
 };
 
 /// As in Linux, a read gets one page, however little is in it, and a splice waits for full ones.
@@ -147,8 +155,9 @@ class RawPipeHandle final : public PipeHandle {
 
 class PipeFile final : public File {
  public:
-  PipeFile(Instance& instance, CpuChoice cpu, Access access, DrainAccess& drain)
-      : instance_(instance), cpu_(cpu), access_(access), drain_(drain) {}
+  PipeFile(Instance& instance, CpuChoice cpu, Access access, DrainAccess& drain,
+           const TapSet* taps = nullptr)
+      : instance_(instance), cpu_(cpu), access_(access), drain_(drain), taps_(taps) {}
 
   mode_t mode() const override { return kReadOnly; }
   Access access() const override { return access_; }
@@ -157,7 +166,7 @@ class PipeFile final : public File {
     if (access_ == Access::kPageStream) return handle<RawPipeHandle>(instance_, cpu_, drain_);
     const auto overlaps = [this](CpuChoice other) { return !cpu_ || !other || other == cpu_; };
     if (std::ranges::any_of(instance_.open_pipes, overlaps)) return Error{EBUSY, {}};
-    return handle<TextPipeHandle>(instance_, cpu_, drain_);
+    return handle<TextPipeHandle>(instance_, cpu_, drain_, taps_);
   }
 
  private:
@@ -165,11 +174,14 @@ class PipeFile final : public File {
   CpuChoice cpu_;
   Access access_;
   DrainAccess& drain_;
+  const TapSet* taps_;
 };
 
 }  // namespace
 
-void add_pipe_files(Layout& layout, DrainAccess& drain) {
+void add_pipe_files(Layout& layout, Instance& top, const TapSet& taps, DrainAccess& drain) {
+  layout.own.add<PipeFile>("call_pipe", std::ref(top), kAllCpus, File::Access::kStream,
+                           std::ref(drain), &taps);
   layout.instance.add<PipeFile>("trace_pipe", kAllCpus, File::Access::kStream, std::ref(drain));
   layout.cpu.add<PipeFile>("trace_pipe", File::Access::kStream, std::ref(drain));
   layout.cpu.add<PipeFile>("trace_pipe_raw", File::Access::kPageStream, std::ref(drain));

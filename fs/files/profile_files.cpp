@@ -24,6 +24,10 @@ std::string site_line(const SiteRow& row) {
 std::vector<SiteRow> site_rows(probes::Engine& engine, Definer& definer) {
   std::vector<SiteRow> rows;
   for (probes::SiteStatus& site : engine.sites()) {
+    if (Tap::of(site.cookie) != nullptr) {
+      rows.push_back({std::move(site), "ftrace/function"});
+      continue;
+    }
     const Event& event = static_cast<const ProbeDefinition*>(site.cookie)->event();
     rows.push_back({std::move(site), event.group() + '/' + event.name()});
   }

@@ -38,7 +38,7 @@ place (kretprobe): [<module>:]<symbol>[+<offset>]%return|<memaddr>
          fetcharg: %<register>, @<address>, @<symbol>[+|-<offset>], @+<file-offset>,
                    $stack<index>, $stack, $retval, $comm, $arg<N>,
                    +|-[u]<offset>(<fetcharg>), \imm-value, \"imm-string"
-                   kernel return probes support: $retval, $arg<N>, $comm
+                   kernel return probes support: $retval, $arg<N>, $comm, $duration
              type: s8/16/32/64, u8/16/32/64, x8/16/32/64, char, string, symbol,
                    b<bit-width>@<bit-offset>/<container-size>, ustring,
                    symstr, <type>\[<array-size>\]

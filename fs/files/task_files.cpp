@@ -11,11 +11,14 @@
 namespace utracefs::fs {
 namespace {
 
-/// `set_event_pid` or `set_event_notrace_pid`.
+/// `set_event_pid`, `set_ftrace_pid`, or the `notrace` list of one of them.
 class PidListFile final : public SettledFile {
  public:
-  PidListFile(Instance& instance, PidFilter::Set PidFilter::* list, DrainAccess& drain)
-      : SettledFile(drain), pids_(instance.pids().*list) {}
+  PidListFile(Instance& instance, PidFilter::Set PidFilter::* list, bool is_for_functions,
+              DrainAccess& drain)
+      : SettledFile(drain),
+        pids_((is_for_functions ? instance.function_pids() : instance.pids()).*list),
+        is_for_functions_(is_for_functions) {}
 
   Job<Result<void>> truncate(Request& request) override {
     return change_settled(request, drain(), [this] {
@@ -26,6 +29,7 @@ class PidListFile final : public SettledFile {
 
  private:
   std::string show() override {
+    if (is_for_functions_ && pids_.empty()) return "no pid\n";
     std::vector<pid_t> sorted(pids_.begin(), pids_.end());
     std::ranges::sort(sorted);
     std::string text;
@@ -46,6 +50,7 @@ class PidListFile final : public SettledFile {
   }
 
   PidFilter::Set& pids_;
+  bool is_for_functions_;
 };
 
 using KnownTask = std::pair<pid_t, TaskTable::Entry>;
@@ -91,8 +96,12 @@ class SavedNamesSizeFile final : public SettledFile {
 }  // namespace
 
 void add_task_files(Layout& layout, Instance& top, DrainAccess& drain) {
-  layout.instance.add<PidListFile>("set_event_pid", &PidFilter::traced, std::ref(drain));
-  layout.instance.add<PidListFile>("set_event_notrace_pid", &PidFilter::ignored, std::ref(drain));
+  layout.instance.add<PidListFile>("set_event_pid", &PidFilter::traced, false, std::ref(drain));
+  layout.instance.add<PidListFile>("set_event_notrace_pid", &PidFilter::ignored, false,
+                                   std::ref(drain));
+  layout.instance.add<PidListFile>("set_ftrace_pid", &PidFilter::traced, true, std::ref(drain));
+  layout.instance.add<PidListFile>("set_ftrace_notrace_pid", &PidFilter::ignored, true,
+                                   std::ref(drain));
   layout.root.add_report("saved_cmdlines", [&](Request& request) {
     return task_lines(request, top, drain, saved_name_line);
   });

@@ -7,11 +7,19 @@
 
 #include "fs/model/registry.h"
 
-/// The events of the group `ftrace`: markers and call stacks.
+/// The events of the group `ftrace`: markers and call stacks. call_records.h has the rest.
 namespace utracefs::fs {
 
 /// Linux's ids for them.
-enum class Builtin : std::uint8_t { kKernelStack = 4, kPrint = 5, kUserStack = 12, kRawData = 18 };
+enum class Builtin : std::uint8_t {
+  kFunction = 1,
+  kKernelStack = 4,
+  kPrint = 5,
+  kGraphExit = 10,
+  kGraphEntry = 11,
+  kUserStack = 12,
+  kRawData = 18,
+};
 
 /// Deeper frames are left out of a stack's record.
 inline constexpr std::size_t kMaxStackFrames = 256;

@@ -77,6 +77,11 @@ void Instance::set_tracing_on(bool on) {
   in_hit_order([this, on] { tracing_.deliver(on); });
 }
 
+void Instance::set_tracer(TracerKind kind) {
+  tracer_ = kind;
+  forget_records_in_hit_order();
+}
+
 void Instance::pause() {
   ++pauses_asked_;
   in_hit_order([this] { ++pauses_; });

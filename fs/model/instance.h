@@ -55,12 +55,15 @@ class Instance : public std::enable_shared_from_this<Instance> {
   bool would_record(std::uint32_t cpu) const {
     return tracing_on() && pauses_asked_ == 0 && cpus[cpu] != 0;
   }
+  TracerKind tracer() const { return tracer_; }
   /// Changes whenever copies of its records become stale.
   std::uint64_t generation() const { return generation_; }
 
   // For the strand too. They return at once, and take effect in hit order.
 
   void set_tracing_on(bool on);
+  /// Says how the records are to be printed, and empties the buffer.
+  void set_tracer(TracerKind kind);
   /// Counted. Nothing is recorded meanwhile.
   void pause();
   void resume();
@@ -85,6 +88,8 @@ class Instance : public std::enable_shared_from_this<Instance> {
 
   Switch& tracing() { return tracing_; }
   PidFilter& pids() { return pids_; }
+  /// The same for the function tracers.
+  PidFilter& function_pids() { return function_pids_; }
   /// Whether a record from that CPU is offered to the buffer.
   bool is_recording(std::uint32_t cpu) const {
     return tracing_.actual() && pauses_ == 0 && cpus[cpu] != 0;
@@ -102,6 +107,10 @@ class Instance : public std::enable_shared_from_this<Instance> {
   }
   /// Stores Record::stack as a record of its own, unless tracing is off.
   void write_stack(const Record& record);
+  /// That many records were lost on their way, unless tracing is off.
+  void count_dropped(std::uint32_t cpu, std::uint64_t count) {
+    if (is_recording(cpu)) buffer_[cpu].count_dropped(count);
+  }
 
   TraceBuffer& buffer() { return buffer_; }
   /// Call it before reading records. The buffers may still hold some of an event that was removed.
@@ -154,6 +163,7 @@ class Instance : public std::enable_shared_from_this<Instance> {
   // The strand's.
   ErrorLog error_log_;
   bool is_removed_ = false;
+  TracerKind tracer_ = TracerKind::kNop;
   std::uint32_t tracing_triggers_ = 0;
   std::uint32_t pauses_asked_ = 0;
   std::uint64_t generation_ = 0;
@@ -166,6 +176,7 @@ class Instance : public std::enable_shared_from_this<Instance> {
   std::uint64_t clearings_ = 0;
   Options options_;
   PidFilter pids_;
+  PidFilter function_pids_;
   mutable TraceClock clock_;
   TraceBuffer buffer_;
   std::optional<TraceBuffer> snapshot_;

@@ -6,10 +6,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "fs/model/call_records.h"
+
 namespace utracefs::fs {
 
 Model::Model(HitSource& source, std::uint32_t cpu_count) : source_(source), cpu_count_(cpu_count) {
   add_builtin_events(registry_);
+  add_call_events(registry_);
   make_instance("");
 }
 

@@ -6,7 +6,7 @@
 
 namespace utracefs::fs {
 
-/// The threads of `set_event_pid` and `set_event_notrace_pid`.
+/// The threads of `set_event_pid` and `set_event_notrace_pid`, or of the two `set_ftrace_*pid`.
 struct PidFilter {
   using Set = std::unordered_set<pid_t>;
 

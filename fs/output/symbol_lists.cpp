@@ -49,10 +49,15 @@ std::string kallsyms_lines(const probes::SymbolMap& symbols) {
   return text;
 }
 
+bool is_cold_part(std::string_view symbol) {
+  return symbol.ends_with(".cold") || symbol.find(".cold.") != std::string_view::npos;
+}
+
 std::string function_lines(const probes::SymbolMap& symbols) {
   std::string text;
   symbols.for_each([&text](const probes::SymbolInfo& symbol) {
-    if (is_code(symbol) && symbol.name != "_text") append_symbol_line(symbol, ' ', text);
+    if (!is_code(symbol) || symbol.name == "_text" || is_cold_part(symbol.name)) return;
+    append_symbol_line(symbol, ' ', text);
   });
   return text;
 }

@@ -7,7 +7,8 @@
 
 namespace utracefs::fs {
 
-TracePrinter::TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cpus)
+TracePrinter::TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cpus,
+                           GraphHistory& history)
     : instance_(instance),
       buffer_(buffer),
       records_(buffer, cpus),
@@ -15,12 +16,14 @@ TracePrinter::TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cp
       registry_(instance.registry()),
       symbols_(instance.symbols()),
       prefixes_(instance.cpus.size()) {
-  symbols_.options = {options_.sym_offset, options_.sym_addr};
+  symbols_.options = {options_.sym_offset, options_.sym_addr, options_.print_parent};
   symbols_.escapes = options_.escape_strings;
+  if (instance.tracer() == TracerKind::kGraph) graph_.emplace(instance, symbols_, history);
 }
 
 void TracePrinter::print_header(std::string& out) const {
   if (!options_.context_info) return;
+  if (graph_) return graph_->print_header(out);
   std::uint64_t entries = 0;
   std::uint64_t overwritten = 0;
   for (const CpuBuffer& cpu : buffer_.select({})) {
@@ -51,6 +54,7 @@ void TracePrinter::print_next(std::string& out) {
     out += fmt::format("CPU:{} [LOST {} EVENTS]\n", cpu, lost);
   }
   const Record record = {entry.bytes, entry.time, cpu};
+  if (graph_ && GraphPrinter::takes(record)) return graph_->print_next(records_, out);
   if (options_.message_only && record.event_id() == static_cast<std::uint16_t>(Builtin::kPrint)) {
     print_marker_text(record, out);
   } else {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "fs/buffer/record_merger.h"
 #include "fs/model/instance.h"
+#include "fs/output/graph_printer.h"
 #include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
@@ -14,8 +16,8 @@ namespace utracefs::fs {
 /// DrainLock.
 class TracePrinter {
  public:
-  /// Prints from `buffer`, which is the instance's or a copy.
-  TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cpus);
+  /// Prints from `buffer`, which is the instance's or a copy. The reader keeps `history`.
+  TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cpus, GraphHistory& history);
 
   /// The comments at the top of `trace`.
   void print_header(std::string& out) const;
@@ -41,6 +43,7 @@ class TracePrinter {
   const Options& options_;
   const Registry& registry_;
   SymbolPrinter symbols_;
+  std::optional<GraphPrinter> graph_;
   std::vector<Prefix> prefixes_;  ///< By CPU.
 };
 

@@ -28,14 +28,17 @@ TraceBuffer share_records(const TraceSource& source) {
 }  // namespace
 
 TraceReader::TraceReader(const TraceSource& source)
-    : source_(source), generation_(source.instance.generation()), records_(share_records(source)) {
+    : source_(source),
+      generation_(source.instance.generation()),
+      records_(share_records(source)),
+      text_(fmt::format("# tracer: {}\n#\n", tracer_name(source.instance.tracer()))) {
   if (source.is_snapshot && records_.empty(source.cpu)) {
     text_ +=
         fmt::format("#\n# * Snapshot is {} *\n{}",
                     source.instance.snapshot() == nullptr ? "freed" : "allocated", kSnapshotHelp);
     return;
   }
-  const TracePrinter printer(source.instance, records_, source.cpu);
+  const TracePrinter printer(source.instance, records_, source.cpu, history_);
   printer.print_header(text_);
   const auto cpus = records_.select({});
   const bool has_gaps = std::ranges::any_of(
@@ -55,7 +58,7 @@ bool TraceReader::advance(std::uint64_t offset, std::size_t size) {
     start_ += passed;
   }
   if (generation_ != source_.instance.generation()) return true;
-  TracePrinter printer(source_.instance, records_, source_.cpu);
+  TracePrinter printer(source_.instance, records_, source_.cpu, history_);
   const std::size_t limit = text_.size() + kBytesAtOnce;
   while (start_ + text_.size() < offset + size && !printer.at_end()) {
     if (text_.size() > limit) return false;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fs/model/instance.h"
+#include "fs/output/graph_printer.h"
 
 namespace utracefs::fs {
 
@@ -39,7 +40,8 @@ class TraceReader {
   std::uint64_t generation_;
   TraceBuffer records_;
   std::vector<bool> unannounced_;
-  std::string text_ = "# tracer: nop\n#\n";
+  GraphHistory history_;
+  std::string text_;
   std::uint64_t start_ = 0;
 };
 

@@ -98,7 +98,7 @@ class ArgumentParser {
   }
 
   Result<void> choose_type(std::string_view value, bool is_given) {
-    std::string name(is_given ? type_text_ : "x64");
+    std::string name(is_given ? type_text_ : value == "$duration" ? "u64" : "x64");
     if (is_comm_variable(value) || value.starts_with("\\\"")) {
       if (is_given && (name != "string" || argument_.array_size != 0)) {
         return error(type_text_, "$comm and immediate-string only accepts string type");
@@ -158,6 +158,7 @@ class ArgumentParser {
       fetch().source = FetchArg::Source::kReturnValue;
       return {};
     }
+    if (text == "$duration") return parse_duration(text);
     if (is_comm_variable(text)) {
       fetch().source = FetchArg::Source::kComm;
       form_ = Form::kText;
@@ -185,6 +186,16 @@ class ArgumentParser {
       return {};
     }
     return error(text, "Invalid $-variable specified");
+  }
+
+  Result<void> parse_duration(std::string_view text) {
+    if (!context_.on_return) return error(text, "$duration is only available on a return probe");
+    const ArgumentType& type = *argument_.type;
+    if (text.data() != expression_.data() || type.size != 8 || type_text_.starts_with('b')) {
+      return error(text, "$duration is a number of nanoseconds, of 64 bits");
+    }
+    fetch().source = FetchArg::Source::kDuration;
+    return {};
   }
 
   static std::optional<std::uint64_t> numbered(std::string_view text, std::string_view prefix) {

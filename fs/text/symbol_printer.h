@@ -16,10 +16,11 @@ namespace utracefs::fs {
 /// It remembers what it has looked up, so make a new one for each read.
 class SymbolPrinter {
  public:
-  /// The options `sym-offset` and `sym-addr`.
+  /// The options `sym-offset`, `sym-addr` and `print-parent`.
   struct Style {
     bool offset = false;
     bool address = false;
+    bool parent = true;
   };
 
   explicit SymbolPrinter(const probes::SymbolMap& symbols) : symbols_(symbols) {}

@@ -42,6 +42,9 @@ class CommandHandle : public TextHandle {
   bool needs_flush() const override { return true; }
   Job<Result<void>> flush(Request& request) override;
 
+ protected:
+  bool has_unfinished_line() const { return !unfinished_.empty(); }
+
  private:
   /// If a later piece of a long write fails, the writer sees a short write and sends that piece
   /// again. It must get the error then, and not run the piece from the middle of a line.

@@ -35,7 +35,15 @@ struct Span {
 
 /// One recorded value; see probes::FetchArg.
 struct FetchOp {
-  enum class Source : std::uint8_t { kRegister, kSaved, kImmediate, kComm, kText, kAddress };
+  enum class Source : std::uint8_t {
+    kRegister,
+    kSaved,
+    kImmediate,
+    kComm,
+    kText,
+    kAddress,
+    kCaller
+  };
   enum class Store : std::uint8_t { kValue, kMemory, kString, kStringArray };
 
   Source source;
@@ -63,6 +71,9 @@ struct ProbeRecord {
   static constexpr std::uint8_t kStack = 4;
   static constexpr std::uint8_t kComplex = 8;  ///< Some value is more than a plain register.
   static constexpr std::uint8_t kPooled = 16;  ///< Each call needs an instance.
+
+  /// In saved(), in place of an argument's number: the time stamp.
+  static constexpr std::uint64_t kEntryStamp = 0;
 
   std::uint32_t magic;  ///< kLive, until the slot is freed.
   std::atomic<std::uint32_t> next;
@@ -119,6 +130,12 @@ struct RecordHeader {
   static constexpr std::uint32_t kIdentity = ~1U;
   /// UnwindRegisters and a copy of the stack, for the hit that follows with the same time.
   static constexpr std::uint32_t kStack = ~2U;
+  /// `time` hits were lost here. It fills its chunk, so that no later hit can come before a link.
+  static constexpr std::uint32_t kGap = ~3U;
+
+  /// Bits of `cpu`; see probes::Hit.
+  static constexpr std::uint16_t kFollowed = 0x8000;
+  static constexpr std::uint16_t kTailCall = 0x4000;
   /// Set in a `time` that is in nanoseconds, where others are from the TSC. A time of 0 is unknown.
   static constexpr std::uint64_t kNanoseconds = std::uint64_t{1} << 63;
 
@@ -144,6 +161,7 @@ struct ThreadSlot {
   std::uint32_t cursor;              ///< The thread's own copy of `head`.
   std::atomic<std::uint32_t> calls;  ///< The newest Call in flight, in the pool area.
   std::uint32_t chunks_taken;
+  std::uint32_t gap;  ///< Where its last kGap is.
   char name[kNameSize];
 
   alignas(64) std::atomic<std::uint32_t> head;  ///< Where the next entry goes, in the chunk area.

@@ -68,7 +68,8 @@ void claim_parked_calls(Thread& thread, CallKey key) {
     push_call(thread, *call);
 }
 
-bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record, CallKey key) {
+bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record, CallKey key,
+                std::uint64_t stamp) {
   Call* call = process.pools.take(pool_of(record), thread.cpu());
   if (call == nullptr) call = evict_parked_call(thread, pool_of(record), key);
   if (call == nullptr) return false;
@@ -76,7 +77,9 @@ bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record
   for (std::uint32_t i = 0; i < record.saved_count; ++i) {
     const std::uint64_t number = record.saved()[i];
     std::uint64_t& value = call->saved()[i];
-    if (number <= HitFrame::kRegisterArguments) {
+    if (number == ProbeRecord::kEntryStamp) {
+      value = stamp;
+    } else if (number <= HitFrame::kRegisterArguments) {
       value = frame.argument(number);
     } else if (Memory(thread, frame)
                    .read(frame.sp() + HitFrame::argument_offset(number), &value, sizeof value) !=

@@ -15,7 +15,8 @@ struct CallKey {
 };
 
 /// Takes a Call from the record's pool and saves its arguments. False if the pool is empty.
-bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record, CallKey key);
+bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record, CallKey key,
+                std::uint64_t stamp);
 
 /// Moves the parked calls that end at `key` to the thread's list.
 void claim_parked_calls(Thread& thread, CallKey key);

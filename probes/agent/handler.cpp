@@ -44,6 +44,7 @@ template <typename Visit>
 }
 
 [[gnu::noinline]] void count_drop(const Thread& thread, const ProbeRecord& record) {
+  note_gap(*thread.slot);
   process.data->counters[record.binding].dropped.fetch_add(1, std::memory_order_relaxed);
   process.data->last_drop_cpu.store(thread.cpu(), std::memory_order_relaxed);
   process.data->dropped.fetch_add(1, std::memory_order_release);  // pairs with Feed::report_losses
@@ -88,6 +89,7 @@ struct Occasion {
   std::uint64_t time;
   std::uint64_t caller;
   const std::uint64_t* saved;
+  std::uint16_t flags = 0;  ///< For RecordHeader::cpu.
 };
 
 template <bool kAtReturn>
@@ -116,7 +118,7 @@ template <bool kAtReturn>
     size = kLead + fetch(thread, frame, record, occasion.saved, data);
   }
   header->time = occasion.time;
-  publish_hit(thread, record, header, size);
+  publish_hit(thread, record, header, size, occasion.flags);
 }
 
 /// Sends the call through a return stub. Returns false if no probe can follow it.
@@ -135,8 +137,8 @@ template <bool kAtReturn>
   bool followed = false;
   for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
     if ((mode & ProbeRecord::kOnReturn) == 0) return;
-    if (address != 0 &&
-        ((mode & ProbeRecord::kPooled) == 0 || begin_call(thread, frame, record, key))) {
+    if (address != 0 && ((mode & ProbeRecord::kPooled) == 0 ||
+                         begin_call(thread, frame, record, key, hit_time(thread)))) {
       followed = true;
     } else {
       count_miss(record);
@@ -177,15 +179,17 @@ extern "C" Outcome utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uin
   }
   Thread& thread = section.thread();
   bool follows_return = false;
-  for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
-    if ((mode & ProbeRecord::kOnReturn) != 0) {
-      follows_return = true;
-    } else {
-      record_hit<false>(thread, frame, record, mode, {hit_time(thread), 0, nullptr});
-    }
+  for_each_record(site, [&](const ProbeRecord& /*record*/, std::uint8_t mode) {
+    follows_return = follows_return || (mode & ProbeRecord::kOnReturn) != 0;
   });
   const bool followed =
       follows_return && follow_call(thread, frame, site, resume + kTrampolineBodyOffset);
+  std::uint16_t flags = followed ? RecordHeader::kFollowed : 0;
+  if (follows_return) flags |= tail_call_flag(frame);
+  for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
+    if ((mode & ProbeRecord::kOnReturn) != 0) return;
+    record_hit<false>(thread, frame, record, mode, {hit_time(thread), 0, nullptr, flags});
+  });
   return followed ? Outcome::kThroughStub : Outcome::kGoOn;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "probes/agent/ring.h"
+#include "probes/agent/stubs.h"
 #include "probes/agent/thread.h"
 
 #pragma GCC visibility push(hidden)
@@ -40,12 +41,18 @@ inline std::uint32_t pool_of(const ProbeRecord& record) {
   }
 }
 
+/// At a function's entry.
+[[gnu::always_inline]] inline std::uint16_t tail_call_flag(const HitFrame& frame) {
+  return stub_at(frame.return_address()) != nullptr ? RecordHeader::kTailCall : 0;
+}
+
 /// Completes a hit whose time and data are in place.
 [[gnu::always_inline]] inline void publish_hit(const Thread& thread, const ProbeRecord& record,
-                                               RecordHeader* header, std::uint32_t size) {
+                                               RecordHeader* header, std::uint32_t size,
+                                               std::uint16_t flags) {
   header->binding = record.binding;
   header->size = static_cast<std::uint16_t>(size);
-  header->cpu = static_cast<std::uint16_t>(thread.cpu());
+  header->cpu = static_cast<std::uint16_t>(thread.cpu() | flags);
   commit(*thread.slot, header, size);
 }
 

@@ -9,7 +9,8 @@ namespace {
 
 template <bool kAtReturn>
 [[gnu::always_inline]] inline bool record_quickly(const Thread& thread, const HitFrame& frame,
-                                                  const ProbeRecord& record, std::uint64_t caller) {
+                                                  const ProbeRecord& record, std::uint64_t caller,
+                                                  std::uint16_t flags = 0) {
   // The record is shared, and may have changed before this target's table.
   constexpr std::uint8_t kPlain = ProbeRecord::kEnabled | (kAtReturn ? ProbeRecord::kOnReturn : 0);
   if (record.mode.load(std::memory_order_relaxed) != kPlain) [[unlikely]]
@@ -21,7 +22,7 @@ template <bool kAtReturn>
   header->time = machine::read_tsc();
   if constexpr (kAtReturn) *reinterpret_cast<std::uint64_t*>(header + 1) = caller;
   copy_registers(frame, record, reinterpret_cast<std::uint8_t*>(header) + kHitLead<kAtReturn>);
-  publish_hit(thread, record, header, size);
+  publish_hit(thread, record, header, size, flags);
   check_still_live(record);
   return true;
 }
@@ -37,6 +38,7 @@ extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site,
   const Control& control = *process.control;
   // Pairs with the release in ControlTables::set_site.
   const QuickRecords quick = control.quick[site].load(std::memory_order_acquire);
+  std::uint16_t flags = 0;
   if (quick.at_return != 0) {
     std::uint32_t stub = 0;
     find_stub(resume + kTrampolineBodyOffset, frame.return_address(), 0, stub);
@@ -44,9 +46,11 @@ extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site,
       return Outcome::kNotQuick;
     frame.set_stub(stub_address(stub));
     if (quick.at_entry == 0) return Outcome::kThroughStub;
+    flags = RecordHeader::kFollowed | tail_call_flag(frame);
   }
   if (quick.at_entry == 0 ||
-      !record_quickly<false>(thread, frame, record_at(control, quick.at_entry), 0)) [[unlikely]] {
+      !record_quickly<false>(thread, frame, record_at(control, quick.at_entry), 0, flags))
+      [[unlikely]] {
     return Outcome::kNotQuick;
   }
   return quick.at_return != 0 ? Outcome::kThroughStub : Outcome::kGoOn;

@@ -38,6 +38,21 @@ bool start_ring(ThreadSlot& slot) {
   return true;
 }
 
+void note_gap(ThreadSlot& slot) {
+  const std::uint32_t cursor = slot.cursor & process.chunk_mask;
+  const std::uint32_t room = kChunkSize - cursor % kChunkSize;
+  if (room < 2 * sizeof(RecordHeader)) {
+    const std::uint32_t gap = slot.gap & process.chunk_mask;
+    if (gap < cursor) ++reinterpret_cast<RecordHeader*>(process.chunks + gap)->time;
+    return;
+  }
+  const auto size = static_cast<std::uint16_t>(room - sizeof(RecordHeader));
+  auto* const entry = reinterpret_cast<RecordHeader*>(process.chunks + cursor);
+  *entry = {RecordHeader::kGap, size, 0, 1};
+  slot.gap = cursor;
+  commit(slot, entry, size);
+}
+
 RecordHeader* extend_ring(ThreadSlot& slot) {
   if (!process.engine_lives()) {
     gate.close();

@@ -13,6 +13,9 @@ bool start_ring(ThreadSlot& slot);
 /// Links a fresh chunk to the ring and returns its start, or null if the ring may not grow.
 RecordHeader* extend_ring(ThreadSlot& slot);
 
+/// Notes in the ring that a hit has found no room.
+void note_gap(ThreadSlot& slot);
+
 /// Room for an entry of up to `size` bytes in the present chunk, or null. Room for a link always
 /// remains after it.
 [[gnu::always_inline]] inline RecordHeader* reserve_in_chunk(const ThreadSlot& slot,

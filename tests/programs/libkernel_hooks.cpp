@@ -17,6 +17,7 @@ char linux_proc_banner[512];
 }
 
 STAND_IN(do_exit, int)
+STAND_IN(do_execveat_common, int)
 STAND_IN(vfs_open, const char*)
 STAND_IN(eventfs_create_dir, const char*)
 STAND_IN(on_process_fork, const char*, pid_t, pid_t)
@@ -55,6 +56,7 @@ __attribute__((constructor)) void announce_exec() {
   const int version = open("/proc/version", O_RDONLY | O_CLOEXEC);
   CHECK(read(version, linux_proc_banner, sizeof linux_proc_banner - 1) > 0);
   close(version);
+  do_execveat_common(0);
   on_process_exec(reinterpret_cast<const char*>(getauxval(AT_EXECFN)), getpid());
 }
 

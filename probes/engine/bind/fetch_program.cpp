@@ -51,6 +51,14 @@ Result<void> check_argument(const FetchArg& arg, bool on_return) {
   if (arg.source == FetchArg::Source::kReturnValue && !on_return) {
     return Error{EINVAL, "only a return probe has a return value"};
   }
+  const bool is_whole_word = arg.store == FetchArg::Store::kValue && arg.size == 8 &&
+                             arg.loads.empty() && arg.bit_width == 0;
+  if (arg.source == FetchArg::Source::kDuration && (!on_return || !is_whole_word)) {
+    return Error{EINVAL, "a duration is a value of 8 bytes, in a return probe"};
+  }
+  if (arg.source == FetchArg::Source::kCaller && on_return) {
+    return Error{EINVAL, "a return probe's caller is its hit's return address"};
+  }
   return {};
 }
 
@@ -107,6 +115,11 @@ class FetchCompiler {
         break;
       case FetchArg::Source::kArgument:
         return set_argument(arg.number, op);
+      case FetchArg::Source::kDuration:
+        return set_argument(agent::ProbeRecord::kEntryStamp, op);
+      case FetchArg::Source::kCaller:
+        op.source = FetchOp::Source::kCaller;
+        break;
       case FetchArg::Source::kImmediate:
         break;
       case FetchArg::Source::kSymbol: {
@@ -214,6 +227,9 @@ Result<DataLayout> lay_out(const ProbeSpec& spec) {
     UTRACEFS_TRY(check_argument(arg, spec.on_return));
     for (std::uint32_t i = 0; is_string(arg) && i < item_count(arg); ++i) {
       layout.strings.push_back(static_cast<std::uint16_t>(layout.fixed_size + i * kStringWord));
+    }
+    if (arg.source == FetchArg::Source::kDuration) {
+      layout.durations.push_back(static_cast<std::uint16_t>(layout.fixed_size));
     }
     layout.fixed_size += fixed_size(arg);
   }

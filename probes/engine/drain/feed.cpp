@@ -22,6 +22,26 @@ bool strings_are_sound(const DataLayout& layout, std::span<const std::uint8_t> d
   });
 }
 
+/// A time that an agent has written, as a stamp of `clock`.
+[[gnu::always_inline]] inline std::uint64_t stamp_of(std::uint64_t time, const StampClock& clock,
+                                                     std::uint64_t if_unknown) {
+  if (static_cast<std::int64_t>(time) > 0) [[likely]]
+    return time;
+  return time != 0 ? clock.from_nanoseconds(time & ~RecordHeader::kNanoseconds) : if_unknown;
+}
+
+/// Replaces the stamps of a call's entry with the time from then until `end`.
+void make_durations(const DataLayout& layout, const StampClock& clock, std::uint64_t end,
+                    std::uint8_t* data) {
+  for (const std::uint16_t at : layout.durations) {
+    std::uint64_t start = 0;
+    std::memcpy(&start, data + at, sizeof start);
+    start = std::min(stamp_of(start, clock, end), end);
+    const std::uint64_t duration = clock.to_nanoseconds(end) - clock.to_nanoseconds(start);
+    std::memcpy(data + at, &duration, sizeof duration);
+  }
+}
+
 /// Copies whole words, which is faster than memcpy at these sizes. Both sides have the room.
 void copy_words(std::uint8_t* to, std::span<const std::uint8_t> from) {
   for (std::size_t at = 0; at < from.size(); at += sizeof(std::uint64_t)) {
@@ -88,16 +108,17 @@ bool Feed::needs_attention() {
     if (next != RingReader::Next::kEntry) return next == RingReader::Next::kCorrupt && reject();
     const RecordHeader& header = stream.ring.header();
     if (header.binding < agent::kMaxBindings || header.binding == RecordHeader::kStack) [[likely]] {
-      stream.stamp = header.time;
-      if (static_cast<std::int64_t>(header.time) <= 0) [[unlikely]] {
-        const std::uint64_t nanoseconds = header.time & ~RecordHeader::kNanoseconds;
-        stream.stamp = header.time != 0 ? pass.clock.from_nanoseconds(nanoseconds) : pass.now;
-      }
+      stream.stamp = stamp_of(header.time, pass.clock, pass.now);
       // No pass takes so long that a hit could be this far ahead of its start.
       constexpr std::uint64_t kFarFuture = std::uint64_t{1} << 44;
       return stream.stamp < pass.now + kFarFuture || reject();
     }
-    if (header.binding != RecordHeader::kIdentity || !read_identity(pass, stream)) return reject();
+    if (header.binding == RecordHeader::kGap) {
+      pass.batch.deliver();
+      pass.batch.consumer().on_gap(stream.task, header.time);
+    } else if (header.binding != RecordHeader::kIdentity || !read_identity(pass, stream)) {
+      return reject();
+    }
     stream.ring.consume();
   }
   return false;
@@ -192,20 +213,26 @@ bool Feed::read_stack(const Pass& pass, Stream& stream) {
   __builtin_prefetch(payload.data() + 1024);
 
   std::uint8_t* const data = pass.batch.next_data();
+  const std::uint32_t cpu = header.cpu % RecordHeader::kTailCall;
   Hit& hit = pass.batch.next_hit();
   hit = {source->cookie,
          &stream.task,
          &modules_,
          pass.last_time,
-         header.cpu < cpus_ ? header.cpu : 0U,
+         cpu < cpus_ ? cpu : 0U,
          {source->address.value + module->module.bias},
          module->to_global(source->address),
          {},
          {data, size},
-         {}};
+         {},
+         (header.cpu & RecordHeader::kFollowed) != 0,
+         (header.cpu & RecordHeader::kTailCall) != 0};
   if (source->lead != 0) std::memcpy(&hit.return_address.value, payload.data(), sizeof(void*));
   copy_words(data, payload.last(size));
-  if (source->has_strings && !strings_are_sound(source->form->layout, hit.data)) return false;
+  if (!source->is_plain) {
+    if (!strings_are_sound(source->form->layout, hit.data)) return false;
+    make_durations(source->form->layout, pass.clock, stream.stamp, data);
+  }
   if (!stream.stack.empty()) [[unlikely]] {
     if (stream.stack_stamp == header.time) hit.stack = pass.batch.keep(stream.stack);
     stream.stack.clear();

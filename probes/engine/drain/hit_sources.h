@@ -13,7 +13,8 @@ namespace utracefs::probes {
 /// The form of a probe's data, against which each hit is checked.
 struct DataLayout {
   std::uint32_t fixed_size = 0;
-  std::vector<std::uint16_t> strings;  ///< Where the words that locate strings are.
+  std::vector<std::uint16_t> strings;    ///< Where the words that locate strings are.
+  std::vector<std::uint16_t> durations;  ///< Where the entry's stamp is, to be made a duration.
 };
 
 /// What the drain knows of a probe.
@@ -34,7 +35,7 @@ struct HitSource {
         file(in_file),
         fixed_size(static_cast<std::uint16_t>(form->layout.fixed_size)),
         lead(form->on_return ? sizeof(RemoteAddress) : 0),
-        has_strings(!form->layout.strings.empty()) {}
+        is_plain(form->layout.strings.empty() && form->layout.durations.empty()) {}
 
   std::shared_ptr<HitForm> form;
   ImageAddress address;
@@ -42,7 +43,7 @@ struct HitSource {
   std::uint32_t file;  ///< See FileBindings::number.
   std::uint16_t fixed_size;
   std::uint8_t lead;  ///< How many bytes precede a hit's data: a return address, or none.
-  bool has_strings;
+  bool is_plain;      ///< Its data needs no more than a copy.
 };
 
 class HitSources {

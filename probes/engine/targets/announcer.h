@@ -15,6 +15,12 @@ class Announcer {
   bool is_listening() const { return listener_ != nullptr; }
 
   void listen(Engine::OnNewBinary listener) {
+    if (listener && listener_) {
+      // The targets that are waiting go on waiting.
+      std::erase_if(announced_, [](const auto& entry) { return entry.second.is_set(); });
+      *listener_ = std::move(listener);
+      return;
+    }
     for (const auto& [binary, answered] : std::exchange(announced_, {})) answered.set();
     listener_ = listener ? std::make_shared<Engine::OnNewBinary>(std::move(listener)) : nullptr;
   }

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "probes/engine/modules/function_lister.h"
+
 namespace utracefs::probes {
 namespace {
 
@@ -59,25 +61,71 @@ Result<void> check_site(const ProbeSpec& spec, ProgramAddress site, const Progra
   return {};
 }
 
-void match_in_module(const Target& target, std::uint32_t position, const std::string& pattern,
+/// What it takes to find a target's functions in the SymbolMap, on any thread.
+struct PlacedProgram {
+  explicit PlacedProgram(const Target& target) : program(target.modules().program) {
+    while (biases.size() < program.modules.size()) {
+      biases.push_back(target.placement(static_cast<std::uint32_t>(biases.size())).bias);
+    }
+  }
+
+  Program program;
+  std::vector<std::uint64_t> biases;
+};
+
+/// What to do about an IFUNC whose choice cannot be probed, or is not known yet.
+enum class Unfollowed : std::uint8_t { kGiveResolver, kLeaveOut };
+
+void match_in_module(const PlacedProgram& placed, std::uint32_t position,
+                     const std::string& pattern, Unfollowed unfollowed,
                      std::vector<FunctionMatch>& matches) {
-  const Program& program = target.modules().program;
-  const Module& module = program.modules[position];
+  const Module& module = placed.program.modules[position];
   for (const Symbol& symbol : module.image().symbols()) {
     std::string name(symbol.name);
     if (symbol.kind == Symbol::Kind::kData || fnmatch(pattern.c_str(), name.c_str(), 0) != 0) {
       continue;
     }
-    const ProgramAddress own{position, symbol.address};
-    const auto followed = follow_symbol(program, position, symbol);
-    const ProgramAddress site = followed ? followed->value_or(own) : own;
+    const auto followed = follow_symbol(placed.program, position, symbol);
+    const bool is_followed = followed && *followed;
+    if (!is_followed && unfollowed == Unfollowed::kLeaveOut) continue;
+    const ProgramAddress site = is_followed ? **followed : ProgramAddress{position, symbol.address};
     const auto found = module.image().find(name);
     const bool unique = found && (*found)->address == symbol.address;
     matches.push_back({std::string(module.name()),
                        std::move(name),
-                       {site.address.value + target.placement(site.module).bias},
+                       {site.address.value + placed.biases[site.module]},
                        unique});
   }
+}
+
+/// Of an address's names, the first is the one that a user would think of.
+void sort_matches(std::vector<FunctionMatch>& matches) {
+  std::ranges::sort(matches, {}, [](const FunctionMatch& match) {
+    return std::tuple(match.address, !match.unique, match.name.find_first_not_of('_'),
+                      match.name.size(), std::string_view(match.name));
+  });
+}
+
+BinaryStatus binary_status(const std::shared_ptr<const PlacedProgram>& placed,
+                           std::uint32_t position) {
+  const Module& module = placed->program.modules[position];
+  const auto functions = [placed, position] {
+    std::vector<FunctionMatch> matches;
+    match_in_module(*placed, position, "*", Unfollowed::kLeaveOut, matches);
+    sort_matches(matches);
+    return matches;
+  };
+  const auto judge = [code = module.binary->code, image = module.binary->image,
+                      name = std::string(module.name())] {
+    return list_functions(code ? *code : *CodeMap::analyse(image), name);
+  };
+  return {std::string(module.name()),
+          module.binary->fingerprint,
+          {extent_of(module.image()).begin.value + placed->biases[position]},
+          module.executable,
+          module.relocated,
+          functions,
+          judge};
 }
 
 void describe_in_target(const Probe& probe, const Target& target, std::vector<SiteStatus>& lines) {
@@ -187,7 +235,8 @@ Result<std::vector<FunctionMatch>> match_functions(const TargetSet& targets,
     for (std::uint32_t position = 0; position < modules.size(); ++position) {
       if ((module_name.empty() || modules[position].is_called(module_name)) &&
           searched.insert(modules[position].binary.get()).second) {
-        match_in_module(*target, position, pattern, matches);
+        match_in_module(PlacedProgram(*target), position, pattern, Unfollowed::kGiveResolver,
+                        matches);
       }
     }
   }
@@ -195,11 +244,7 @@ Result<std::vector<FunctionMatch>> match_functions(const TargetSet& targets,
     return Error{ENOENT, fmt::format("no target has loaded {}", module_name),
                  Cause::kUnknownSymbol};
   }
-  // Of an address's names, the one to keep is the one that a user would think of.
-  std::ranges::sort(matches, {}, [](const FunctionMatch& match) {
-    return std::tuple(match.address, !match.unique, match.name.find_first_not_of('_'),
-                      match.name.size(), std::string_view(match.name));
-  });
+  sort_matches(matches);
   matches.erase(std::ranges::unique(matches, {}, &FunctionMatch::address).begin(), matches.end());
   return matches;
 }
@@ -218,15 +263,12 @@ std::vector<BinaryStatus> list_binaries(const TargetSet& targets) {
   std::vector<BinaryStatus> binaries;
   std::unordered_set<const Binary*> listed;
   for (const Target* target : targets.distinct()) {
-    for (const Module& module : target->modules().program.modules) {
-      if (!listed.insert(module.binary.get()).second) continue;
-      const bool has_locals =
-          std::ranges::any_of(module.image().symbols(), [](const Symbol& symbol) {
-            return !symbol.global && symbol.kind == Symbol::Kind::kFunction;
-          });
-      binaries.push_back({std::string(module.name()),
-                          fmt::format("/proc/self/fd/{}", module.image().fd()), module.executable,
-                          !has_locals});
+    const auto placed = std::make_shared<const PlacedProgram>(*target);
+    const std::vector<Module>& modules = placed->program.modules;
+    for (std::uint32_t position = 0; position < modules.size(); ++position) {
+      if (listed.insert(modules[position].binary.get()).second) {
+        binaries.push_back(binary_status(placed, position));
+      }
     }
   }
   return binaries;

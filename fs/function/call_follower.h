@@ -1,0 +1,82 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "fs/calls/shadow_stack.h"
+#include "fs/function/function.h"
+#include "fs/model/instance.h"
+#include "probes/hit.h"
+
+namespace utracefs::fs {
+
+/// Pairs the entries and returns of some functions, thread by thread, for whatever derives from it.
+/// Use it under the DrainLock.
+class CallFollower : protected ShadowStack::Observer {
+ public:
+  /// Follows the threads that `instance`'s `set_ftrace_pid` admits.
+  explicit CallFollower(std::shared_ptr<Instance> instance) : instance_(std::move(instance)) {}
+  virtual ~CallFollower() = default;
+  CallFollower(const CallFollower&) = delete;
+  CallFollower& operator=(const CallFollower&) = delete;
+
+  /// It is going to get the calls of `function`. Returns what enter() is to be given for them.
+  virtual std::uint32_t subscribe(const std::shared_ptr<const Function>& function,
+                                  std::uint32_t flags) = 0;
+  /// It gets no more hits of the functions at these addresses.
+  void unsubscribe(const std::unordered_set<std::uint64_t>& functions, std::uint64_t time);
+
+  void enter(const probes::Hit& hit, const ShadowStack::Entry& entry, std::uint32_t tag);
+  /// Returns how long the call took, if it was the innermost.
+  std::optional<std::uint64_t> leave(const probes::Hit& hit, std::uint64_t function,
+                                     std::uint64_t slot);
+  /// A landmark is called at `slot`, with that first argument.
+  void pass(const probes::Hit& hit, libc::Landmark landmark, std::uint64_t slot,
+            std::uint64_t argument);
+  /// `count` hits of the thread were lost here.
+  void on_gap(const probes::Task& task, std::uint64_t count);
+  /// `count` of its hits were lost, in whatever threads.
+  virtual void on_dropped(std::uint32_t /*cpu*/, std::uint64_t /*count*/) {}
+
+  /// Ends the calls of threads that have exited, at the time when they were last known to live.
+  /// A thread's last hits may still be on their way, so that takes two calls with a flush between.
+  void sweep(std::uint64_t time);
+  /// Ends all calls.
+  void finish(std::uint64_t time);
+
+ protected:
+  struct Thread {
+    Thread(CallFollower& owner, pid_t id) : stack(owner), tid(id) {}
+
+    ShadowStack stack;
+    pid_t tid;
+    std::uint32_t cpu = 0;
+    const probes::AddressSpace* space = nullptr;  ///< Changes at an exec.
+    std::uint64_t last_seen = 0;
+    bool has_exited = false;
+  };
+
+  Instance& instance() const { return *instance_; }
+  /// The one that the ShadowStack::Observer is being told about.
+  const Thread& thread() const { return *thread_; }
+  /// In on_open(): what subscribe() returned for the function.
+  std::uint32_t tag() const { return tag_; }
+  /// The calls that were open in thread() have been forgotten.
+  virtual void on_loss(std::uint64_t /*count*/) {}
+
+  std::uint64_t returns_without_entry = 0;
+
+ private:
+  Thread& thread_of(const probes::Hit& hit);
+
+  std::shared_ptr<Instance> instance_;
+  std::unordered_map<pid_t, Thread> threads_;
+  Thread* thread_ = nullptr;
+  std::uint32_t tag_ = 0;
+};
+
+}  // namespace utracefs::fs

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "fs/function/tap.h"
+
+namespace utracefs::fs {
+
+/// Hands the hits of taps to their users. Use it under the DrainLock.
+class CallRecorder {
+ public:
+  using Followers = std::vector<std::shared_ptr<CallFollower>>;
+
+  struct Change {
+    std::shared_ptr<Tap> tap;
+    std::vector<Tap::User> users;
+  };
+
+  /// What has been hit since take_activity() was last called.
+  struct Activity {
+    struct Span {
+      std::uint64_t first = 0;
+      std::uint64_t last = 0;
+    };
+    std::unordered_map<pid_t, Span> processes;
+  };
+
+  void on_hit(Tap& tap, const probes::Hit& hit);
+  void on_dropped(Tap& tap, std::uint32_t cpu, std::uint64_t count);
+  void on_gap(const probes::Task& task, std::uint64_t count);
+
+  /// At `time`, the taps get other users. `followers` are all that any tap now has.
+  void apply(const std::vector<Change>& changes, const Followers& followers, std::uint64_t time);
+  /// See CallFollower::sweep.
+  void sweep(std::uint64_t time);
+  Activity take_activity();
+
+ private:
+  void on_call(Tap& tap, const probes::Hit& hit);
+  void on_landmark(Tap& tap, const probes::Hit& hit);
+  void on_entry(Tap& tap, const probes::Hit& hit);
+
+  Followers followers_;
+  Activity activity_;
+  pid_t last_pid_ = 0;
+  Activity::Span* last_span_ = nullptr;
+  std::vector<std::uint64_t> stack_;
+};
+
+}  // namespace utracefs::fs
