@@ -53,9 +53,12 @@ class ListQuestion final : public Question {
   static constexpr const char* kFile = "utracefs/functions";
 
   Result<void> add_matches(Tracefs& files, const LocationText& pattern) {
-    std::string where = file_.empty() ? pattern.module : file_;
+    std::string where = file_.empty() ? listed_module(files, pattern.module) : file_;
     if (where.empty()) where = "*";
     const auto text = files.query(kFile, where + '\t' + pattern.glob());
+    if (!text && file_.empty() && !files.refusal().message.empty()) {
+      return mistake(text.error().message, pattern.text(), 0, "To list a file, give its path.");
+    }
     UTRACEFS_TRY(text);
     if (add(*text)) return {};
 
@@ -65,10 +68,7 @@ class ListQuestion final : public Question {
     for (ListedFunction& row : parse_functions(*everything)) {
       candidates.push_back(std::move(row.function));
     }
-    if (!candidates.empty() || !file_.empty()) {
-      return unknown_name(pattern, pattern.text(), candidates);
-    }
-    return mistake("no such module is loaded; to list a file, give its path", pattern.text(), 0);
+    return unknown_name(pattern, pattern.text(), candidates);
   }
 
   /// Returns whether the listing has any function.

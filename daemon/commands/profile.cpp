@@ -69,6 +69,13 @@ class ProfileQuestion final : public Question {
     out += request_.json ? json_line(*profile) : table_of(*profile);
     report_count(profile->counters["truncated"], "call",
                  "counted without their callers: there are too many different call paths");
+    report_count(profile->counters["unfollowed"], "call",
+                 "counted but not timed: their returns could not be followed");
+    if (profile->counters["lost"] != 0) {
+      report(
+          "the counts are too low, since hits were lost; trace fewer functions, or give "
+          "--overhead");
+    }
     if (profile->functions.empty()) report("none of the functions was called");
 
     const auto paths = outputs_.wants_tree() ? files.read("utracefs/profile_paths") : std::string();
@@ -78,13 +85,16 @@ class ProfileQuestion final : public Question {
 
  private:
   std::string table_of(const Profile& profile) const {
-    std::size_t rows = request_.top.value_or(::isatty(STDOUT_FILENO) != 0 ? kRowsOnTerminal : 0);
+    const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
+    std::size_t rows = request_.top.value_or(is_terminal ? kRowsOnTerminal : 0);
     if (rows == 0 || rows > profile.functions.size()) rows = profile.functions.size();
     std::string text = profile_table(profile.functions, rows);
     if (rows < profile.functions.size()) {
       text += fmt::format("# And {} more; --top 0 shows all.\n", profile.functions.size() - rows);
     }
-    return text + dropped_list(profile.untraced.dropped);
+    // On a terminal a long list would push the table out of sight.
+    const std::string dropped = dropped_list(profile.untraced.dropped);
+    return is_terminal ? dropped + text : text + dropped;
   }
 
   const Request& request_;

@@ -27,7 +27,8 @@ Result<void> check_pattern(Tracefs& files, const LocationText& pattern) {
     auto all = candidates_for(files, pattern);
     UTRACEFS_TRY(all);
     candidates = *std::move(all);
-  } else if (const auto listing = files.query(kFunctionsFile, pattern.module)) {
+  } else if (const auto listing =
+                 files.query(kFunctionsFile, listed_module(files, pattern.module))) {
     for (ListedFunction& row : parse_functions(*listing)) {
       candidates.push_back(std::move(row.function));
     }
@@ -47,7 +48,7 @@ Result<void> choose_functions(Tracefs& files, const std::string& file, const Wor
   for (const std::string& text : patterns) {
     const LocationText pattern = parse_location_text(text);
     UTRACEFS_TRY(check_pattern(files, pattern));
-    const std::string module = pattern.module.empty() ? "*" : pattern.module;
+    const std::string module = pattern.module.empty() ? "*" : listed_module(files, pattern.module);
     const Result<void> written = files.write(file, pattern.glob() + ":mod:" + module);
     if (!written) return mistake(written.error().message, text, 0);
   }
@@ -66,7 +67,11 @@ Result<void> prepare_function_tracing(Tracefs& files, const Subject& subject, co
   return files.write("utracefs/overhead", fmt::format("{}", percent));
 }
 
-Result<void> stop_function_graph(Tracefs& files) { return files.write("tracing_on", "0"); }
+Result<void> stop_function_graph(Tracefs& files) {
+  // Setting the tracer to nop would empty the buffer.
+  UTRACEFS_TRY(files.write("tracing_on", "0"));
+  return files.write("set_ftrace_notrace", "*:mod:*");
+}
 
 void report_stripped(std::string_view listing) {
   for (const std::string& module : parse_stripped_modules(listing)) {
@@ -89,6 +94,7 @@ Result<UntracedFunctions> take_untraced(const Tracefs& files) {
     return untraced;
   }
   for (const UntracedFunction& row : untraced.skipped) {
+    if (row.function.symbol == "_start") continue;  // it is not called, so no call is missing
     report(fmt::format("skipped {}: {}", displayable(row.function.name), displayable(row.reason)));
   }
   return untraced;

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "daemon/format/text.h"
@@ -46,6 +47,21 @@ Result<std::vector<FunctionName>> candidates_for(const Tracefs& files,
   if (std::ranges::count(*functions, module, &FunctionName::module) == 0) module.clear();
   std::erase_if(*functions, [&](const FunctionName& other) { return other.module != module; });
   return functions;
+}
+
+std::string listed_module(const Tracefs& files, const std::string& module) {
+  constexpr std::size_t kCommLength = 15;
+  std::string listed = module;
+  const auto targets = files.read("utracefs/targets");
+  if (!targets) return listed;
+  for_each_row(*targets, ' ', 3, [&](const Columns& row) {
+    if (row[1] != module.substr(0, kCommLength)) return;
+    std::error_code error;
+    const auto file = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", row[0]), error);
+    const std::string name = file.filename();
+    if (!error) listed = name.substr(0, name.rfind(" (deleted)"));
+  });
+  return listed;
 }
 
 bool stands_for(const LocationText& location, const FunctionName& function) {

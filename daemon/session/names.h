@@ -19,6 +19,10 @@ Error mistake(std::string_view message, std::string_view text, std::size_t colum
 Result<std::vector<FunctionName>> candidates_for(const Tracefs& files,
                                                  const LocationText& location);
 
+/// The module's name in utracefs/functions. A program that was started through a link, such as
+/// redis-server, is known there by the name of its file.
+std::string listed_module(const Tracefs& files, const std::string& module);
+
 /// Whether a name or a pattern stands for the function.
 bool stands_for(const LocationText& location, const FunctionName& function);
 

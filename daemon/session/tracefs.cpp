@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
 
 #include "daemon/mount_point.h"
 #include "daemon/system/files.h"
@@ -14,10 +17,16 @@ Error file_error(std::string_view what, int code = errno) {
   return means_daemon_died(code) ? Error{code, "the daemon has died"} : os_error(what, code);
 }
 
+/// Unlike read_file, this also reads a file that cannot seek.
 Result<std::string> read_all(const UniqueFd& file, const std::string& name) {
-  auto text = read_file(file.get());
-  if (!text) return file_error("cannot read " + name, text.error().code);
-  return text;
+  std::string text;
+  std::array<char, 65536> block;
+  for (;;) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(file.get(), block.data(), block.size()));
+    if (count < 0) return file_error("cannot read " + name);
+    if (count == 0) return text;
+    text.append(block.data(), count);
+  }
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ TIME_LIMIT=3600
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 
-for file in figures tracers teardown hits throughput processes pool source load; do
+for file in figures tracers teardown hits throughput processes pool source load profile; do
   # shellcheck source=/dev/null
   . "$SOURCE_DIR/tests/bench/$file.sh"
 done
@@ -46,7 +46,7 @@ run_part() {
   fi
 }
 
-(($#)) || set -- teardown hits throughput processes pool source flood workers execs signal names
+(($#)) || set -- teardown hits throughput processes pool source flood workers execs signal names profile
 for part; do declare -F "measure_$part" >/dev/null || fail "there is no part called $part"; done
 
 echo "$(awk -F ': ' '/^model name/ { print $2; exit }' /proc/cpuinfo), $(nproc) CPUs, Linux $(uname -r)"

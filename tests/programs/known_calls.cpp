@@ -44,7 +44,7 @@ PROBED long nap(long milliseconds) {
   return now() - start;
 }
 
-PROBED long rest() { return program::opaque(nap(20)); }
+PROBED long rest(long milliseconds) { return program::opaque(nap(milliseconds)); }
 
 PROBED long descend(long levels) {
   return levels == 1 ? nap(10) : program::opaque(descend(levels - 1));
@@ -87,7 +87,7 @@ namespace {
   for (int round = 0; round < 3; ++round) CHECK(outer() == 120);
 
   const long start = now();
-  const long inside = rest();
+  const long inside = rest(20);
   const long outside = now() - start;
   FILE* times = std::fopen("nap-times", "w");
   CHECK(times != nullptr && std::fprintf(times, "%ld %ld\n", inside, outside) > 0);
@@ -113,7 +113,7 @@ namespace {
 }
 
 long serve_one(std::string_view word, long number) {
-  if (word == "nap") return nap(number);
+  if (word == "nap") return rest(number);
   if (word == "split") {
     sigset_t wanted;
     sigemptyset(&wanted);
