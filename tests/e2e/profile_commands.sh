@@ -118,6 +118,23 @@ test_a_loaded_server_keeps_its_big_functions_under_the_default_budget() {
   assert_eq '' "$(changed_instructions "$REDIS" "$(command -v redis-server)")"
 }
 
+test_the_one_line_recipes_answer() {
+  start_redis
+  local command count=0
+  while read -r command; do
+    if [[ $command == list* ]]; then
+      eval "ask $command -p $REDIS"
+    else
+      eval "start_asking $command -p $REDIS"
+      redis eval 'for i = 1, 3e6 do end' 0 >/dev/null
+      stop_asking
+    fi
+    assert_that "$(grep -vc '^#' out) >= 2" "lines from $command"
+    count=$((count + 1))
+  done < <(sed -n 's/^| .* | `utracefs \(.*\)` |$/\1/p' "$SOURCE_DIR/docs/recipes.md")
+  assert_eq 6 "$count" recipes
+}
+
 test_a_misspelt_function_lists_the_nearest() {
   assert_fails 'nearest names: middle' "$UTRACEFS" profile midle -- "$KNOWN" 0
   assert_eq 2 "$STATUS"
