@@ -12,18 +12,7 @@
 #include <csignal>
 
 #include "tests/lib/program.h"
-
-extern "C" void enter_loop(std::atomic<int>* entered);
-extern "C" const char loop_start[], loop_exit[];
-asm(R"(
-  .text
-enter_loop:
-  lock incl (%rdi)
-loop_start:
-  jmp loop_start
-loop_exit:
-  ret
-)");
+#include "tests/programs/endless_loop.h"
 
 namespace {
 
