@@ -22,6 +22,8 @@ struct Settings {
   bool trust_seccomp = false;
   /// Whether a target's new children become targets. If not, each is let go with its code restored.
   bool follow_children = true;
+  /// Whether a hit that finds its ring full waits for the drain. If not, it is counted as lost.
+  bool wait_when_full = false;
 };
 
 /// Places probes in other processes and delivers their hits.

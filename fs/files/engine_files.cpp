@@ -163,6 +163,8 @@ void add_engine_files(Layout& layout, const Registry& registry, probes::Engine& 
                                     &probes::Settings::trust_seccomp);
   layout.own.add<EngineSettingFile>("follow_children", std::ref(engine),
                                     &probes::Settings::follow_children);
+  layout.own.add<EngineSettingFile>("wait_when_full", std::ref(engine),
+                                    &probes::Settings::wait_when_full);
   layout.root.add_report("available_filter_functions", [&](Request& request) {
     return read_symbols(request, function_lines, engine, printers);
   });

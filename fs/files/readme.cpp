@@ -48,7 +48,7 @@ In utracefs/
   local_events                     events that last as long as this file is open
   static_events                    events that kprobe_events neither lists nor clears
   sync                             a write waits until disabled probes are out of the code
-  async, allow_pause, trust_seccomp, follow_children, escape_strings
+  async, allow_pause, trust_seccomp, follow_children, wait_when_full, escape_strings
 )readme";
 
 }  // namespace

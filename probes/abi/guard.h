@@ -38,6 +38,7 @@ struct Guard {
   std::atomic<CallSet> forbidden_calls;   ///< By filters that no hook saw being installed.
   std::atomic<std::uint32_t> own_filter;  ///< It has more such filters than the engine runs under.
   std::atomic<std::uint32_t> trust_seccomp;
+  std::atomic<std::uint32_t> wait_when_full;
   std::atomic<Hazards> hazards;
   /// Every module up to this Loader::serial has its hooks, or is accounted for in `hazards`.
   std::atomic<std::uint32_t> hooked_serial;

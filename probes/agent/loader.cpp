@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "probes/agent/notes.h"
+#include "probes/agent/permissions.h"
 #include "probes/agent/session.h"
 #include "probes/agent/survey.h"
 #include "probes/libc/link_map.h"
@@ -12,14 +13,22 @@
 namespace utracefs::agent {
 namespace {
 
+/// Returns false if a signal has cut it short. It spins where a filter may forbid the call.
+bool nap_while(const std::atomic<std::uint32_t>& word, std::uint32_t value, timespec nap) {
+  constexpr long kNanosecondsPerSpin = 20;
+  const long result = try_call(HandlerCall::kFutex, &word, FUTEX_WAIT, value, &nap);
+  long spins = result == -ENOSYS ? nap.tv_nsec / kNanosecondsPerSpin : 0;
+  while (spins-- > 0 && word.load() == value) machine::relax();
+  return result != -EINTR;
+}
+
 /// Waits while `word` has `value`. Returns false if the patience has run out.
 bool wait_for_engine(const std::atomic<std::uint32_t>& word, std::uint32_t value,
                      Patience patience) {
   const Control& control = *process.control;
   std::uint32_t heartbeat = control.heartbeat.load();
   while (word.load() == value && is_target() && process.engine_lives()) {
-    const timespec nap = patience.next_nap();
-    if (system_call(SYS_futex, &word, FUTEX_WAIT, value, &nap) != -EINTR) patience.note_nap();
+    if (nap_while(word, value, patience.next_nap())) patience.note_nap();
     if (const std::uint32_t now = control.heartbeat.load(); now != heartbeat) {
       heartbeat = now;
       patience.note_sign_of_life();
@@ -35,7 +44,7 @@ void wait_for_patches() {
   const timespec nap{0, 10'000'000};
   for (std::uint32_t pins = patching.load(); pins != 0 && is_target() && process.engine_lives();
        pins = patching.load()) {
-    system_call(SYS_futex, &patching, FUTEX_WAIT, pins, &nap);
+    nap_while(patching, pins, nap);
   }
 }
 

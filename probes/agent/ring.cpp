@@ -1,5 +1,11 @@
 #include "probes/agent/ring.h"
 
+#include <linux/futex.h>
+
+#include <ctime>
+
+#include "probes/agent/permissions.h"
+
 namespace utracefs::agent {
 namespace {
 
@@ -22,6 +28,36 @@ std::uint32_t take_chunk(std::uint32_t limit) {
       }
     }
   }
+  return kNoChunk;
+}
+
+std::uint32_t chunks_held(const ThreadSlot& slot) {
+  return slot.chunks_taken - slot.chunks_freed.load(std::memory_order_relaxed);
+}
+
+std::uint32_t take_further_chunk(const ThreadSlot& slot) {
+  const std::uint32_t held = chunks_held(slot);
+  if (held >= kMaxChunksPerThread) return kNoChunk;
+  return take_chunk(process.geometry.chunks() / (held < kModestChunks ? 1 : 8));
+}
+
+/// For Settings::wait_when_full. Once the drain has not come for a second, nobody waits until it
+/// is back.
+std::uint32_t wait_for_chunk(ThreadSlot& slot) {
+  constexpr int kMostNaps = 1000;
+  const timespec nap{0, 1'000'000};
+  std::atomic<std::uint32_t>& is_away = process.data->guard.drain_is_away;
+  for (int naps = 0; naps < kMostNaps; ++naps) {
+    // The drain frees nothing of a ring that has only the chunk being written.
+    const bool may_shrink = chunks_held(slot) > 1;
+    const std::uint32_t chunk = take_further_chunk(slot);
+    if (chunk != kNoChunk || !may_shrink || is_away != 0 || !process.engine_lives() ||
+        handler_call(HandlerCall::kFutex, &slot.chunks_freed, FUTEX_WAIT, slot.chunks_freed.load(),
+                     &nap) == -ENOSYS) {
+      return chunk;
+    }
+  }
+  is_away = 1;
   return kNoChunk;
 }
 
@@ -58,10 +94,8 @@ RecordHeader* extend_ring(ThreadSlot& slot) {
     gate.close();
     return nullptr;
   }
-  const std::uint32_t held = slot.chunks_taken - slot.chunks_freed.load(std::memory_order_relaxed);
-  if (held >= kMaxChunksPerThread) return nullptr;
   const std::uint32_t chunk =
-      take_chunk(process.geometry.chunks() / (held < kModestChunks ? 1 : 8));
+      process.guard().wait_when_full != 0 ? wait_for_chunk(slot) : take_further_chunk(slot);
   if (chunk == kNoChunk) return nullptr;
   ++slot.chunks_taken;
 

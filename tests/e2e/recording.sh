@@ -58,6 +58,21 @@ test_a_full_ring_drops_hits_and_counts_them() {
   hang_up
 }
 
+test_a_flood_can_be_made_to_wait_but_not_for_a_stopped_daemon() {
+  mount_tracefs
+  converse traced "$PROGRAMS/doubler"
+  put utracefs/wait_when_full 1
+  probe 'p:t/twice twice a=%di b=%si'
+  put events/t/twice/trigger hist:keys=a.log2
+  tell 'call 2000000'
+  assert_eq '2000000 0' "$(hits_of twice) $(stat_of lost_events)"
+  freeze "$DAEMON"
+  tell 'call 600000'
+  kill -CONT "$DAEMON"
+  assert_eq 2600000 $(($(hits_of twice) + $(stat_of lost_events))) "recorded and lost"
+  hang_up
+}
+
 test_a_handler_left_by_longjmp_does_not_silence_its_thread() {
   mount_tracefs
   converse traced "$PROGRAMS/stepper"

@@ -164,7 +164,6 @@ bool Feed::read_identity(const Pass& pass, Stream& stream) {
   std::strncpy(shared_->data().slots[stream.index].name, task.name.c_str(), agent::kNameSize - 1);
 
   if (auto& waiting = shared_->data().slots[stream.index].untranslated; waiting.exchange(0) != 0) {
-    shared_->data().guard.drain_is_away = 0;
     syscall(SYS_futex, &waiting, FUTEX_WAKE, 1);
   }
 
@@ -257,6 +256,7 @@ bool Feed::take_hits(Pass& pass, Stream& stream, std::uint64_t limit) {
 
 void Feed::report_losses(HitConsumer& consumer) {
   agent::Data& data = shared_->data();
+  if (data.guard.drain_is_away != 0) data.guard.drain_is_away = 0;
   const std::uint64_t losses =
       data.dropped.load(std::memory_order_acquire) + data.missed.load(std::memory_order_acquire);
   if (corrupt_ || std::exchange(losses_, losses) == losses) return;

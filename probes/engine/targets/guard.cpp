@@ -12,7 +12,10 @@ TargetGuard::TargetGuard(const Process& process, const SharedMemory& shared, Not
   note_unseen_filters(seccomp_filters(process.status()));
 }
 
-void TargetGuard::trust_seccomp(bool trust) const { guard().trust_seccomp = trust ? 1 : 0; }
+void TargetGuard::configure(const Settings& settings) const {
+  guard().trust_seccomp = settings.trust_seccomp ? 1 : 0;
+  guard().wait_when_full = settings.wait_when_full ? 1 : 0;
+}
 
 void TargetGuard::add_hazards(agent::Hazards hazards, std::string cause) {
   if ((hazards & agent::kForbidsCalls) != 0 && unwatched_.empty()) unwatched_ = std::move(cause);

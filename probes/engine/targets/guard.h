@@ -4,6 +4,7 @@
 #include <string>
 
 #include "probes/code/hooks.h"
+#include "probes/engine.h"
 #include "probes/engine/process/shared_memory.h"
 #include "probes/engine/targets/guard_survey.h"
 
@@ -20,7 +21,7 @@ class TargetGuard {
 
   TargetGuard(const Process& process, const SharedMemory& shared, Notice notice);
 
-  void trust_seccomp(bool trust) const;
+  void configure(const Settings& settings) const;
   /// `ran_unhooked` says whether some of its code may have run before its hooks were in.
   void note_module(std::string_view name, const Hooks& hooks, bool ran_unhooked);
   /// For a hook that could not be armed.

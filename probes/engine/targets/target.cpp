@@ -37,7 +37,7 @@ Target::Target(Context& context, std::shared_ptr<Process> process,
                     if (process_->has_exited()) on_gone_(*this);
                   }),
       jobs_(std::in_place, context.loop) {
-  guard_.trust_seccomp(context.settings.trust_seccomp);
+  guard_.configure(context.settings);
   if (creator == 0 && past == Past::kUnknown) guard_.note_lapse();  // an attach
   context_.drain.add(feed_);
 }

@@ -137,9 +137,7 @@ void TargetSet::set_tracing(bool tracing) {
 }
 
 void TargetSet::apply_settings() {
-  for (const auto& [pid, target] : targets_) {
-    target->guard().trust_seccomp(context_.settings.trust_seccomp);
-  }
+  for (const auto& [pid, target] : targets_) target->guard().configure(context_.settings);
 }
 
 void TargetSet::attend(pid_t pid) {
