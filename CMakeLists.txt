@@ -22,7 +22,7 @@ else()
   # Boost 1.74 does not see that Clang has coroutines.
   add_compile_definitions(BOOST_ASIO_HAS_CO_AWAIT=1 BOOST_ASIO_HAS_STD_COROUTINE=1)
 endif()
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT UTRACEFS_ASSERTIONS)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC inlines only one of the operators by which Asio recycles a coroutine's frame, and then takes
   # them for a bad pair.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-mismatched-new-delete>)

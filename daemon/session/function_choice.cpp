@@ -64,6 +64,8 @@ Result<void> prepare_function_tracing(Tracefs& files, const Subject& subject, co
     report_stripped(*listing);
   }
   const double percent = overhead.value_or(subject.pid != 0 ? kDefaultOverhead : 0);
+  // A process that was running already may be serving someone, and must never wait for us.
+  if (percent == 0 && subject.pid == 0) UTRACEFS_TRY(files.write("utracefs/wait_when_full", "1"));
   return files.write("utracefs/overhead", fmt::format("{}", percent));
 }
 

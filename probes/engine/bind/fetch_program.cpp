@@ -116,7 +116,8 @@ class FetchCompiler {
       case FetchArg::Source::kArgument:
         return set_argument(arg.number, op);
       case FetchArg::Source::kDuration:
-        return set_argument(agent::ProbeRecord::kEntryStamp, op);
+        set_saved(agent::ProbeRecord::kEntryStamp, op);
+        break;
       case FetchArg::Source::kCaller:
         op.source = FetchOp::Source::kCaller;
         break;
@@ -159,11 +160,15 @@ class FetchCompiler {
     }
   }
 
+  void set_saved(std::uint64_t number, FetchOp& op) {
+    op.source = FetchOp::Source::kSaved;
+    op.index = static_cast<std::uint8_t>(std::ranges::find(saved_, number) - saved_.begin());
+    if (op.index == saved_.size()) saved_.push_back(number);
+  }
+
   std::vector<std::int64_t> set_argument(std::uint64_t number, FetchOp& op) {
     if (spec_.on_return) {
-      op.source = FetchOp::Source::kSaved;
-      op.index = static_cast<std::uint8_t>(std::ranges::find(saved_, number) - saved_.begin());
-      if (op.index == saved_.size()) saved_.push_back(number);
+      set_saved(number, op);
       return {};
     }
     if (number <= HitFrame::kRegisterArguments) {
