@@ -16,8 +16,8 @@ std::vector<std::size_t> OverheadBudget::settle(std::span<const FunctionLoad> lo
                                                 double cpu_time) {
   double cost = 0;
   for (const FunctionLoad& load : loads) cost += load.cost;
-  // The cost is an estimate. Were it taken to be all of the time, no function at all could stay.
-  const double own_time = std::max(cpu_time - cost, cpu_time / 10);
+  // Both are estimates. Were the cost taken to be all of the time, no function at all could stay.
+  const double own_time = std::max(cpu_time - cost, cost / 10);
   const double allowance = own_time * share_;
   saved_ = std::min(saved_ + allowance - cost, kMostSaved);
   if (saved_ >= 0) return {};

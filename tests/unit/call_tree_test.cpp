@@ -62,6 +62,11 @@ TEST(OverheadBudget, DropsTheShortestOfTheHotFunctionsAndNoMoreThanItMust) {
   EXPECT_THAT(OverheadBudget(5).settle(loads, 133e6), UnorderedElementsAre(0, 1));
 }
 
+TEST(OverheadBudget, KeepsARareFunctionThoughTheCpuTimeIsLate) {
+  const std::vector<FunctionLoad> loads = {{4e6, 30}, {200, 2e6}};
+  EXPECT_THAT(OverheadBudget(5).settle(loads, 0), UnorderedElementsAre(0));
+}
+
 TEST(OverheadBudget, LetsAShortBurstPassButNotALastingOne) {
   OverheadBudget budget(5);
   const std::vector<FunctionLoad> loads = {{1e6, 30}};
