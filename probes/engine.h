@@ -60,6 +60,14 @@ class Engine {
   /// Does that analysis on a worker thread.
   virtual void prepare(const Location& location, Done done) = 0;
 
+  /// Reads, on a worker thread, what a probe in the terms of the source needs of the present
+  /// targets' debug information, and returns it ready to register, with its types. Without this,
+  /// mistakes show only when it is enabled. For a symbol that is unknown, it first looks again for
+  /// debug files. The worker often calls `keep_going` with what it is doing; false gives EINTR.
+  /// An error of register_probe's about such an argument has its `origin` + 1 as the column.
+  virtual void study(ProbeSpec spec, std::function<bool(const std::string&)> keep_going,
+                     std::function<void(Result<ProbeSpec>)> done) = 0;
+
   /// Checks the probe against the current targets and adds it, disabled. Errors carry a Cause.
   virtual Result<ProbeId> register_probe(ProbeSpec spec) = 0;
   /// Whether `location` is known to be inside a function, past its first instruction.
@@ -103,6 +111,8 @@ class Engine {
   virtual const SymbolMap& symbols() = 0;
   virtual std::vector<BinaryStatus> binaries() = 0;
   virtual std::vector<TargetStatus> targets() = 0;
+  /// Has sites() say which probes on a bare symbol miss the copies of their function.
+  virtual void count_copies(Done done) = 0;
   virtual std::vector<SiteStatus> sites() = 0;
   virtual Stats stats() = 0;
 };

@@ -1,12 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "probes/arch/registers.h"
 #include "probes/base/address.h"
+#include "probes/base/result.h"
+#include "probes/value_type.h"
 
 namespace utracefs::probes {
 
@@ -18,9 +24,22 @@ enum class ProbeId : std::uint64_t {};
 /// Without a module, the target's executable is searched and then its libraries, and the symbol
 /// must exist in some target now. With one, the probe waits for the module to be loaded.
 struct SymbolLocation {
+  /// All but the first are in the terms of the source, and take no offset.
+  enum class Kind : std::uint8_t {
+    kSymbol,
+    kFunction,  ///< `symbol` with its clones and inlined copies; `scope` is its file, or empty.
+    kLine,      ///< `line` of the file `scope`.
+    kMarker,    ///< The USDT marker `symbol` of the provider `scope`.
+  };
+
   std::string module;
   std::string symbol;  ///< A symbol's name, `name@VERSION`, or a demangled C++ name.
   std::uint64_t offset = 0;
+  Kind kind = Kind::kSymbol;
+  std::uint32_t line = 0;
+  std::string scope = {};
+  /// If set, the module is this file, and `module` only what to call it.
+  std::optional<FileId> file = {};
 };
 
 /// An address in the SymbolMap, or else in a target. It stands for that place in that file.
@@ -51,6 +70,17 @@ struct FetchArg {
     kText,         ///< `text`. Always stored as a string.
     kCaller,       ///< At a function's entry: its return address, which is never a stub's.
     kDuration,     ///< Return probes only: the call's nanoseconds, stored whole, in 8 bytes.
+    kVector,       ///< The low 8 bytes of vector register `number`.
+    kExpression,   ///< `text`, such as `req->size`, or a marker's `$arg1`.
+    kParameters,   ///< Gives way to a kExpression for each parameter. Its type is open.
+    kFaults,       ///< A bit for each of the first 64 arguments that met a bad address. Comes last.
+  };
+  /// Where the type of a kExpression comes from. That of a kReturnValue may be open too.
+  enum class Typing : std::uint8_t {
+    kGiven,
+    kGivenFloat,
+    kOpen,   ///< It is to be taken from the first binary that has the location.
+    kTaken,  ///< It has been, and is `type`.
   };
   enum class Store : std::uint8_t {
     kValue,        ///< The low `size` bytes of the value.
@@ -74,8 +104,19 @@ struct FetchArg {
   std::uint8_t bit_width = 0;
   std::uint8_t bit_offset = 0;
 
+  Typing typing = Typing::kGiven;
+  /// The caller's own number for it, which those that kParameters gives way to keep.
+  std::uint8_t origin = 0;
+  ValueType type = {};
+  std::string name = {};  ///< Of a parameter that has come from kParameters.
+
+  /// Sets how it is stored to suit `taken`.
+  void take_type(ValueType taken);
+
   friend bool operator==(const FetchArg&, const FetchArg&) = default;
 };
+
+class Study;
 
 struct ProbeSpec {
   Location location;
@@ -86,7 +127,16 @@ struct ProbeSpec {
   std::vector<FetchArg> args;
   /// Handed back with each hit.
   void* cookie = nullptr;
+  /// What Engine::study has found. It serves one probe.
+  std::shared_ptr<Study> study = {};
+  /// For a probe that is registered with open types: gets the arguments when a binary has settled
+  /// those, before any hit. It may widen or reorder them, or refuse. It must not call the Engine.
+  std::function<Result<void>(std::vector<FetchArg>&)> on_typed = {};
 };
+
+bool has_open_types(std::span<const FetchArg> args);
+/// Whether it is in the terms of the source; see Engine::study.
+bool needs_study(const ProbeSpec& spec);
 
 inline constexpr std::uint32_t kDefaultMaxActive = 256;
 inline constexpr std::uint32_t kMaxActiveLimit = 4096;

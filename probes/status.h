@@ -29,7 +29,7 @@ struct SiteStatus {
   std::string symbol;      ///< `module:symbol+0xoffset`.
   std::string_view kind;   ///< How it is patched, in one word; "-" if it never was.
   std::string_view state;  ///< "armed", "disabled", "pending" or "refused".
-  std::string reason;      ///< Why it was refused.
+  std::string reason;      ///< Why it was refused, or which copies are not covered.
 };
 
 /// See Engine::on_new_binary.

@@ -18,6 +18,10 @@ struct ValueType {
   /// Of an enumeration. The values are cut to `size`, and the names are untrusted text.
   std::vector<Enumerator> enumerators = {};
 
+  bool is_integer() const { return count == 0 && kind != Kind::kFloat && kind != Kind::kText; }
+  /// What the type of such a number starts with in a definition.
+  char letter() const { return "suxf"[static_cast<int>(kind)]; }
+
   friend bool operator==(const ValueType&, const ValueType&) = default;
 };
 

@@ -9,4 +9,8 @@ namespace utracefs::fs {
 Job<Result<void>> prepare(Request& request, probes::Engine& engine,
                           const probes::Location& location);
 
+/// See Engine::study. It shows its progress, and stops when the request is cancelled.
+Job<Result<probes::ProbeSpec>> study(Request& request, probes::Engine& engine,
+                                     probes::ProbeSpec spec);
+
 }  // namespace utracefs::fs

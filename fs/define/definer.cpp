@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fs/probe/fields.h"
 #include "probes/base/text.h"
 
 namespace utracefs::fs {
@@ -9,15 +10,19 @@ namespace {
 
 constexpr std::size_t kLocationWord = 1;
 
-probes::ProbeSpec probe_spec(const ProbeRequest& request, ProbeDefinition* cookie) {
-  const ProbeCommand& command = request.command;
-  probes::ProbeSpec spec = {request.location(), command.on_return, command.max_active, {}, cookie};
-  spec.args.reserve(command.arguments.size());
-  for (const Argument& argument : command.arguments) spec.args.push_back(argument.fetch);
-  return spec;
+probes::SymbolLocation::Kind engine_kind(WrittenLocation::Kind kind) {
+  using enum probes::SymbolLocation::Kind;
+  if (kind == WrittenLocation::Kind::kFunction) return kFunction;
+  if (kind == WrittenLocation::Kind::kLine) return kLine;
+  return kind == WrittenLocation::Kind::kMarker ? kMarker : kSymbol;
 }
 
 }  // namespace
+
+probes::ProbeSpec ProbeRequest::spec() const {
+  if (studied != nullptr) return *studied;
+  return {location(), command.on_return, command.max_active, fetches_of(command.arguments)};
+}
 
 probes::Location ProbeRequest::location() const {
   const WrittenLocation& location = command.location;
@@ -26,7 +31,13 @@ probes::Location ProbeRequest::location() const {
   }
   if (location.kind == WrittenLocation::Kind::kAddress)
     return probes::AddressLocation{location.offset};
-  return probes::SymbolLocation{location.module, location.name, location.offset};
+  return probes::SymbolLocation{location.module,
+                                location.name,
+                                location.offset,
+                                engine_kind(location.kind),
+                                location.line,
+                                location.scope,
+                                location.has_path() ? std::optional(file) : std::nullopt};
 }
 
 Error ProbeRequest::refusal(const Error& error) const {
@@ -36,6 +47,10 @@ Error ProbeRequest::refusal(const Error& error) const {
     return worded;
   };
   const bool is_fprobe = command.kind == Event::Kind::kFprobe;
+  if (error.column != 0) {
+    return line.error(line.word(kLocationWord + error.column), printable(error.message), EINVAL);
+  }
+  const std::string detail = command.location.is_in_source() ? ": " + printable(error.message) : "";
   switch (error.cause) {
     case Cause::kNoTargets:
       return at_location(
@@ -43,15 +58,17 @@ Error ProbeRequest::refusal(const Error& error) const {
           "the file, as in libc:malloc, to have the probe wait for it",
           EINVAL);
     case Cause::kUnknownSymbol:
-      return at_location(is_fprobe ? "Failed to register probe event" : kBadLocationMessage,
-                         EINVAL);
+      return at_location(
+          std::string(is_fprobe ? "Failed to register probe event" : kBadLocationMessage) + detail,
+          EINVAL);
     case Cause::kUnknownDataSymbol:
       return at_location(kBadLocationMessage, ENOENT);
     case Cause::kAmbiguousSymbol: {
       // A demangled name is ambiguous by its overloads, which the engine's message lists.
       const bool is_quoted = line.word(kLocationWord).find('"') != std::string_view::npos;
-      const std::string detail = is_quoted ? ": " + printable(error.message) : "";
-      return at_location("The symbol is not unique" + detail, EINVAL);
+      return at_location(
+          "The symbol is not unique" + (is_quoted ? ": " + printable(error.message) : detail),
+          EINVAL);
     }
     case Cause::kNotInstructionBoundary:
       return at_location("Probe point is not an instruction boundary", EILSEQ);
@@ -68,19 +85,29 @@ Result<void> Definer::define(const ProbeRequest& request, Model::Events& to_arm)
   definition->owner = request.owner;
   Event* event = registry_.find(command.group, command.event);
 
+  probes::ProbeSpec spec = request.spec();
+  spec.cookie = definition.get();
+  const std::vector<Argument> fields = fields_of(command.arguments, spec.args);
+  const bool has_types = !probes::has_open_types(spec.args);
+  if (!has_types) {
+    spec.on_typed = [defined = definition.get(), written = command.arguments](auto& fetches) {
+      return defined->probe_event().take_types(written, fetches);
+    };
+  }
+
   Result<void> checked = share_counter(request, *definition);
-  if (checked && event != nullptr) checked = check_sibling(request, *event, *definition);
+  if (checked && event != nullptr) checked = check_sibling(request, *event, *definition, fields);
   if (!checked) {
     UTRACEFS_TRY(check_location(request));
     return checked;
   }
-  const Result<probes::ProbeId> probe =
-      engine_.register_probe(probe_spec(request, definition.get()));
+  const Result<probes::ProbeId> probe = engine_.register_probe(std::move(spec));
   if (!probe) return first_refusal(request, probe.error());
   definition->probe = *probe;
 
   if (event != nullptr) {
     definition->owner = event->definitions().front()->owner;
+    static_cast<ProbeEvent*>(event)->has_types |= has_types;
     static_cast<ProbeEvent*>(event)->identities.insert(definition->identity());
     registry_.append(*event, std::move(definition));
     if (event->active() && (to_arm.empty() || to_arm.back().get() != event)) {
@@ -89,7 +116,9 @@ Result<void> Definer::define(const ProbeRequest& request, Model::Events& to_arm)
     return {};
   }
   if (!skipped_.empty() && registry_.group(command.group) == nullptr) skipped_.erase(command.group);
-  Result<void> added = registry_.add(std::make_shared<ProbeEvent>(command), std::move(definition));
+  auto created = std::make_shared<ProbeEvent>(command, fields);
+  created->has_types = has_types;
+  Result<void> added = registry_.add(std::move(created), std::move(definition));
   if (!added) engine_.unregister_async(*probe, [] {});
   return added;
 }
@@ -111,8 +140,9 @@ Error Definer::first_refusal(const ProbeRequest& request, const Error& error) {
 
 Result<void> Definer::check_location(const ProbeRequest& request) {
   if (request.command.kind != Event::Kind::kKprobe) return {};
-  const Result<probes::ProbeId> probe =
-      engine_.register_probe({request.location(), request.command.on_return, 0, {}, nullptr});
+  probes::ProbeSpec spec = {request.location(), request.command.on_return, 0, {}};
+  if (request.studied != nullptr) spec.study = request.studied->study;
+  const Result<probes::ProbeId> probe = engine_.register_probe(std::move(spec));
   if (probe) {
     engine_.unregister_async(*probe, [] {});
     return {};
@@ -126,7 +156,8 @@ Result<void> Definer::check_location(const ProbeRequest& request) {
 }
 
 Result<void> Definer::check_sibling(const ProbeRequest& request, Event& event,
-                                    const ProbeDefinition& definition) {
+                                    const ProbeDefinition& definition,
+                                    const std::vector<Argument>& fields) {
   const auto clash = [&](std::size_t word, const char* message) {
     return Error{EEXIST, message, Cause::kOther, request.line.column(word)};
   };
@@ -138,8 +169,8 @@ Result<void> Definer::check_sibling(const ProbeRequest& request, Event& event,
   if (existing.on_return() != request.command.on_return) {
     return clash(0, "Probe type is different from existing probe");
   }
-  if (const auto index = existing.first_mismatch(request.command.arguments)) {
-    return clash(kLocationWord + 1 + *index,
+  if (const auto index = existing.first_mismatch(fields)) {
+    return clash(kLocationWord + 1 + std::min(*index, request.command.arguments.size()),
                  "Argument type or name is different from existing probe");
   }
   if (existing.identities.empty()) {

@@ -17,9 +17,12 @@ namespace utracefs::fs {
 struct ProbeRequest {
   const CommandLine& line;
   const ProbeCommand& command;
-  probes::FileId file;  ///< Of a uprobe.
+  probes::FileId file;  ///< What the path names, if the location has one.
   const Owner* owner;   ///< See Definition::owner.
+  /// What Engine::study has made of spec(), or null.
+  const probes::ProbeSpec* studied = nullptr;
 
+  probes::ProbeSpec spec() const;
   probes::Location location() const;
   /// Linux's words and errno for a refusal of the engine's, where Linux has the like.
   Error refusal(const Error& error) const;
@@ -47,7 +50,8 @@ class Definer {
   using Counters = std::map<FileOffset, std::weak_ptr<const std::uint64_t>>;
 
   static Result<void> check_sibling(const ProbeRequest& request, Event& event,
-                                    const ProbeDefinition& definition);
+                                    const ProbeDefinition& definition,
+                                    const std::vector<Argument>& fields);
   Error first_refusal(const ProbeRequest& request, const Error& error);
   Result<void> share_counter(const ProbeRequest& request, ProbeDefinition& definition);
   void join_counter(ProbeDefinition& definition, std::uint64_t offset_if_first);

@@ -80,10 +80,10 @@ Job<Result<void>> Interpreter::define_and_arm(Request& request, CommandLine line
 
 Job<Result<void>> Interpreter::define(Request& request, const CommandLine& line,
                                       Model::Events& to_arm) {
-  if (probe_kind(line) == Event::Kind::kUprobe) {
-    if (has_too_many_arguments(line)) co_return Error{E2BIG, {}};
-    UTRACEFS_JOB_TRY(co_await find_file(request, line));
+  if (probe_kind(line) == Event::Kind::kUprobe && has_too_many_arguments(line)) {
+    co_return Error{E2BIG, {}};
   }
+  if (!path_in(line.word(1)).empty()) UTRACEFS_JOB_TRY(co_await find_file(request, line));
   const Result<ProbeCommand> command = parse_probe_command(line);
   if (!command) co_return co_await first_mistake(request, line, command.error());
 
@@ -98,7 +98,38 @@ Job<Result<void>> Interpreter::define(Request& request, const CommandLine& line,
     UTRACEFS_JOB_TRY(setting_.definer.check_location(probe));
     UTRACEFS_JOB_TRY(parse_probe_command(line, true));
   }
+  if (command->is_in_source()) co_return co_await study_and_define(request, probe, to_arm);
+  const Result<void> defined = setting_.definer.define(probe, to_arm);
+  const Cause cause = defined ? Cause::kOther : defined.error().cause;
+  // Its debug file may have been installed since the binary was opened.
+  if (cause == Cause::kUnknownSymbol) co_return co_await study_and_define(request, probe, to_arm);
+  // Without a module the words are Linux's alone.
+  if (cause == Cause::kAmbiguousSymbol && !command->location.module.empty()) {
+    co_return co_await offer_spellings(request, probe, defined.error());
+  }
+  co_return defined;
+}
+
+Job<Result<void>> Interpreter::study_and_define(Request& request, ProbeRequest probe,
+                                                Model::Events& to_arm) {
+  const Result<probes::ProbeSpec> studied = co_await study(request, setting_.engine, probe.spec());
+  if (!studied && studied.error().code == EINTR) co_return Error{EINTR, {}};
+  if (!studied) co_return probe.refusal(studied.error());
+  UTRACEFS_JOB_TRY(co_await prepare(request, setting_.engine, studied->location));
+  probe.studied = &*studied;
   co_return setting_.definer.define(probe, to_arm);
+}
+
+Job<Error> Interpreter::offer_spellings(Request& request, ProbeRequest probe, Error error) {
+  ProbeCommand whole = probe.command;
+  whole.location.kind = WrittenLocation::Kind::kFunction;
+  whole.arguments.clear();
+  ProbeRequest asked = {probe.line, whole, probe.file, probe.owner};
+  const Result<probes::ProbeSpec> studied = co_await study(request, setting_.engine, asked.spec());
+  if (!studied) co_return error;
+  asked.studied = &*studied;
+  const Result<void> checked = setting_.definer.check_location(asked);
+  co_return !checked && checked.error().cause == Cause::kAmbiguousSymbol ? checked.error() : error;
 }
 
 Job<Result<void>> Interpreter::find_file(Request& request, const CommandLine& line) {
@@ -121,7 +152,7 @@ Job<Error> Interpreter::first_mistake(Request& request, const CommandLine& line,
       head->location.kind != WrittenLocation::Kind::kSymbol) {
     co_return error;
   }
-  const ProbeRequest probe = {line, *head, {}, setting_.owner};
+  const ProbeRequest probe = {line, *head, file_, setting_.owner};
   const probes::Location location = probe.location();
   UTRACEFS_JOB_TRY(co_await prepare(request, setting_.engine, location));
   UTRACEFS_JOB_TRY(setting_.definer.check_location(probe));

@@ -36,6 +36,9 @@ class Interpreter final : public CommandRunner {
   Job<Result<void>> remove(Request& request, const CommandLine& line);
   Job<Result<void>> define_and_arm(Request& request, CommandLine line, Event::Kind kind);
   Job<Result<void>> define(Request& request, const CommandLine& line, Model::Events& to_arm);
+  Job<Result<void>> study_and_define(Request& request, ProbeRequest probe, Model::Events& to_arm);
+  /// The refusal of a symbol that is not unique, with the spellings that tell its namesakes apart.
+  Job<Error> offer_spellings(Request& request, ProbeRequest probe, Error error);
   Job<Result<void>> find_file(Request& request, const CommandLine& line);
   /// Which of the line's mistakes to report, given the first that shows without a target.
   Job<Error> first_mistake(Request& request, const CommandLine& line, Error error);

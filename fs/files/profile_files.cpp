@@ -42,6 +42,9 @@ std::vector<SiteRow> site_rows(probes::Engine& engine, Definer& definer) {
 Job<Result<std::string>> site_list(Request& request, probes::Engine& engine, Definer& definer,
                                    DrainAccess& drain) {
   UTRACEFS_JOB_TRY(co_await drain.catch_up(request));
+  const Latch counted;
+  engine.count_copies(counted.setter());
+  UTRACEFS_JOB_TRY(co_await request.wait(counted));
   co_return co_await lines_of(request, site_rows(engine, definer), site_line);
 }
 

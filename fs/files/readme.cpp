@@ -29,19 +29,23 @@ Create/append/remove/show events in kprobe_events, uprobe_events and dynamic_eve
            Format: p[:[<group>/][<event>]] <place> [<args>]
                    r[maxactive][:[<group>/][<event>]] <place> [<args>]
                    f[:[<group>/][<event>]] <func-name>[%return] [<args>]
+                   t[:[<group>/][<event>]] <module>:<provider>:<marker> [<args>]
                    -:[<group>/][<event>]
             place: [<module>:]<symbol>[+<offset>]|<memaddr>
 place (kretprobe): [<module>:]<symbol>[+<offset>]%return|<memaddr>
    place (uprobe): <path>:<offset>[%return][(ref_ctr_offset)]
-           symbol: a name, a "demangled C++ name", or a pattern with * ? [
+   place (source): [<module>:]"<function>"|<file>:<function>|<file>:<line>
+           module: a file's name, or its path
+           symbol: a name, or a pattern with * ? [
              args: <name>=fetcharg[:type]
          fetcharg: %<register>, @<address>, @<symbol>[+|-<offset>], @+<file-offset>,
                    $stack<index>, $stack, $retval, $comm, $arg<N>,
                    +|-[u]<offset>(<fetcharg>), \imm-value, \"imm-string"
+                   <variable>[-><member>|.<member>|[<index>]]..., $arg*, %xmm<N>
                    kernel return probes support: $retval, $arg<N>, $comm, $duration
              type: s8/16/32/64, u8/16/32/64, x8/16/32/64, char, string, symbol,
                    b<bit-width>@<bit-offset>/<container-size>, ustring,
-                   symstr, <type>\[<array-size>\]
+                   symstr, f32/64, <type>\[<array-size>\]
 
 In utracefs/
   targets, kallsyms, list, stats   the processes, their symbols, the probed sites, and counters

@@ -1,5 +1,7 @@
 #include "fs/filter/predicate.h"
 
+#include <bit>
+
 #include "fs/filter/glob.h"
 
 namespace utracefs::fs {
@@ -18,6 +20,12 @@ bool Predicate::holds(const Record& record) const {
       return (number() - low <= span) != negated;
     case Test::kAnyBit:
       return (number() & low) != 0;
+    case Test::kBetween: {
+      const double value = field.size == sizeof(float)
+                               ? std::bit_cast<float>(static_cast<std::uint32_t>(number()))
+                               : std::bit_cast<double>(number());
+      return (least <= value && value <= greatest) != negated;
+    }
     case Test::kInCpus:
       return number() < cpus.size() && cpus[number()] != 0;
     case Test::kEqualsText:

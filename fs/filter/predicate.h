@@ -15,6 +15,7 @@ struct Predicate {
     kNever,
     kInRange,  ///< `low` <= value <= `low` + `span`, modulo 2^64, so it serves both signs.
     kAnyBit,   ///< Of those in `low`.
+    kBetween,  ///< `least` <= value <= `greatest`, of a floating-point field.
     kInCpus,
     kEqualsText,
     kMatchesGlob,
@@ -28,6 +29,8 @@ struct Predicate {
   Field field;
   std::uint64_t low = 0;
   std::uint64_t span = 0;
+  double least = 0;
+  double greatest = 0;
   std::string text;
   CpuMask cpus;
 };

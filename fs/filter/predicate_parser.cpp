@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "fs/text/cpu_list.h"
@@ -112,7 +114,30 @@ class PredicateParser {
     return fail(kInvalidOperator);
   }
 
+  Result<void> read_float() {
+    if (comparison_ == Comparison::kGlob || comparison_ == Comparison::kAnyBit) {
+      return fail(kIllegalOperation);
+    }
+    double constant = 0;
+    const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), constant);
+    if (error != std::errc()) return fail(kInvalidValue);
+    rest_ = {end, rest_.end()};
+    // Else no f32 would equal the 0.1 that it prints as.
+    if (predicate_.field.size == sizeof(float)) constant = static_cast<float>(constant);
+    predicate_.test = Predicate::Test::kBetween;
+    predicate_.least = predicate_.greatest = constant;
+    if (comparison_ == Comparison::kLess) predicate_.greatest = std::nextafter(constant, -INFINITY);
+    if (comparison_ == Comparison::kGreater) predicate_.least = std::nextafter(constant, INFINITY);
+    if (comparison_ == Comparison::kLess || comparison_ == Comparison::kAtMost)
+      predicate_.least = -INFINITY;
+    if (comparison_ == Comparison::kGreater || comparison_ == Comparison::kAtLeast)
+      predicate_.greatest = INFINITY;
+    return {};
+  }
+
   Result<void> read_value() {
+    if (predicate_.field.is_float && predicate_.field.kind == Field::Kind::kNumber)
+      return read_float();
     if (rest_.starts_with("CPUS")) return read_cpus();
     if (rest_[0] == '"' || rest_[0] == '\'') return read_text();
     if (is_digit(rest_[0]) || rest_[0] == '-') return read_number();

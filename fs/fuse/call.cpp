@@ -57,7 +57,8 @@ void Call::check_signals() {
 
 void Call::on_delay() {
   if (!shows_progress_ || progress_) return;
-  progress_.emplace(calls_.loop_, caller(), "analysing and patching code for this write");
+  progress_.emplace(calls_.loop_, caller(), "analysing and patching code for this write",
+                    [this] { return activity ? activity->doing() : ""; });
 }
 
 }  // namespace utracefs::fs

@@ -104,6 +104,7 @@ Result<Expression> parse_field(HistDraft& draft, std::string_view text, Expressi
   const Field* field = draft.file.event().format().find(name);
   if (!read_special(name, field, term)) {
     if (field == nullptr || field->size == 0) return draft.errors.at(name, "Couldn't find field");
+    if (field->is_float) return draft.errors.at(name, "A histogram takes no floating-point field");
     UTRACEFS_TRY(read_own_field(*field, term));
   }
   if (term.modifier == Modifier::kStacktrace && !is_stack_field(term.field)) {

@@ -60,6 +60,10 @@ class Event : public std::enable_shared_from_this<Event> {
   /// The hits that made no record, as of the last time that someone asked their source.
   std::uint64_t misses = 0;
 
+ protected:
+  /// Only for an event that has had no record, and whose probes can make none yet.
+  void set_format(EventFormat format) { format_ = std::move(format); }
+
  private:
   friend class Instance;
   friend class Model;

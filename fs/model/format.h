@@ -28,6 +28,7 @@ struct Field {
   bool is_signed = false;
   Kind kind = Kind::kNumber;
   bool shows_length = false;  ///< `format` has `name[N]`. For dynamic events Linux has `name[]`.
+  bool is_float = false;
 };
 
 /// The layout of an event's records.

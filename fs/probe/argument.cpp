@@ -7,6 +7,8 @@
 
 #include "fs/text/scan.h"
 #include "probes/arch/names.h"
+#include "probes/arch/source.h"
+#include "probes/dwarf/expression.h"
 
 namespace utracefs::fs {
 namespace {
@@ -17,7 +19,7 @@ using TypeStyle = ArgumentType::Style;
 
 constexpr std::string_view kTextField = "__data_loc char[]";
 constexpr std::string_view kTextFormat = R"(\"%s\")";
-constexpr std::array<ArgumentType, 17> kArgumentTypes = {{
+constexpr std::array<ArgumentType, 19> kArgumentTypes = {{
     {"u8", TypeStyle::kUnsigned, 1, "u8", "%u"},
     {"u16", TypeStyle::kUnsigned, 2, "u16", "%u"},
     {"u32", TypeStyle::kUnsigned, 4, "u32", "%u"},
@@ -35,6 +37,9 @@ constexpr std::array<ArgumentType, 17> kArgumentTypes = {{
     {"string", TypeStyle::kString, 4, kTextField, kTextFormat},
     {"ustring", TypeStyle::kString, 4, kTextField, kTextFormat},
     {"symstr", TypeStyle::kSymbolText, 4, kTextField, kTextFormat},
+    // The tools that read `format` know no floating point, so they get the bits.
+    {"f32", TypeStyle::kFloat, 4, "float", "0x%x"},
+    {"f64", TypeStyle::kFloat, 8, "double", "0x%Lx"},
 }};
 
 constexpr std::size_t kMaxArraySize = 64;
@@ -43,9 +48,17 @@ constexpr std::uint64_t kMaxStackSlot = 2048;
 constexpr int kMaxFetchSteps = 15;
 constexpr std::string_view kTooDeepMessage = "Dereference is too much nested";
 
-const ArgumentType* find_argument_type(std::string_view name) {
-  const auto* type = std::ranges::find(kArgumentTypes, name, &ArgumentType::name);
-  return type == kArgumentTypes.end() ? nullptr : type;
+/// Cuts at the colon before the type, which is not one of a name such as `ns::total`.
+auto cut_type(std::string_view expression) {
+  const bool may_have_scope = expression.find_first_of("%\"") == std::string_view::npos;
+  std::size_t from = 0;
+  while (may_have_scope && expression.find("::", from) == expression.find(':', from) &&
+         expression.find(':', from) != std::string_view::npos) {
+    from = expression.find(':', from) + 2;
+  }
+  auto parts = cut(expression.substr(from), ":");
+  parts.head = expression.substr(0, from + parts.head.size());
+  return parts;
 }
 
 bool is_comm_variable(std::string_view text) { return text == "$comm" || text == "$COMM"; }
@@ -57,24 +70,36 @@ class ArgumentParser {
       : expression_(expression), context_(context) {}
 
   Result<Argument> parse() {
-    if (expression_.size() > kMaxExpressionLength) {
+    const bool has_members =
+        expression_.find("->") != std::string_view::npos ||
+        (expression_.find('.') != std::string_view::npos && is_letter(expression_[0]));
+    if (expression_.size() > (has_members ? kMaxNamedExpressionLength : kMaxExpressionLength)) {
       return error(expression_, "Argument expression is too long", E2BIG);
     }
     if (expression_.empty()) return error(expression_, "No argument expression");
-    const auto [value, type] = cut(expression_, ":");
+    const auto [value, type] = cut_type(expression_);
     type_text_ = type.value_or(expression_.substr(0, 0));
     if (type) UTRACEFS_TRY(parse_array_size());
     UTRACEFS_TRY(choose_type(value, type.has_value()));
     UTRACEFS_TRY(parse_value(value));
     caret_shift_ += outermost_brace_;
     UTRACEFS_TRY(choose_store());
+    choose_typing(type.has_value());
     argument_.expression = expression_;
     return std::move(argument_);
   }
 
  private:
   /// What the outermost part of the value is, which decides the types that it can have.
-  enum class Form : std::uint8_t { kValue, kStackPointer, kImmediate, kText, kMemory, kUserMemory };
+  enum class Form : std::uint8_t {
+    kValue,
+    kNamed,
+    kStackPointer,
+    kImmediate,
+    kText,
+    kMemory,
+    kUserMemory
+  };
 
   Error error(std::string_view where, std::string_view message, int code = EINVAL) const {
     return {code, std::string(message), Cause::kOther,
@@ -123,8 +148,36 @@ class ArgumentParser {
     if (first == '%') return parse_register(text);
     if (first == '@') return parse_global(text);
     if (first == '\\') return parse_immediate(text.substr(1));
-    const bool is_name = is_letter(first) || first == '_';
-    return error(text, is_name ? kNoTypesMessage : "Invalid fetch argument");
+    if (is_letter(first) || first == '_' || text.starts_with("::")) return parse_named(text);
+    return error(text, "Invalid fetch argument");
+  }
+
+  Result<void> parse_named(std::string_view text) {
+    if (context_.in_file) return error(text, kNoTypesMessage);
+    const Result<probes::Expression> parsed = probes::parse_expression(text);
+    if (!parsed) return error(text.substr(parsed.error().column), parsed.error().message);
+    fetch().source = FetchArg::Source::kExpression;
+    fetch().text = text;
+    argument_.name = parsed->field_name();
+    form_ = Form::kNamed;
+    return {};
+  }
+
+  Result<void> parse_all_parameters(std::string_view text) {
+    if (context_.in_file) return error(text, kNoTypesMessage);
+    if (text != expression_) return error(text, "$arg* takes no type, and cannot be dereferenced");
+    fetch().source = FetchArg::Source::kParameters;
+    form_ = Form::kNamed;
+    return {};
+  }
+
+  void choose_typing(bool has_type) {
+    const bool is_float = argument_.type->style == TypeStyle::kFloat;
+    if (is_float) fetch().typing = FetchArg::Typing::kGivenFloat;
+    if (form_ == Form::kNamed && !has_type) fetch().typing = FetchArg::Typing::kOpen;
+    if (is_float && form_ == Form::kValue && fetch().source == FetchArg::Source::kReturnValue) {
+      fetch().source = FetchArg::Source::kVector;
+    }
   }
 
   Result<void> parse_dereference(std::string_view text) {
@@ -153,8 +206,9 @@ class ArgumentParser {
   }
 
   Result<void> parse_variable(std::string_view text) {
-    if (text == "$retval") {
+    if (const std::string_view variable = cut(text, "-.[").head; variable == "$retval") {
       if (!context_.on_return) return error(text, "$retval is not available on probe");
+      if (variable != text) return parse_named(text);
       fetch().source = FetchArg::Source::kReturnValue;
       return {};
     }
@@ -169,7 +223,7 @@ class ArgumentParser {
       form_ = Form::kStackPointer;
       return {};
     }
-    if (text == "$arg*") return error(text, kNoTypesMessage);
+    if (text == "$arg*") return parse_all_parameters(text);
     if (const auto slot = numbered(text, "$stack")) {
       if (*slot > kMaxStackSlot && !context_.in_file) return error(text, "Invalid stack number");
       use_register(probes::kStackPointer);
@@ -178,6 +232,7 @@ class ArgumentParser {
     }
     if (const auto number = numbered(text, "$arg")) {
       if (*number == 0 || *number > kMaxStackSlot) return error(text, "Invalid argument number");
+      if (context_.at_marker) return parse_named(text);
       if (context_.in_file || context_.is_mid_function) {
         return error(text, "$arg* can be used only on function entry or exit");
       }
@@ -205,6 +260,12 @@ class ArgumentParser {
 
   Result<void> parse_register(std::string_view text) {
     if (!context_.has_registers) return error(text, "Invalid fetch argument");
+    if (const auto number = numbered(text.substr(1), probes::convention::kVectorName);
+        number && *number < probes::convention::kVectorRegisters) {
+      fetch().source = FetchArg::Source::kVector;
+      fetch().number = *number;
+      return {};
+    }
     const auto* name = std::ranges::find(probes::kRegisterNames, text.substr(1));
     if (name == probes::kRegisterNames.end()) return error(text, "Invalid register name");
     use_register(static_cast<Register>(name - probes::kRegisterNames.begin()));
@@ -265,18 +326,21 @@ class ArgumentParser {
   Result<void> choose_store() {
     const TypeStyle style = argument_.type->style;
     const bool is_array = argument_.array_size != 0;
-    if (style == TypeStyle::kSymbolText && form_ != Form::kValue && form_ != Form::kMemory) {
+    // A variable that is to be a string or an array stands for its address.
+    const bool reads_memory = in_memory() || (form_ == Form::kNamed && is_array);
+    if (style == TypeStyle::kSymbolText && form_ != Form::kValue && form_ != Form::kNamed &&
+        form_ != Form::kMemory) {
       return error(type_text_, "Symbol String doesn't accept data/userdata");
     }
     const bool is_string = style == TypeStyle::kString;
     const bool fits = is_string ? form_ != Form::kValue && form_ != Form::kStackPointer
-                                : !is_array || (in_memory() && style != TypeStyle::kSymbolText);
+                                : !is_array || (reads_memory && style != TypeStyle::kSymbolText);
     if (!fits) return error(type_text_, "String accepts only memory argument");
 
     if (is_string) {
       fetch().store = is_array ? FetchArg::Store::kStringArray : FetchArg::Store::kString;
     } else {
-      fetch().store = in_memory() ? FetchArg::Store::kMemory : FetchArg::Store::kValue;
+      fetch().store = reads_memory ? FetchArg::Store::kMemory : FetchArg::Store::kValue;
       if (style != TypeStyle::kSymbolText) fetch().size = argument_.type->size;
     }
     if (type_text_.starts_with('b')) UTRACEFS_TRY(parse_bitfield());
@@ -319,6 +383,18 @@ class ArgumentParser {
 };
 
 }  // namespace
+
+const ArgumentType* find_argument_type(std::string_view name) {
+  const auto* type = std::ranges::find(kArgumentTypes, name, &ArgumentType::name);
+  return type == kArgumentTypes.end() ? nullptr : type;
+}
+
+bool is_reserved_field(std::string_view name) {
+  static constexpr std::array<std::string_view, 9> kNames = {
+      "common_type", "common_flags",   "common_preempt_count", "common_pid", "common_tgid",
+      "__probe_ip",  "__probe_ret_ip", "__probe_func",         kFaultsField};
+  return std::ranges::count(kNames, name) != 0;
+}
 
 Result<Argument> parse_argument(std::string_view expression, ArgumentContext context) {
   return ArgumentParser(expression, context).parse();

@@ -18,7 +18,8 @@ struct ArgumentType {
     kChar,
     kSymbol,
     kString,
-    kSymbolText
+    kSymbolText,
+    kFloat,
   };
 
   std::string_view name;
@@ -49,11 +50,22 @@ struct ArgumentContext {
   bool on_return = false;
   bool has_registers = true;
   bool is_mid_function = false;
+  bool at_marker = false;
 };
 
 inline constexpr std::size_t kMaxExpressionLength = 63;
 
-/// Parses `FETCH[:TYPE]`, leaving the name empty. An error's column counts from `expression`.
+/// For one with members, which tend to have longer names than offsets have.
+inline constexpr std::size_t kMaxNamedExpressionLength = 255;
+/// A field of our own, with a bit for each field before it whose pointer was bad.
+inline constexpr std::string_view kFaultsField = "__probe_faults";
+
+/// Null if there is no such type.
+const ArgumentType* find_argument_type(std::string_view name);
+bool is_reserved_field(std::string_view name);
+
+/// Parses `FETCH[:TYPE]`. The name is that of its variable, or empty. An error's column counts from
+/// `expression`.
 Result<Argument> parse_argument(std::string_view expression, ArgumentContext context);
 
 }  // namespace utracefs::fs

@@ -13,10 +13,13 @@ inline constexpr std::string_view kBadLocationMessage = "Invalid probed address 
 /// Where a probe goes, as its definition says.
 struct WrittenLocation {
   enum class Kind : std::uint8_t {
-    kSymbol,   ///< `[module:]name[+offset]`, perhaps with the name in quotes.
-    kPattern,  ///< `[module:]name`, where the name is a shell pattern.
-    kAddress,  ///< `offset`.
-    kFile,     ///< `name:offset[(counter_offset)]`.
+    kSymbol,    ///< `[module:]name[+offset]`, perhaps with the name in quotes.
+    kPattern,   ///< `[module:]name`, where the name is a shell pattern.
+    kAddress,   ///< `offset`.
+    kFile,      ///< `name:offset[(counter_offset)]`.
+    kFunction,  ///< `[module:]"name"` or `[module:]scope:name`, where the scope is a source file.
+    kLine,      ///< `[module:]scope:line`.
+    kMarker,    ///< `module:scope:name`, where the scope is a provider.
   };
 
   Kind kind = Kind::kSymbol;
@@ -24,6 +27,12 @@ struct WrittenLocation {
   std::string name;
   std::uint64_t offset = 0;
   std::uint64_t counter_offset = 0;
+  std::string scope = {};
+  std::uint32_t line = 0;
+
+  bool is_in_source() const { return kind >= Kind::kFunction; }
+  /// Whether its module is a path.
+  bool has_path() const { return module.find('/') != std::string::npos; }
 
   /// As the listings print it.
   std::string text() const;
@@ -37,7 +46,7 @@ struct ParsedLocation {
 
 /// Whether the word is meant as `PATH:OFFSET`.
 bool names_a_file(std::string_view word);
-/// The path of such a word, or nothing if no offset follows it.
+/// The path of such a word or of `PATH:SYMBOL`, or nothing.
 std::string_view path_in(std::string_view word);
 
 /// Parses the command's second word.

@@ -25,6 +25,8 @@ struct ProbeCommand {
   WrittenLocation location;
   std::vector<Argument> arguments;
 
+  /// Whether its location or an argument is in the terms of the source.
+  bool is_in_source() const;
   friend bool operator==(const ProbeCommand&, const ProbeCommand&) = default;
 };
 

@@ -3,9 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 #include "fs/buffer/unaligned.h"
+#include "fs/model/event_file.h"
+#include "fs/probe/fields.h"
 #include "fs/text/escape.h"
+#include "fs/text/scan.h"
 #include "fs/text/symbol_printer.h"
 
 namespace utracefs::fs {
@@ -18,6 +23,7 @@ Field argument_field(const Argument& argument, std::uint32_t offset) {
   Field field = {std::string(type.field_type), argument.name, offset,
                  static_cast<std::uint32_t>(argument.size()),
                  type.is_text() || type.style == ColumnStyle::kSigned};
+  field.is_float = type.style == ColumnStyle::kFloat;
   if (type.is_text()) field.kind = Field::Kind::kDynamicString;
   if (argument.array_size != 0) {
     field.type += fmt::format("[{}]", argument.array_size);
@@ -26,9 +32,18 @@ Field argument_field(const Argument& argument, std::uint32_t offset) {
   return field;
 }
 
-EventFormat probe_format(const ProbeCommand& command) {
+/// The names that can be shown, by value. Debug information may hold any text.
+std::map<std::uint64_t, std::string> enumerators_of(const Argument& argument) {
+  std::map<std::uint64_t, std::string> names;
+  for (const auto& [value, name] : argument.fetch.type.enumerators) {
+    if (!name.empty() && is_identifier(name)) names.emplace(value, name);
+  }
+  return names;
+}
+
+EventFormat probe_format(bool on_return, const std::vector<Argument>& arguments) {
   EventFormat format;
-  std::string pattern = command.on_return ? "(%lx <- %lx)" : "(%lx)";
+  std::string pattern = on_return ? "(%lx <- %lx)" : "(%lx)";
   std::string values;
   std::uint32_t offset = EventFormat::kCommonSize;
   const auto add_address = [&](const char* name) {
@@ -36,13 +51,22 @@ EventFormat probe_format(const ProbeCommand& command) {
     offset += sizeof(std::uint64_t);
     values.append(", REC->").append(name);
   };
-  format.fields.reserve(command.arguments.size() + 2);
-  add_address(command.on_return ? "__probe_func" : "__probe_ip");
-  if (command.on_return) add_address("__probe_ret_ip");
+  format.fields.reserve(arguments.size() + 2);
+  add_address(on_return ? "__probe_func" : "__probe_ip");
+  if (on_return) add_address("__probe_ret_ip");
 
-  for (const Argument& argument : command.arguments) {
+  for (const Argument& argument : arguments) {
     offset += format.fields.emplace_back(argument_field(argument, offset)).size;
     const bool is_array = argument.array_size != 0;
+    if (argument.name == kFaultsField) continue;
+    if (const auto names = enumerators_of(argument); !names.empty() && !is_array) {
+      pattern += ' ' + argument.name + "=%s";
+      values += ", __print_symbolic(REC->" + argument.name;
+      for (const auto& [value, name] : names)
+        values += fmt::format(R"(, {{ {}, "{}" }})", value, name);
+      values += ')';
+      continue;
+    }
     pattern += ' ' + argument.name + (is_array ? "={" : "=");
     for (std::size_t index = 0; index < argument.items(); ++index) {
       pattern.append(index == 0 ? "" : ",").append(argument.type->print_format);
@@ -74,6 +98,11 @@ void print_item(const ArgumentType& type, const Record& record, std::uint32_t of
     case ColumnStyle::kHex:
       out.hex(value);
       break;
+    case ColumnStyle::kFloat:
+      out.put(type.size == sizeof(float)
+                  ? fmt::format("{}", std::bit_cast<float>(static_cast<std::uint32_t>(value)))
+                  : fmt::format("{}", std::bit_cast<double>(value)));
+      break;
     case ColumnStyle::kChar:
       put_quoted('\'', {reinterpret_cast<const char*>(&record.bytes[offset]), 1});
       break;
@@ -92,10 +121,47 @@ void print_item(const ArgumentType& type, const Record& record, std::uint32_t of
 
 }  // namespace
 
-ProbeEvent::ProbeEvent(const ProbeCommand& command)
-    : Event(command.kind, command.group, command.event, probe_format(command)),
+ProbeEvent::ProbeEvent(const ProbeCommand& command, const std::vector<Argument>& fields)
+    : Event(command.kind, command.group, command.event, probe_format(command.on_return, fields)),
       on_return_(command.on_return) {
-  for (const Argument& argument : command.arguments) {
+  set_columns(fields);
+}
+
+Result<void> ProbeEvent::take_types(std::span<const Argument> written,
+                                    std::vector<probes::FetchArg>& fetches) {
+  if (has_types) {
+    for (std::size_t i = 0; taken_ && i < std::min(fetches.size(), columns_.size()); ++i) {
+      if (fetches[i].typing == probes::FetchArg::Typing::kTaken)
+        fetches[i].take_type(taken_->types[i]);
+    }
+    if (!first_mismatch(fields_of(written, fetches))) return {};
+    return Error{EEXIST, "its arguments differ from those of the event's other probes"};
+  }
+  if (std::ranges::any_of(
+          files(), [](const auto& file) { return file->filter || file->hook || file->pinned(); })) {
+    UTRACEFS_TRY(keep_open_layout(fetches));
+  }
+  const std::vector<Argument> fields = fields_of(written, fetches);
+  set_format(probe_format(on_return_, fields));
+  set_columns(fields);
+  has_types = true;
+  return {};
+}
+
+void ProbeEvent::set_columns(const std::vector<Argument>& fields) {
+  columns_.clear();
+  string_slots_.clear();
+  if (std::ranges::any_of(fields, [](const Argument& each) {
+        return each.fetch.typing == probes::FetchArg::Typing::kTaken;
+      })) {
+    taken_ = std::make_unique<Taken>();
+  }
+  for (const Argument& argument : fields) {
+    if (argument.name == kFaultsField) faults_column_ = static_cast<std::int16_t>(columns_.size());
+    if (taken_) {
+      taken_->types.push_back(argument.fetch.type);
+      taken_->names.push_back(enumerators_of(argument));
+    }
     const ColumnStyle style = argument.type->style;
     const std::uint32_t offset = field(columns_.size()).offset;
     columns_.push_back({argument.type, argument.array_size});
@@ -167,21 +233,39 @@ std::size_t ProbeEvent::convert_arguments(const probes::Hit& hit, const probes::
   return size;
 }
 
+const std::string* ProbeEvent::enumerator(std::size_t column, const std::uint8_t* value) const {
+  if (!taken_) return nullptr;
+  const auto& names = taken_->names[column];
+  const auto found = names.find(load_integer(value, columns_[column].type->size, false));
+  return found != names.end() ? &found->second : nullptr;
+}
+
 void ProbeEvent::print(const Record& record, SymbolPrinter& symbols, std::string& out) const {
   TextWriter writer(out);
   writer.put(name());
   writer.put(": (");
   print_location(record, symbols, writer);
   writer.put(')');
+  const std::uint64_t faults = faults_column_ >= 0 ? record.number(field(faults_column_)) : 0;
   for (std::size_t index = 0; index < columns_.size(); ++index) {
+    if (std::cmp_equal(index, faults_column_)) continue;
     const auto [type, array_size] = columns_[index];
     const Field& where = field(index);
     writer.put(' ');
     writer.put(where.name);
     writer.put('=');
+    if (index < 64 && (faults >> index & 1) != 0) {
+      writer.put("(fault)");
+      continue;
+    }
     for (std::uint32_t item = 0; item == 0 || item < array_size; ++item) {
       if (array_size != 0) writer.put(item == 0 ? '{' : ',');
-      print_item(*type, record, where.offset + item * type->size, symbols, writer);
+      const std::uint32_t offset = where.offset + item * type->size;
+      if (const std::string* name = enumerator(index, &record.bytes[offset])) {
+        writer.put(*name);
+      } else {
+        print_item(*type, record, offset, symbols, writer);
+      }
     }
     if (array_size != 0) writer.put('}');
   }

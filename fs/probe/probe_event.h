@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <unordered_set>
@@ -21,7 +22,14 @@ using RecordBytes = std::array<std::uint8_t, 4064>;
 /// An event of kprobes, uprobes or fprobes: turns their hits into records, and those into text.
 class ProbeEvent final : public Event {
  public:
-  explicit ProbeEvent(const ProbeCommand& command);
+  /// `fields` are from fields_of.
+  ProbeEvent(const ProbeCommand& command, const std::vector<Argument>& fields);
+  explicit ProbeEvent(const ProbeCommand& command) : ProbeEvent(command, command.arguments) {}
+
+  /// One of its probes has been given its types; see ProbeSpec::on_typed. The first gives the event
+  /// its format, and any later one is made to fit that.
+  Result<void> take_types(std::span<const Argument> written,
+                          std::vector<probes::FetchArg>& fetches);
 
   bool on_return() const { return on_return_; }
   /// The index of the first argument whose name or type is not the event's, or nothing.
@@ -44,6 +52,8 @@ class ProbeEvent final : public Event {
   }
   void print(const Record& record, SymbolPrinter& symbols, std::string& out) const override;
 
+  /// False while its format waits for a binary to say what the types are.
+  bool has_types = true;
   /// Those of its definitions, once it has had more than one. See ProbeDefinition::identity.
   std::unordered_set<std::string_view> identities;
 
@@ -55,6 +65,14 @@ class ProbeEvent final : public Event {
     const ArgumentType* type;
     std::uint8_t array_size;
   };
+  /// What only an event with types from debug information has.
+  struct Taken {
+    std::vector<probes::ValueType> types;  ///< By column, as are the names.
+    std::vector<std::map<std::uint64_t, std::string>> names;
+  };
+
+  void set_columns(const std::vector<Argument>& fields);
+  const std::string* enumerator(std::size_t column, const std::uint8_t* value) const;
 
   std::size_t header_size() const { return on_return_ ? 24 : 16; }
   const Field& field(std::size_t column) const {
@@ -76,7 +94,9 @@ class ProbeEvent final : public Event {
 
   bool on_return_;
   bool has_symbols_ = false;  ///< Some argument is an address that a hit's data holds in raw form.
+  std::int16_t faults_column_ = -1;
   std::vector<Column> columns_;
+  std::unique_ptr<Taken> taken_;
   std::vector<std::uint16_t> string_slots_;  ///< Where a record has the places of strings.
 };
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "fs/tree/activity.h"
 #include "probes/async/job.h"
 #include "probes/base/result.h"
 
@@ -52,6 +53,9 @@ class Request {
     if (!waited) co_return waited.error();
     co_return std::move(*result);
   }
+
+  /// What to show the caller while it waits, or null.
+  std::shared_ptr<Activity> activity;
 
  protected:
   /// It cannot be answered at once.

@@ -33,7 +33,8 @@ struct Span {
   bool overlaps(Span other) const { return begin < other.end && other.begin < end; }
 };
 
-/// One recorded value; see probes::FetchArg.
+/// One recorded value; see probes::FetchArg. The Steps of a formula follow its loads. For a counted
+/// string they leave an address and a length.
 struct FetchOp {
   enum class Source : std::uint8_t {
     kRegister,
@@ -42,9 +43,11 @@ struct FetchOp {
     kComm,
     kText,
     kAddress,
-    kCaller
+    kCaller,
+    kFormula,
+    kFaults
   };
-  enum class Store : std::uint8_t { kValue, kMemory, kString, kStringArray };
+  enum class Store : std::uint8_t { kValue, kMemory, kString, kStringArray, kCountedString };
 
   Source source;
   Store store;
@@ -57,7 +60,7 @@ struct FetchOp {
   std::uint16_t at;      ///< Where the value goes in the hit's data.
   std::uint16_t file;    ///< Whose bias an address is counted from; see Control::biases.
   std::uint32_t extra;   ///< From the ProbeRecord to the offsets of the loads, or to the text.
-  std::uint64_t number;  ///< The immediate or address, or the length of the text.
+  std::uint64_t number;  ///< The immediate or address, or the length of the text or formula.
   std::int64_t offset;
 };
 
@@ -71,6 +74,8 @@ struct ProbeRecord {
   static constexpr std::uint8_t kStack = 4;
   static constexpr std::uint8_t kComplex = 8;  ///< Some value is more than a plain register.
   static constexpr std::uint8_t kPooled = 16;  ///< Each call needs an instance.
+  /// Among the numbers of arguments, this plus N stands for Step::Op::kVector's N.
+  static constexpr std::uint64_t kSavedVector = std::uint64_t{1} << 32;
 
   /// In saved(), in place of an argument's number: the time stamp.
   static constexpr std::uint64_t kEntryStamp = 0;

@@ -12,7 +12,7 @@ struct Step {
     kRegister,  ///< `number` is a probes::Register.
     kVector,    ///< The low half of vector register `number` / 2, or its high half if that is odd.
     kSaved,     ///< Word `number` of those that a return probe saved at the entry.
-    kAddress,   ///< Where ImageAddress `number` is loaded. The agent gets it as a constant.
+    kAddress,   ///< Where ImageAddress `number` of `file` is loaded.
     /// Replaces an address with the `number` bytes there, at most 8.
     kLoad,
     // These replace two values with one. Division and comparison are signed.
@@ -34,6 +34,7 @@ struct Step {
   };
 
   Op op = Op::kConstant;
+  std::uint32_t file = 0;  ///< See Control::biases.
   std::uint64_t number = 0;
 
   friend bool operator==(const Step&, const Step&) = default;

@@ -79,6 +79,8 @@ bool begin_call(Thread& thread, const HitFrame& frame, const ProbeRecord& record
     std::uint64_t& value = call->saved()[i];
     if (number == ProbeRecord::kEntryStamp) {
       value = stamp;
+    } else if (number >= ProbeRecord::kSavedVector) {
+      value = machine::vector_word(number - ProbeRecord::kSavedVector);
     } else if (number <= HitFrame::kRegisterArguments) {
       value = frame.argument(number);
     } else if (Memory(thread, frame)

@@ -1,5 +1,6 @@
 #include "probes/agent/fetch.h"
 
+#include "probes/agent/formula.h"
 #include "probes/agent/memory.h"
 #include "probes/agent/stubs.h"
 
@@ -21,6 +22,7 @@ struct Workspace {
   std::uint8_t asker[kGroup];
   std::uint32_t preview_size[kGroup];
   char previews[kGroup][kPreview];
+  StepStack stack;
 };
 static_assert(kMaxDataSize + sizeof(std::uint64_t) + sizeof(Workspace) <= kFetchRoom);
 
@@ -68,7 +70,8 @@ class Fetcher {
     }
     std::uint32_t depth = 0;
     for (std::uint32_t i = 0; i < count; ++i) {
-      work_.values[i] = source_value(ops[i], saved);
+      work_.values[i] = ops[i].source == Source::kFormula ? compute(ops[i], i, saved)
+                                                          : source_value(ops[i], saved);
       if (ops[i].loads > depth) depth = ops[i].loads;
     }
     for (std::uint32_t level = 0; level < depth; ++level) {
@@ -81,6 +84,9 @@ class Fetcher {
     }
     for (std::uint32_t i = 0; i < count; ++i) request_content(ops[i], i);
     finish_requests();
+    if (const std::ptrdiff_t first = ops - record_.ops(); faults_ != 0 && first < 64) {
+      all_faults_ |= std::uint64_t{faults_} << first;
+    }
     for (std::uint32_t i = 0; i < count; ++i) store(ops[i], i);
   }
 
@@ -98,6 +104,14 @@ class Fetcher {
       return stub != nullptr ? stub->caller : frame_.return_address();
     }
     return op.source == Source::kSaved ? saved[op.index] : op.number;
+  }
+
+  std::uint64_t compute(const FetchOp& op, std::uint32_t i, const std::uint64_t* saved) {
+    const auto* steps = reinterpret_cast<const Step*>(extra(op) + op.loads * sizeof(std::uint64_t));
+    if (!run_steps(steps, op.number, frame_, saved, memory_, work_.stack)) faults_ |= 1U << i;
+    // A counted string has no preview, so its length goes there.
+    work_.preview_size[i] = at_most(work_.stack[1], kMaxDataSize);
+    return work_.stack[0];
   }
 
   void request(std::uint32_t i, std::uint64_t from, void* to, std::uint32_t size) {
@@ -149,6 +163,10 @@ class Fetcher {
       put(at, add_string(0, name, kNameSize));
     } else if (op.source == Source::kText) {
       put(at, add_string(0, extra(op), op.number + 1));
+    } else if (op.source == Source::kFaults) {
+      put(at, all_faults_);
+    } else if (op.store == Store::kCountedString) {
+      put(at, faulted(i) ? size_ : add_string(address, nullptr, 0, work_.preview_size[i]));
     } else if (op.store == Store::kValue) {
       put_sized(at, faulted(i) ? 0 : cut_bits(op, work_.values[i]), op.size);
     } else if (op.store == Store::kMemory) {
@@ -196,10 +214,11 @@ class Fetcher {
 
   /// Appends the string that starts with the `known` bytes at `start` and goes on at `rest`.
   /// Returns its length and place, with a length of 0 for a fault.
-  std::uint32_t add_string(std::uint64_t rest, const char* start, std::uint64_t known) {
+  std::uint32_t add_string(std::uint64_t rest, const char* start, std::uint64_t known,
+                           std::uint64_t longest = kMaxDataSize) {
     if (size_ >= kMaxDataSize) return size_;
     char* const text = reinterpret_cast<char*>(data_ + size_);
-    const std::uint64_t room = kMaxDataSize - size_ - 1;
+    const std::uint64_t room = at_most(kMaxDataSize - size_ - 1, longest);
     std::uint64_t offered = at_most(known, room);
     std::uint64_t length = copy_text(text, start, offered);
     while (length == offered && length < room) {
@@ -228,7 +247,8 @@ class Fetcher {
   std::uint8_t* data_;
   Workspace& work_;
   std::uint32_t size_;
-  std::uint32_t faults_ = 0;
+  std::uint32_t faults_ = 0;  ///< Of the group.
+  std::uint64_t all_faults_ = 0;
   std::uint32_t requests_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #if defined(__x86_64__)
 #include "probes/arch/x86_64/hit_frame.h"
 #include "probes/arch/x86_64/machine.h"
+#include "probes/arch/x86_64/vectors.h"
 #else
 #error "probes/arch has no folder for this processor"
 #endif

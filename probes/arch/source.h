@@ -6,6 +6,7 @@
 #include "probes/arch/x86_64/convention.h"
 #include "probes/arch/x86_64/moves.h"
 #include "probes/arch/x86_64/operand.h"
+#include "probes/arch/x86_64/semaphore_test.h"
 #else
 #error "probes/arch has no folder for this processor"
 #endif

@@ -35,16 +35,25 @@ void ProgressLine::count_second() {
   ::dprintf(terminal_.get(), "\rutracefs: %s (%d s)", activity_.c_str(), ++seconds_);
 }
 
-WaiterProgress::WaiterProgress(Loop& loop, pid_t waiter, std::string activity) : timer_(loop) {
-  timer_.start(kSecond, [this, waiter, activity = std::move(activity)] {
+void ProgressLine::set_activity(std::string activity) {
+  if (activity.size() < activity_.size()) ::dprintf(terminal_.get(), "\r\033[K");
+  activity_ = std::move(activity);
+}
+
+WaiterProgress::WaiterProgress(Loop& loop, pid_t waiter, std::string activity,
+                               std::function<std::string()> latest)
+    : activity_(std::move(activity)), latest_(std::move(latest)), timer_(loop) {
+  timer_.start(kSecond, [this, waiter] {
     UniqueFd terminal = open_terminal_of(waiter);
     if (!terminal) return;
-    line_ = std::make_unique<ProgressLine>(std::move(terminal), activity);
+    line_ = std::make_unique<ProgressLine>(std::move(terminal), activity_);
     count_second();
   });
 }
 
 void WaiterProgress::count_second() {
+  const std::string closer = latest_ ? latest_() : "";
+  line_->set_activity(closer.empty() ? activity_ : closer);
   line_->count_second();
   timer_.start(kSecond, [this] { count_second(); });
 }

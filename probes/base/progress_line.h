@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <string>
 
 #include "probes/base/loop.h"
@@ -19,6 +20,7 @@ class ProgressLine {
   ~ProgressLine();
 
   void count_second();
+  void set_activity(std::string activity);
 
  private:
   UniqueFd terminal_;
@@ -32,12 +34,16 @@ class ProgressLine {
 /// standard error is a terminal. Destroy it before the answer, which lets the process write.
 class WaiterProgress {
  public:
-  WaiterProgress(Loop& loop, pid_t waiter, std::string activity);
+  /// Each second, `latest` may give a closer account than `activity`, or "".
+  WaiterProgress(Loop& loop, pid_t waiter, std::string activity,
+                 std::function<std::string()> latest = {});
 
  private:
   void count_second();
 
   std::unique_ptr<ProgressLine> line_;
+  std::string activity_;
+  std::function<std::string()> latest_;
   Timer timer_;
 };
 

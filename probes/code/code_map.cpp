@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "probes/arch/patch.h"
 #include "probes/code/analysis.h"
 
 namespace utracefs::probes {
@@ -13,6 +14,12 @@ constexpr std::uint64_t kMaxCodeHoles = std::uint64_t{64} << 20;
 /// Code that nothing is known to reach may be data. If it is code after all, and its function
 /// computes where it jumps, then that function has ways in that were not found.
 void doubt_unreached_code(Analysis& analysis) {
+  // A block may start with a nop, as one with a marker does. That looks like padding to the sweep.
+  for (const Range<ImageAddress> run : analysis.fillers) {
+    if (!analysis.reached.contains(run.end - 1)) continue;
+    const auto last = decode_instruction(analysis.image.code(run.end - 1));
+    if (last && last->kind == Instruction::Kind::kNop) analysis.reached.insert(run.end);
+  }
   ImageAddress doubted;
   for (const ImageAddress head : analysis.block_heads) {
     if (head < doubted || analysis.reached.contains(head)) continue;

@@ -51,7 +51,7 @@ Formula Formula::with(Op op, const Formula& right) const {
   return join({this, &right}, {op});
 }
 
-Formula Formula::load(unsigned size) const { return join({this}, {Op::kLoad, size}); }
+Formula Formula::load(unsigned size) const { return join({this}, {Op::kLoad, 0, size}); }
 
 Formula Formula::low_bits(unsigned bits) const {
   if (bits >= 64) return *this;

@@ -44,7 +44,7 @@ class Formula {
   friend bool operator==(const Formula&, const Formula&) = default;
 
  private:
-  Formula(Op op, std::uint64_t number) : steps_{{op, number}} {}
+  Formula(Op op, std::uint64_t number) : steps_{{op, 0, number}} {}
   static Formula join(std::initializer_list<const Formula*> operands, agent::Step last);
   /// Whether its last operation is `op` with a constant.
   bool ends_with_constant(Op op) const;

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "probes/arch/patch.h"
 #include "probes/base/text.h"
 #include "probes/dwarf/flow.h"
 #include "probes/dwarf/lines.h"
@@ -133,7 +134,7 @@ class FunctionSearch {
   /// The instances of a template are one function. Overloads and namesakes are not.
   Result<void> check_unique() const {
     std::map<std::pair<std::string, std::uint32_t>, std::string> definitions;
-    std::set<std::string> overloads;
+    std::map<std::string, ImageAddress> overloads;
     std::map<std::string_view, std::set<ImageAddress>> symbols;
     std::set<const void*> seen;
     for (const Candidate& each : candidates_) {
@@ -141,14 +142,16 @@ class FunctionSearch {
       if (each.die.line() != 0) definitions[{each.die.file(), each.die.line()}] = each.name;
       if (each.name.find('(') != std::string::npos &&
           qualified_name(each.name).find('<') == std::string::npos) {
-        overloads.insert(each.name);
+        overloads.emplace(each.name, each.entry);
       }
       const Symbol* symbol = each.die ? nullptr : image_.symbol_at(each.entry);
       if (symbol != nullptr) symbols[symbol->name].insert(each.entry);
     }
     std::vector<std::string> choices;
     if (overloads.size() > 1) {
-      for (const std::string& name : overloads) choices.push_back('"' + printable(name) + '"');
+      std::multimap<ImageAddress, std::string> in_order;
+      for (const auto& [name, entry] : overloads) in_order.emplace(entry, name);
+      for (const auto& [entry, name] : in_order) choices.push_back('"' + printable(name) + '"');
     } else if (definitions.size() > 1) {
       for (const auto& [where, name] : definitions) {
         choices.push_back(spell(distinct_tail(where.first, definitions), name));
@@ -181,13 +184,37 @@ class FunctionSearch {
     return path;
   }
 
-  static std::string spell(std::string_view file, std::string_view name) {
+  std::string spell(std::string_view file, std::string_view name) const {
     const char* quote = name.find_first_of(":(< ") == name.npos ? "" : "\"";
-    return fmt::format("{0}:{1}{2}{1}", printable(file), quote, printable(name));
+    return fmt::format("{0}:{1}:{2}{3}{2}", printable(base_name(image_.origin().path)),
+                       printable(file), quote, printable(name));
+  }
+
+  /// Clang has the constructor or destructor of a whole object call that of its own part.
+  bool calls_other_variant(const Candidate& body) const {
+    const Symbol* own = image_.symbol_at(body.entry);
+    if (own == nullptr ||
+        (own->name.find("C1E") == own->name.npos && !own->name.ends_with("D1Ev"))) {
+      return false;
+    }
+    for (ImageAddress at = body.entry; at < body.entry + own->size;) {
+      const auto instruction = decode_instruction(image_.code(at));
+      if (!instruction) break;
+      const ImageAddress target = instruction->target(at);
+      if (instruction->has_branch_target && target != body.entry &&
+          std::ranges::any_of(candidates_, [&](const Candidate& other) {
+            return other.entry == target && other.name == body.name &&
+                   other.die.tag() != DW_TAG_inlined_subroutine;
+          })) {
+        return true;
+      }
+      at = at + instruction->length;
+    }
+    return false;
   }
 
   void add_body(const Candidate& body) {
-    if (!bodies_.insert(body.entry).second) return;
+    if (!bodies_.insert(body.entry).second || calls_other_variant(body)) return;
     Site site{body.entry, body.entry};
     site.starts_call = true;
     const Symbol* symbol = image_.symbol_at(body.entry);
@@ -288,6 +315,18 @@ class FunctionSearch {
 };
 
 }  // namespace
+
+std::size_t count_inlined_copies(Index& index, ImageAddress entry, const KeepGoing& keep_going) {
+  const Result<Die> function = index.function_at(entry);
+  if (!function) return 0;
+  const auto namesakes = index.find(Index::Kind::kCode, function->name(), keep_going);
+  if (!namesakes) return 0;
+  return std::ranges::count_if(*namesakes, [&](const Die& die) {
+    return die.tag() == DW_TAG_inlined_subroutine && die.line() == function->line() &&
+           die.linkage_name() == function->linkage_name() &&
+           index.files().is_code(die.entry().value_or(ImageAddress{})) && !is_inlined_part(die);
+  });
+}
 
 Result<Sites> function_sites(const Image& image, Index* index, std::string_view name,
                              std::string_view file, const KeepGoing& keep_going) {

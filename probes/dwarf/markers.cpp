@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <sstream>
@@ -66,7 +67,42 @@ Result<Formula> operand_formula(const Image& image, const Operand& operand, unsi
   return operand.in_memory ? sum.load(size) : sum;
 }
 
+bool is_changed_by(const Moves& moves, const Formula& formula) {
+  static const Moves kNone({}, Moves::Start::kAnywhere);
+  return std::ranges::any_of(formula.steps(), [&](const agent::Step& step) {
+    const std::uint64_t n = step.number;
+    if (step.op == Formula::Op::kRegister) return moves.general[n] != kNone.general[n];
+    if (step.op == Formula::Op::kVector) return moves.vectors[n / 2] != kNone.vectors[n / 2];
+    return step.op == Formula::Op::kLoad && moves.writes_memory;
+  });
+}
+
 }  // namespace
+
+std::optional<ImageAddress> find_guard(const Image& image, const Marker& marker,
+                                       std::span<const Result<Value>> values) {
+  constexpr std::uint64_t kFurthest = 64;
+  for (std::uint64_t back = 1; marker.semaphore.value != 0 && back <= kFurthest; ++back) {
+    const ImageAddress start = marker.address - back;
+    const auto code = image.code(start);
+    const auto test = match_semaphore_test(code);
+    if (!test || test->length > back || code.size() < back ||
+        start + static_cast<std::uint64_t>(test->counter) != marker.semaphore) {
+      continue;
+    }
+    for (const auto run : {code.first(test->jump), code.first(back).subspan(test->length)}) {
+      const Moves moves(run, Moves::Start::kAnywhere);
+      if (!moves.complete || std::ranges::any_of(values, [&](const Result<Value>& value) {
+            return value && (is_changed_by(moves, value->formula) ||
+                             is_changed_by(moves, value->length.value_or(Formula())));
+          })) {
+        return std::nullopt;
+      }
+    }
+    return start;
+  }
+  return std::nullopt;
+}
 
 std::vector<Marker> read_markers(const Image& image) {
   const ElfFile::Section* section = image.file().section(".note.stapsdt");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +21,11 @@ struct Marker {
 
 /// Leaves out those that are not in code, or whose semaphore is not in writable data.
 std::vector<Marker> read_markers(const Image& image);
+
+/// The test of the marker's semaphore, if the code runs straight from there to the marker and
+/// changes nothing that `values` read. While the semaphore is raised, it is as good a site.
+std::optional<ImageAddress> find_guard(const Image& image, const Marker& marker,
+                                       std::span<const Result<Value>> values);
 
 /// Argument `number`, from 1.
 Result<Value> marker_argument(const Image& image, const Marker& marker, std::uint64_t number);

@@ -49,6 +49,9 @@ Result<Site> site_at(Index& index, ImageAddress address);
 Result<Sites> function_sites(const Image& image, Index* index, std::string_view name,
                              std::string_view file, const KeepGoing& keep_going);
 
+/// Of the function that starts at `entry`.
+std::size_t count_inlined_copies(Index& index, ImageAddress entry, const KeepGoing& keep_going);
+
 /// Where each copy of a line starts.
 Result<Sites> line_sites(Index& index, std::string_view file, std::uint32_t line,
                          const KeepGoing& keep_going);

@@ -9,6 +9,7 @@
 #include "probes/base/text.h"
 #include "probes/dwarf/describe.h"
 #include "probes/dwarf/lines.h"
+#include "probes/dwarf/names.h"
 #include "probes/dwarf/types.h"
 #include "probes/dwarf/variables.h"
 
@@ -107,15 +108,14 @@ struct Source::State {
     return turn;
   }
 
-  /// Of any query but a marker's. The debug information is open, unless it is a function's.
+  /// Of any query but a marker's. For a line, the debug information must be open.
   Result<dwarf::Sites> find_sites(const SourceQuery& query, const KeepGoing& keep_going) {
     if (query.kind == SourceQuery::Kind::kLine) {
       return dwarf::line_sites(*index, query.scope, query.line, keep_going);
     }
     if (query.kind == SourceQuery::Kind::kAddress) {
-      const Result<dwarf::Site> site = dwarf::site_at(*index, query.address);
-      UTRACEFS_TRY(site);
-      return dwarf::Sites{{*site}, {}};
+      const Result<dwarf::Site> site = index ? dwarf::site_at(*index, query.address) : Error{};
+      return dwarf::Sites{{site ? *site : dwarf::Site{query.address, query.address}}, {}};
     }
     auto found = dwarf::function_sites(*image, index ? &*index : nullptr, query.name, query.scope,
                                        keep_going);
@@ -171,6 +171,7 @@ Result<Resolution> Source::resolve(const SourceQuery& query,
       for (const std::string& text : expressions) {
         site.values.push_back(state_->evaluate_at_marker(marker, text, keep_going));
       }
+      site.stand_in = find_guard(*state_->image, marker, site.values);
     }
     return resolution;
   }
@@ -178,10 +179,8 @@ Result<Resolution> Source::resolve(const SourceQuery& query,
   const auto turn = state_->take_turn(keep_going);
   UTRACEFS_TRY(turn);
   const Result<void> opened = state_->open(keep_going);
-  if (!opened && (opened.error().code == EINTR || query.kind != SourceQuery::Kind::kFunction ||
-                  !query.scope.empty())) {
-    return opened.error();
-  }
+  const bool needs_it = query.kind == SourceQuery::Kind::kLine || !query.scope.empty();
+  if (!opened && (opened.error().code == EINTR || needs_it)) return opened.error();
   Result<dwarf::Sites> found = state_->find_sites(query, keep_going);
   if (!found && !opened && found.error().cause == Cause::kUnknownSymbol) {
     return Error{ENOENT, found.error().message + "; " + opened.error().message,
@@ -190,7 +189,7 @@ Result<Resolution> Source::resolve(const SourceQuery& query,
   UTRACEFS_TRY(found);
   resolution.notes = std::move(found->notes);
   if (!opened)
-    resolution.notes.push_back("inlined copies are not covered: " + opened.error().message);
+    resolution.remarks.push_back("inlined copies are not covered: " + opened.error().message);
   for (const dwarf::Site& each : found->sites) {
     SourceSite& site = resolution.sites.emplace_back(SourceSite{each.address, {}, each.is_copy});
     for (const std::string& text : expressions) {
@@ -239,6 +238,32 @@ Result<Parameters> Source::parameters(const SourceQuery& query, const KeepGoing&
     }
   }
   return parameters;
+}
+
+std::map<ImageAddress, std::size_t> Source::count_copies(const std::set<ImageAddress>& functions,
+                                                         const KeepGoing& keep_going) {
+  const Image& image = *state_->image;
+  std::map<std::string_view, std::set<ImageAddress>> clones;
+  for (const Symbol& symbol : image.symbols()) {
+    if (symbol.kind != Symbol::Kind::kFunction || symbol.name.find('.') == symbol.name.npos)
+      continue;
+    const dwarf::SymbolRole role = dwarf::role_of(symbol.name);
+    if (!role.is_fragment) clones[role.function].insert(symbol.address);
+  }
+  std::map<ImageAddress, std::size_t> counts;
+  const auto turn = state_->take_turn(keep_going);
+  if (!turn) return counts;
+  const bool is_described =
+      state_->index || (image.file().section(".debug_info") != nullptr && state_->open(keep_going));
+  for (const ImageAddress address : functions) {
+    const Symbol* symbol = image.symbol_at(address);
+    const std::set<ImageAddress>& others =
+        clones[symbol != nullptr ? dwarf::role_of(symbol->name).function : ""];
+    counts[address] =
+        others.size() - others.count(address) +
+        (is_described ? dwarf::count_inlined_copies(*state_->index, address, keep_going) : 0);
+  }
+  return counts;
 }
 
 Result<void> Source::find_symbols(const KeepGoing& keep_going) {

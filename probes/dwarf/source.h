@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,12 +38,16 @@ struct SourceSite {
   /// Whether it is a clone or an inlined copy, which need not take its arguments as the ABI says.
   bool is_copy = false;
   std::vector<Result<Value>> values = {};  ///< One for each expression.
+  /// An earlier instruction that serves as well, if no other code enters in between.
+  std::optional<ImageAddress> stand_in = {};
 };
 
 struct Resolution {
   std::vector<SourceSite> sites;  ///< In address order; at least one.
   /// What the user should know of copies that are not covered. Printable.
   std::vector<std::string> notes;
+  /// Likewise, but as is to be expected, so the user is told only on request.
+  std::vector<std::string> remarks;
 };
 
 /// What `$arg*` stands for.
@@ -91,6 +97,10 @@ class Source {
                              const KeepGoing& keep_going = {});
   /// The parameters that all sites have; for a small struct, its members.
   Result<Parameters> parameters(const SourceQuery& query, const KeepGoing& keep_going = {});
+  /// How many clones and inlined copies each function has. It opens no separate debug file for
+  /// this.
+  std::map<ImageAddress, std::size_t> count_copies(const std::set<ImageAddress>& functions,
+                                                   const KeepGoing& keep_going = {});
   /// Looks again for the debug file of a binary that lacks symbols, and takes its symbols.
   Result<void> find_symbols(const KeepGoing& keep_going = {});
 

@@ -4,6 +4,7 @@
 
 #include "probes/engine/targets/queries.h"
 #include "probes/engine/targets/reception.h"
+#include "probes/engine/targets/studies.h"
 #include "probes/engine/targets/switchboard.h"
 
 namespace utracefs::probes {
@@ -44,6 +45,15 @@ class LocalEngine final : public Engine {
 
   void prepare(const Location& location, Done done) override {
     context_.jobs.start(then(prepare_for(location), std::move(done)));
+  }
+
+  void study(ProbeSpec spec, KeepGoing keep_going,
+             std::function<void(Result<ProbeSpec>)> done) override {
+    context_.jobs.start(study_for(std::move(spec), std::move(keep_going), std::move(done)));
+  }
+
+  void count_copies(Done done) override {
+    context_.jobs.start(then(count_uncovered_copies(context_, targets_), std::move(done)));
   }
 
   Result<ProbeId> register_probe(ProbeSpec spec) override {
@@ -162,6 +172,14 @@ class LocalEngine final : public Engine {
   std::set<std::shared_ptr<Binary>> unanalysed(const Location& location) const {
     const auto fixed = fix_location(location, targets_, context_.symbols);
     return fixed ? unanalysed_binaries(*fixed, targets_) : std::set<std::shared_ptr<Binary>>();
+  }
+
+  Job<> study_for(ProbeSpec spec, KeepGoing keep_going,
+                  std::function<void(Result<ProbeSpec>)> done) {
+    update_modules();
+    Result<ProbeSpec> studied =
+        co_await study_in_targets(context_, targets_, std::move(spec), std::move(keep_going));
+    done(std::move(studied));
   }
 
   Job<> prepare_for(Location location) {

@@ -33,6 +33,16 @@ test_every_recipe_has_a_test() {
   assert_eq "$(grep -c '^## .*?$' "$PAGE")" "$(grep -c '^test_recipe_' "$SOURCE_DIR/tests/e2e/recipes.sh")"
 }
 
+test_recipe_missing_files() {
+  dpkg-query -s libc6-dbg >/dev/null 2>&1 || unavailable libc6-dbg
+  mount_tracefs
+  start_traced sleep 1000
+  run_block 'Which files' 1
+  traced cat /dev/null /no/such/file /no/such/file 2>/dev/null || true
+  assert_match 'file: /no/such/file +\} hitcount: +2$' "$(run_block 'Which files' 2)"
+  assert_no_match /dev/null "$(run_block 'Which files' 2)"
+}
+
 test_recipe_latency() {
   attach_to_redis
   run_block 'How long' 1

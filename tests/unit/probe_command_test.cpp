@@ -98,7 +98,8 @@ TEST(ProbeCommand, SplitsTheModuleOffBeforeTheOffset) {
 TEST(ProbeCommand, TakesAQuotedNameAsItIs) {
   const auto command = parse(R"x(p:e lib:"a::operator%(char const*, int)"%return $retval)x");
   ASSERT_TRUE(command);
-  EXPECT_EQ(command->location, (WrittenLocation{WrittenLocation::Kind::kSymbol, "lib", "a::operator%(char const*, int)"}));
+  EXPECT_EQ(command->location, (WrittenLocation{WrittenLocation::Kind::kFunction, "lib",
+                                                "a::operator%(char const*, int)"}));
   EXPECT_TRUE(command->on_return);
   EXPECT_EQ(command->arguments.size(), 1U);
 }

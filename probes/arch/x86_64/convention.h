@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "probes/arch/x86_64/registers.h"
 
@@ -10,6 +11,7 @@
 namespace utracefs::probes::convention {
 
 inline constexpr unsigned kVectorRegisters = 16;
+inline constexpr std::string_view kVectorName = "xmm";
 inline constexpr Register kStackPointer = Register::kSp;
 /// From the stack pointer at a function's entry to its canonical frame address.
 inline constexpr std::int64_t kEntryFrameOffset = 8;

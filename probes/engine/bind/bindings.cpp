@@ -21,7 +21,23 @@ agent::Pool::Shape pool_shape(const ProbeSpec& spec, const FetchProgram& fetches
                                 std::min(cpu_count(), kMaxPoolRings));
 }
 
-Result<ImageAddress> counter_of(const Probe& probe, const Image& image) {
+/// Takes over the types that the probe's study has settled since it was registered.
+Result<void> take_types(Probe& probe) {
+  if (!probe.spec.study || !has_open_types(probe.spec.args)) return {};
+  ProbeSpec typed = probe.spec;
+  typed.args = typed.study->args();
+  UTRACEFS_TRY(lay_out(typed));
+  if (typed.on_typed) UTRACEFS_TRY(typed.on_typed(typed.args));
+  Result<DataLayout> layout = lay_out(typed);
+  UTRACEFS_TRY(layout);
+  probe.form->layout = *std::move(layout);
+  probe.spec = std::move(typed);
+  return {};
+}
+
+Result<ImageAddress> counter_of(const Probe& probe, const Binary& binary, ImageAddress site) {
+  if (probe.spec.study) return probe.spec.study->semaphore(binary, site);
+  const Image& image = *binary.image;
   const auto* file = std::get_if<FileLocation>(&probe.location);
   if (file == nullptr || file->counter_offset == 0) return ImageAddress{};
   const auto address = image.address_of_offset(file->counter_offset);
@@ -70,6 +86,7 @@ bool Bindings::has_fetches(const Binding& binding, const FetchProgram& fetches) 
 Result<Bindings::Pointer> Bindings::bind(Probe& probe, ProgramAddress site, const Program& program,
                                          const Files& files) {
   if (probe.spec.on_return) UTRACEFS_TRY(check_return_probe(site, program));
+  UTRACEFS_TRY(take_types(probe));
   const std::shared_ptr<FileBindings>& file = files[site.module];
   Files anchors;
   const auto fetches = compile_fetches(probe.spec, site, program, [&](std::uint32_t module) {
@@ -92,7 +109,7 @@ Result<Bindings::Pointer> Bindings::bind(Probe& probe, ProgramAddress site, cons
 
 Result<Bindings::Pointer> Bindings::add(Probe& probe, const std::shared_ptr<FileBindings>& file,
                                         Site& site, const FetchProgram& fetches) {
-  const auto counter = counter_of(probe, *file->sites().binary().image);
+  const auto counter = counter_of(probe, file->sites().binary(), site.address);
   UTRACEFS_TRY(counter);
   UTRACEFS_TRY(file->reserve_list(site));
   const auto slot = store_->allocate(sizeof(ProbeRecord) + fetches.bytes.size());

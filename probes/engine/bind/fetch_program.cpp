@@ -6,6 +6,9 @@
 #include <bit>
 
 #include "probes/arch/agent.h"
+#include "probes/arch/source.h"
+#include "probes/engine/bind/value_fetch.h"
+#include "probes/engine/modules/study.h"
 
 namespace utracefs::probes {
 namespace {
@@ -44,6 +47,9 @@ Result<void> check_argument(const FetchArg& arg, bool on_return) {
   if (arg.count == 0 || (!is_string(arg) && (!std::has_single_bit(arg.size) || arg.size > 8)) ||
       arg.bit_width + arg.bit_offset > 64 || arg.reg > Register::kOrigAx) {
     return Error{EINVAL, "an argument has an impossible size or register"};
+  }
+  if (arg.source == FetchArg::Source::kVector && arg.number >= convention::kVectorRegisters) {
+    return Error{EINVAL, "there is no such vector register"};
   }
   if (arg.source == FetchArg::Source::kArgument && arg.number == 0) {
     return Error{EINVAL, "arguments are numbered from 1"};
@@ -90,13 +96,9 @@ class FetchCompiler {
                  static_cast<std::uint32_t>(extras_.size()),
                  arg.number,
                  arg.offset};
-      const auto first_load = set_source(arg, op);
-      if (!first_load) return first_load.error();
-      if (op.source != FetchOp::Source::kComm && op.source != FetchOp::Source::kText) {
-        append_bytes<std::int64_t>(extras_, *first_load);
-        append_bytes<std::int64_t>(extras_, arg.loads);
-        op.loads = static_cast<std::uint8_t>(first_load->size() + arg.loads.size());
-      }
+      const Binary& binary = *program_.modules[site_.module].binary;
+      const Value* value = spec_.study ? spec_.study->value(arg, binary, site_.address) : nullptr;
+      UTRACEFS_TRY(value != nullptr ? add_value(arg, *value, op) : add_as_written(arg, op));
       ops_.push_back(op);
       at += fixed_size(arg);
     }
@@ -104,6 +106,61 @@ class FetchCompiler {
   }
 
  private:
+  Result<void> add_as_written(const FetchArg& arg, FetchOp& op) {
+    if (arg.source == FetchArg::Source::kVector) {
+      return add_value(arg, {{}, Formula::in_vector(arg.number, 0)}, op);
+    }
+    const auto first_load = set_source(arg, op);
+    UTRACEFS_TRY(first_load);
+    if (op.source == FetchOp::Source::kComm || op.source == FetchOp::Source::kText) return {};
+    append_bytes<std::int64_t>(extras_, *first_load);
+    append_bytes<std::int64_t>(extras_, arg.loads);
+    op.loads = static_cast<std::uint8_t>(first_load->size() + arg.loads.size());
+    return {};
+  }
+
+  Result<void> add_value(const FetchArg& arg, const Value& value, FetchOp& op) {
+    using Op = agent::Step::Op;
+    auto fetch = plan_value_fetch(arg, value, [this](std::uint64_t what) { return save(what); });
+    UTRACEFS_TRY(fetch);
+    op.store = fetch->store;
+    op.offset = fetch->offset;
+    op.loads = static_cast<std::uint8_t>(fetch->loads.size());
+    append_bytes<std::int64_t>(extras_, fetch->loads);
+    if (fetch->steps.size() == 1 && fetch->steps[0].op == Op::kRegister) {
+      set_register(static_cast<Register>(fetch->steps[0].number), op);
+      return {};
+    }
+    for (agent::Step& step : fetch->steps) {
+      if (step.op != Op::kAddress) continue;
+      const ProgramAddress address = live_copy_of({step.number});
+      step = {Op::kAddress, file_of_(address.module), address.address.value};
+    }
+    op.source = FetchOp::Source::kFormula;
+    op.number = fetch->steps.size();
+    append_bytes<agent::Step>(extras_, fetch->steps);
+    return {};
+  }
+
+  /// A library's variable that the executable uses has been copied there.
+  ProgramAddress live_copy_of(ImageAddress address) const {
+    const Symbol* symbol = program_.modules[site_.module].image().symbol_at(address);
+    if (symbol != nullptr && symbol->global && symbol->kind == Symbol::Kind::kData) {
+      if (const auto live = resolve_data(symbol->name, site_.module, program_);
+          live && live->module != site_.module) {
+        return {live->module, live->address + (address - symbol->address)};
+      }
+    }
+    return {site_.module, address};
+  }
+
+  /// Has a word saved at the entry, and returns its position.
+  std::size_t save(std::uint64_t what) {
+    const std::size_t position = std::ranges::find(saved_, what) - saved_.begin();
+    if (position == saved_.size()) saved_.push_back(what);
+    return position;
+  }
+
   /// Returns a load that must come before the argument's own, if there is one.
   Result<std::vector<std::int64_t>> set_source(const FetchArg& arg, FetchOp& op) {
     switch (arg.source) {
@@ -123,6 +180,13 @@ class FetchCompiler {
         break;
       case FetchArg::Source::kImmediate:
         break;
+      case FetchArg::Source::kFaults:
+        op.source = FetchOp::Source::kFaults;
+        break;
+      case FetchArg::Source::kVector:
+      case FetchArg::Source::kExpression:
+      case FetchArg::Source::kParameters:
+        return Error{EINVAL, "an argument has not been found in the source"};
       case FetchArg::Source::kSymbol: {
         const auto address = resolve_data(arg.text, site_.module, program_);
         if (!address) return address.error();
@@ -162,8 +226,7 @@ class FetchCompiler {
 
   void set_saved(std::uint64_t number, FetchOp& op) {
     op.source = FetchOp::Source::kSaved;
-    op.index = static_cast<std::uint8_t>(std::ranges::find(saved_, number) - saved_.begin());
-    if (op.index == saved_.size()) saved_.push_back(number);
+    op.index = static_cast<std::uint8_t>(save(number));
   }
 
   std::vector<std::int64_t> set_argument(std::uint64_t number, FetchOp& op) {

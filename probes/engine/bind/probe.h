@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "probes/engine/drain/hit_sources.h"
-#include "probes/engine/modules/resolve.h"
+#include "probes/engine/modules/study.h"
 
 namespace utracefs::probes {
 
@@ -24,6 +24,11 @@ struct Probe {
   std::uint32_t enablers = 0;    ///< Calls of Engine::enable that wait to hear of refusals.
   std::uint64_t enabled_at = 0;  ///< Greater for one that was enabled later.
   std::vector<Binding*> bindings;
+
+  /// See resolve().
+  Result<std::vector<ProgramAddress>> sites_in(const Program& program) const {
+    return spec.study ? spec.study->sites(program) : resolve(location, program);
+  }
 };
 
 }  // namespace utracefs::probes

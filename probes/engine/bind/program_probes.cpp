@@ -25,6 +25,7 @@ ProgramProbes::Progress ProgramProbes::advance(const TimeSlice& slice) {
   // Every site is wanted before any is planned, so that each plan leaves room for the others.
   for (; !unfollowed_.empty(); unfollowed_.pop_front()) {
     if (slice.is_over()) return {};
+    if (auto study = unfinished_study(unfollowed_.front())) return {false, nullptr, study};
     if (auto binary = follow(unfollowed_.front())) return {false, std::move(binary)};
   }
   for (const auto& file : files_) {
@@ -64,6 +65,12 @@ void ProgramProbes::read_changes() {
   });
 }
 
+std::shared_ptr<Study> ProgramProbes::unfinished_study(ProbeId id) const {
+  const Probe* const probe = probes_.find(id);
+  if (probe == nullptr || !probe->enabled || !probe->spec.study) return nullptr;
+  return probe->spec.study->next_question(program_) ? probe->spec.study : nullptr;
+}
+
 std::shared_ptr<Binary> ProgramProbes::follow(ProbeId id) {
   Probe* const probe = probes_.find(id);
   if (probe == nullptr || probe->enabled) refusals_.erase(id);
@@ -81,9 +88,14 @@ std::shared_ptr<Binary> ProgramProbes::follow(ProbeId id) {
 }
 
 std::shared_ptr<Binary> ProgramProbes::bind(Probe& probe) {
-  const auto sites = resolve(probe.location, program_);
+  const auto sites = probe.sites_in(program_);
   if (!sites) {
-    if (sites.error().cause != Cause::kUnknownSymbol) {
+    // The nearest symbols are no help with a file, a line or a marker.
+    const auto* where = std::get_if<SymbolLocation>(&probe.location);
+    const bool tells_why =
+        where != nullptr && !where->module.empty() && !where->scope.empty() && !probe.has_matched;
+    if (sites.error().cause != Cause::kUnknownSymbol || tells_why) {
+      probe.mismatch_reported = true;
       refuse(probe.id, sites.error());
     } else if (!probe.has_matched && !probe.mismatch_reported) {
       unmatched_.push_back(probe.id);

@@ -35,6 +35,7 @@ class ProgramProbes {
   struct Progress {
     bool done = false;
     std::shared_ptr<Binary> to_analyse;
+    std::shared_ptr<Study> to_study = {};  ///< It has a question about the program.
   };
 
   /// `files` has an entry for each of the program's modules.
@@ -87,6 +88,7 @@ class ProgramProbes {
 
   void read_changes();
   std::shared_ptr<Binary> add_hooks();
+  std::shared_ptr<Study> unfinished_study(ProbeId id) const;
   /// If it returns a binary, that must be analysed first.
   std::shared_ptr<Binary> follow(ProbeId id);
   std::shared_ptr<Binary> bind(Probe& probe);

@@ -7,6 +7,8 @@
 #include <algorithm>
 
 #include "probes/base/text.h"
+#include "probes/dwarf/source.h"
+#include "probes/elf/debug_file.h"
 #include "probes/elf/regular_file.h"
 
 namespace utracefs::probes {
@@ -46,6 +48,7 @@ std::shared_ptr<Binary> make_binary(std::shared_ptr<const Image> image, const Ma
   }
   resolvers.erase(std::ranges::unique(resolvers).begin(), resolvers.end());
   binary->needs_hooks = needs_hooks(*image);
+  binary->source = std::make_shared<Source>(image);
   binary->image = std::move(image);
   return binary;
 }
@@ -118,6 +121,12 @@ std::shared_ptr<Binary> Binaries::find(const MapEntry& mapping) {
   struct stat status{};
   const bool unchanged =
       fstat(binary->image->fd(), &status) == 0 && fingerprint_of(status) == binary->fingerprint;
+  const Image& image = *binary->image;
+  if (unchanged && binary->missed_symbol && image.lacks_symbols()) {
+    if (const auto debug = find_debug_file(image.file(), image.origin(), ".symtab")) {
+      image.adopt_symbols(*debug);
+    }
+  }
   return unchanged ? binary : nullptr;
 }
 

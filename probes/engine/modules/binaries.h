@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -15,6 +16,8 @@
 
 namespace utracefs::probes {
 
+class Source;
+
 /// A file that targets map, and its analysis, which they all share.
 struct Binary {
   std::shared_ptr<const Image> image;
@@ -25,11 +28,16 @@ struct Binary {
   std::uint64_t fingerprint = 0;
   std::vector<ImageAddress> ifunc_resolvers;  ///< In order.
   bool needs_hooks = false;
+  std::shared_ptr<Source> source;
+  /// A probe has missed a symbol in it, so each process that loads it looks for a debug file again.
+  std::atomic<bool> missed_symbol = false;
 
   /// These are for the strand alone. `code` is null until the analysis has finished.
   std::shared_ptr<const CodeMap> code;
   Hooks hooks;
   std::optional<Latch> analysed;
+  /// How many clones and inlined copies the functions have that have been asked about.
+  std::map<ImageAddress, std::size_t> copies;
 
   std::string_view library_name() const {
     return std::string_view(name).substr(0, name.find(".so"));

@@ -10,14 +10,16 @@ namespace {
 Result<std::vector<ProgramAddress>> resolve_symbol(const SymbolLocation& where,
                                                    const Program& program) {
   std::vector<ProgramAddress> sites;
+  if (where.kind != SymbolLocation::Kind::kSymbol) return sites;
   std::optional<Error> unknown;
   for (std::uint32_t position = 0; position < program.modules.size(); ++position) {
     const Module& module = program.modules[position];
-    if (!where.module.empty() && !module.is_called(where.module)) continue;
+    if (!where.module.empty() && !names_module(where, module)) continue;
     const auto symbol = module.image().find(where.symbol);
     if (!symbol) {
       if (symbol.error().cause != Cause::kUnknownSymbol) return symbol.error();
       unknown = symbol.error();
+      if (!where.module.empty()) module.binary->missed_symbol = true;
       continue;
     }
     const auto followed = follow_symbol(program, position, **symbol);
@@ -30,6 +32,11 @@ Result<std::vector<ProgramAddress>> resolve_symbol(const SymbolLocation& where,
 }
 
 }  // namespace
+
+bool names_module(const SymbolLocation& location, const Module& module) {
+  if (!location.file) return module.is_called(location.module);
+  return location.file == module.binary->file || location.file == module.binary->mapped_as;
+}
 
 Result<std::optional<ProgramAddress>> follow_symbol(const Program& program, std::uint32_t position,
                                                     const Symbol& symbol) {
@@ -101,8 +108,11 @@ Result<void> check_return_probe(ProgramAddress site, const Program& program) {
 
 std::string describe(const FixedLocation& location) {
   if (const auto* symbol = std::get_if<SymbolLocation>(&location)) {
-    return fmt::format("{}{}{}+{:#x}", symbol->module, symbol->module.empty() ? "" : ":",
-                       symbol->symbol, symbol->offset);
+    const std::string start = (symbol->module.empty() ? "" : symbol->module + ':') +
+                              (symbol->scope.empty() ? "" : symbol->scope + ':');
+    if (symbol->kind == SymbolLocation::Kind::kLine) return start + std::to_string(symbol->line);
+    if (symbol->kind != SymbolLocation::Kind::kSymbol) return start + symbol->symbol;
+    return fmt::format("{}{}+{:#x}", start, symbol->symbol, symbol->offset);
   }
   const auto* file = std::get_if<FileLocation>(&location);
   return fmt::format(

@@ -17,8 +17,12 @@ struct ImageLocation {
 using FixedLocation = std::variant<SymbolLocation, ImageLocation, FileLocation>;
 
 /// Empty if the program has no such module, or cannot yet say where an IFUNC leads. Fails with
-/// kUnknownSymbol if it has the module but not the symbol.
+/// kUnknownSymbol if it has the module but not the symbol. A location in the terms of the source
+/// leads nowhere here; see Study.
 Result<std::vector<ProgramAddress>> resolve(const FixedLocation& location, const Program& program);
+
+/// Whether the location, which names a module, means this one.
+bool names_module(const SymbolLocation& location, const Module& module);
 
 /// Where a symbol of the module at `position` leads. Nothing for an IFUNC that is not yet chosen.
 Result<std::optional<ProgramAddress>> follow_symbol(const Program& program, std::uint32_t position,

@@ -50,6 +50,9 @@ struct Context {
   Turnstile batches;
   /// For whatever reads or writes a target, since that may block.
   std::unique_ptr<Workers> workers;
+  /// For debug information, which may take minutes to arrive. That work stops when the lease ends.
+  Workers source_workers{2};
+  std::shared_ptr<const bool> source_lease = std::make_shared<bool>();
   Jobs jobs{loop};
 };
 

@@ -54,6 +54,9 @@ Result<void> check_site(const ProbeSpec& spec, ProgramAddress site, const Progra
   analyse_now(*program.modules[site.module].binary);
   if (spec.on_return) UTRACEFS_TRY(check_return_probe(site, program));
   UTRACEFS_TRY(probes.files()[site.module]->sites().check(site.address));
+  if (spec.study && !has_open_types(spec.args)) {
+    UTRACEFS_TRY(compile_fetches(spec, site, program, [](std::uint32_t) { return 0U; }));
+  }
   for (const FetchArg& arg : spec.args) {
     if (arg.source != FetchArg::Source::kSymbol) continue;
     UTRACEFS_TRY(resolve_data(arg.text, site.module, program));
@@ -128,6 +131,16 @@ BinaryStatus binary_status(const std::shared_ptr<const PlacedProgram>& placed,
           judge};
 }
 
+std::string remarks_on(const Probe& probe, const Binary& binary, ImageAddress site) {
+  if (!is_bare_symbol(probe.location))
+    return probe.spec.study ? probe.spec.study->remarks(binary) : "";
+  const auto copies = binary.copies.find(site);
+  if (copies == binary.copies.end() || copies->second == 0) return "";
+  return fmt::format(
+      "clones or inlined copies that are not covered: {}; quote the name to cover them",
+      copies->second);
+}
+
 void describe_in_target(const Probe& probe, const Target& target, std::vector<SiteStatus>& lines) {
   SiteStatus line{
       probe.id, probe.spec.cookie, target.pid(), {}, describe(probe.location), "-", "disabled", {}};
@@ -136,7 +149,7 @@ void describe_in_target(const Probe& probe, const Target& target, std::vector<Si
     line.reason = error->message;
   }
   const ModuleList& modules = target.modules();
-  const auto sites = resolve(probe.location, modules.program);
+  const auto sites = probe.sites_in(modules.program);
   if (!sites) {
     if (!line.reason.empty()) lines.push_back(line);
     return;
@@ -145,6 +158,8 @@ void describe_in_target(const Probe& probe, const Target& target, std::vector<Si
     SiteStatus& added = lines.emplace_back(line);
     added.address = modules.mappings[module].remote(address);
     added.symbol = modules.program.modules[module].describe(address);
+    if (line.reason.empty())
+      added.reason = remarks_on(probe, *modules.program.modules[module].binary, address);
     const ModuleCode& code = target.patcher().code().modules[module];
     const Site* site = code.file->sites().find(address);
     const SiteState* state = site != nullptr ? code.find(*site) : nullptr;
@@ -164,7 +179,8 @@ Result<FixedLocation> fix_location(const Location& location, const TargetSet& ta
     return fix_address(address->address, targets, symbols);
   }
   const auto& symbol = std::get<SymbolLocation>(location);
-  if (symbol.module.empty() && symbol.symbol == GlobalSymbols::kTextStart) {
+  if (symbol.module.empty() && symbol.kind == SymbolLocation::Kind::kSymbol &&
+      symbol.symbol == GlobalSymbols::kTextStart) {
     const auto start = symbols.text_start();
     if (!start) return no_targets();
     return fix_address(start->value + symbol.offset, targets, symbols);
@@ -184,10 +200,10 @@ std::set<std::shared_ptr<Binary>> unanalysed_binaries(const FixedLocation& locat
 Result<void> check_probe(Probe& probe, const TargetSet& targets) {
   if (std::holds_alternative<FileLocation>(probe.location)) return {};
   std::optional<Error> unknown;
-  std::vector<std::pair<const Binary*, ImageAddress>> checked;
+  std::set<std::pair<const Binary*, ImageAddress>> checked;
   for (const Target* target : targets.distinct()) {
     const Program& program = target->modules().program;
-    const auto sites = resolve(probe.location, program);
+    const auto sites = probe.sites_in(program);
     if (!sites) {
       if (sites.error().cause != Cause::kUnknownSymbol) return sites.error();
       unknown = sites.error();
@@ -196,8 +212,7 @@ Result<void> check_probe(Probe& probe, const TargetSet& targets) {
     for (const ProgramAddress site : *sites) {
       const std::pair<const Binary*, ImageAddress> key(program.modules[site.module].binary.get(),
                                                        site.address);
-      if (std::ranges::find(checked, key) != checked.end()) continue;
-      checked.push_back(key);
+      if (!checked.insert(key).second) continue;
       if (const auto fit = check_site(probe.spec, site, *target->program()); !fit) {
         return program.explain(fit.error(), site);
       }
@@ -207,8 +222,14 @@ Result<void> check_probe(Probe& probe, const TargetSet& targets) {
   if (probe.has_matched) return {};
   if (unknown) return *unknown;
   const auto* symbol = std::get_if<SymbolLocation>(&probe.location);
-  if (symbol != nullptr && symbol->module.empty()) return no_targets();
+  if (symbol != nullptr && symbol->module.empty() && (!probe.spec.study || targets.all().empty()))
+    return no_targets();
   return {};
+}
+
+bool is_bare_symbol(const FixedLocation& location) {
+  const auto* symbol = std::get_if<SymbolLocation>(&location);
+  return symbol != nullptr && symbol->kind == SymbolLocation::Kind::kSymbol && symbol->offset == 0;
 }
 
 bool is_mid_function(const FixedLocation& location, const TargetSet& targets) {

@@ -16,6 +16,9 @@ std::set<std::shared_ptr<Binary>> unanalysed_binaries(const FixedLocation& locat
 /// Whether the probe could be armed wherever it leads. It notes in `probe` if that is anywhere.
 Result<void> check_probe(Probe& probe, const TargetSet& targets);
 
+/// Whether it means the start of one symbol, and so not the copies of that function.
+bool is_bare_symbol(const FixedLocation& location);
+
 bool is_mid_function(const FixedLocation& location, const TargetSet& targets);
 
 /// See Engine::match_functions.

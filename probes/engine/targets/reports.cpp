@@ -61,7 +61,7 @@ std::function<std::string()> mismatch_errand(const ProbeTable& probes,
     for (const SymbolLocation& location : named) {
       std::vector<std::string_view> names;
       for (const Module& module : modules->program.modules) {
-        if (!module.is_called(location.module)) continue;
+        if (!names_module(location, module)) continue;
         for (const Symbol& symbol : module.image().symbols()) {
           if (symbol.kind != Symbol::Kind::kData) names.push_back(symbol.name);
         }

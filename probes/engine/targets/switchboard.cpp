@@ -17,6 +17,7 @@ Result<ProbeId> Switchboard::add(ProbeSpec spec) {
   UTRACEFS_TRY(layout);
   auto location = fix_location(spec.location, targets_, context_.symbols);
   UTRACEFS_TRY(location);
+  if (!spec.study && needs_study(spec)) spec.study = std::make_shared<Study>(*location, spec);
   auto probe = std::make_unique<Probe>();
   probe->form = std::make_shared<HitForm>();
   probe->form->cookie = spec.cookie;
@@ -84,6 +85,7 @@ void Switchboard::remove(std::span<const ProbeId> ids, Loop::Task reclaimed) {
     if (!probe) continue;
     ++count;
     if (probe->enabled) switch_off(*probe);
+    if (probe->spec.study) *probe->spec.study->abandoned = true;
     Bindings::retire(*probe);
   }
   reclaimer_.add(count, std::move(reclaimed));
@@ -101,6 +103,7 @@ void Switchboard::switch_on(Probe& probe) {
     Bindings::retire(probe);
     reclaimer_.schedule();
   }
+  if (probe.spec.study) probe.spec.study->forget_failures();
   probe.enabled = true;
   probe.enabled_at = ++enablings_;
   ++enabled_count_;

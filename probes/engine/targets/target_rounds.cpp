@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "probes/engine/targets/reports.h"
+#include "probes/engine/targets/studies.h"
 #include "probes/engine/targets/target.h"
 #include "probes/libc/loaded_files.h"
 
@@ -108,6 +109,11 @@ Job<bool> Target::follow_probes() {
       co_return true;
     }
     keep_loader_waiting();
+    if (const auto& study = progress.to_study) {
+      const Latch answered =
+          answer_question(context_, study, *study->next_question(program_->program()));
+      co_await jobs_->wait(answered, stop_arming_);
+    }
     if (progress.to_analyse) {
       const Latch analysed = analyse(context_.loop, progress.to_analyse);
       co_await jobs_->wait(analysed, stop_arming_);

@@ -1,0 +1,233 @@
+#!/bin/bash
+# Probes name functions, lines, markers and variables as the source does.
+# shellcheck disable=SC2016
+TIME_LIMIT=600
+OWN_NETWORK=1
+# shellcheck source=tests/lib/harness.sh
+. "$(dirname "$0")/../lib/harness.sh"
+
+SOURCES=$SOURCE_DIR/tests/sources
+BUILDS=('gcc -O0 -gdwarf-4' 'gcc -O2 -gdwarf-5' 'clang-19 -O0 -gdwarf-5' 'clang-19 -O2 -gdwarf-4')
+
+# build_web 'COMPILER FLAGS' [FLAG...]
+build_web() {
+  local command
+  read -ra command <<<"$1"
+  require "${command[0]}"
+  rm -f web
+  "${command[@]}" -o web "$SOURCES/web.c" "${@:2}"
+}
+
+line_of() { grep -n "// at:$1$" "$SOURCES/web.c" | cut -d : -f 1; }
+
+# expect EVENT FIELDS...: the fields of each of its records.
+expect() {
+  assert_eq "$(printf '%s\n' "${@:2}")" "$(records "$1" | sed 's/^[^(]*([^)]*) *//')" \
+    "$1 ${BUILD-}$(tail -n 3 "$MNT/error_log")"
+}
+
+# A program that has loaded web.c, and waits.
+start_web() {
+  gcc -O2 -g -shared -fPIC -Dmain=web_main -o libweb.so "$SOURCES/web.c"
+  mount_tracefs
+  start_traced env LD_PRELOAD="$PWD/libweb.so" sleep 1000
+  wait_until grep -q ' handle' "$MNT/utracefs/kallsyms"
+}
+
+# refused LINE REASON
+refused() {
+  assert_fails 'write error' append kprobe_events "$1"
+  assert_match "$2" "$(tail -n 3 "$MNT/error_log")"
+}
+
+test_arguments_have_the_names_and_types_of_the_source() {
+  mount_tracefs
+  for BUILD in "${BUILDS[@]}"; do
+    build_web "$BUILD"
+    probe 'p:t/in web:handle flags size=req->body.length who=req->user->name:string load served' \
+      'p:t/parts web:handle req->method req->urgent req->skew req->ports req->ports[1] req->weight req->user->code' \
+      'r:t/out web:handle flags load req->user->id got=$retval' \
+      'p:t/all web:many $arg*' 'r:t/pair web:many g p.second $retval.first product=$retval.second'
+    traced ./web
+    expect in 'flags=201 size=512 who="ada" load=2.5 served=100' \
+      'flags=1 size=(fault) who=(fault) load=1 served=101'
+    assert_match 'method=GONE urgent=1 skew=-3 ports=\{80,443,-1\} ports_1=443 weight=0.1 code="abcd"$' \
+      "$(records parts)"
+    expect out 'flags=201 load=2.5 id=7 got=-201' 'flags=1 load=1 id=(fault) got=-1'
+    if [[ $BUILD != 'clang-19 -O2'* ]]; then # it describes none of that function's numbers
+      expect all 'a=1 b=-1 c=1 d=4 e=5 f=6 g=7 h=0.5 p_first=8 p_second=3'
+      expect pair 'g=7 second=3 first=9 product=1.5'
+    fi
+    assert_match 'field:u8 flags;' "$(<"$MNT/events/t/in/format")"
+    remove_probes
+  done
+}
+
+test_inlined_copies_and_lines_hit_once_each_time() {
+  mount_tracefs
+  for BUILD in 'gcc -O0 -g' 'gcc -O2 -g' 'gcc -O3 -g -flto' 'clang-19 -O0 -g' 'clang-19 -O1 -g'; do
+    build_web "$BUILD"
+    for location in 'web:"mix" n' "web:web.c:$(line_of mix) n"; do
+      probe "p:t/mix $location"
+      traced ./web
+      expect mix n={0..4} n=41
+      remove_probes
+    done
+    probe "p:t/sum web:sources/web.c:$(line_of sum) i sum"
+    traced ./web
+    expect sum 'i=0 sum=0' 'i=1 sum=0' 'i=2 sum=3' 'i=3 sum=9' 'i=4 sum=18'
+    remove_probes
+  done
+}
+
+test_a_function_that_is_split_or_unrolled_hits_once_a_call() {
+  cat >app.c <<'END'
+#include <stdio.h>
+volatile long sink;
+static long check(long n) {
+  if (__builtin_expect(n % 4 != 0, 1)) return 0;
+  for (long i = 0; i < n; i++) fprintf(stderr, "%.0s%.0s", "", ""), sink += fflush(stderr) + i * n;
+  return fflush(stdout) + fflush(stdin) + fflush(stderr) + sink;
+}
+static inline void put(long n) { sink = n * 77777; }
+long (*volatile indirect)(long) = check;
+__attribute__((noipa)) long first(long n) { return check(n) + 1; }
+__attribute__((noipa)) long second(long n) { return check(n) + 2; }
+int main(void) {
+  for (long i = 0; i < 8; i++) sink += first(i) + second(i) + indirect(i);
+  for (long i = 0; i < 4; i++) put(i);
+}
+END
+  gcc -O3 -g --param max-inline-insns-auto=15 -o app app.c
+  assert_match 'check\.part' "$(nm app)"
+  mount_tracefs
+  probe 'p:t/check app:"check"' 'p:t/put app:"put"' 'r:t/back app:"check"'
+  traced ./app
+  assert_eq '24 4 8' "$(hits_of check) $(hits_of put) $(hits_of back)"
+  assert_match 'an inlined copy takes no return probe.*first' "$(<"$MNT/error_log")"
+}
+
+test_two_builds_are_traced_at_once() {
+  mount_tracefs
+  mkdir old new
+  (cd old && build_web 'gcc -O2 -g')
+  (cd new && build_web 'clang-19 -O0 -g' -DOTHER_LAYOUT)
+  probe 'p:t/in web:handle req->user->id' "p:t/new $PWD/new/web:\"handle\" flags"
+  put events/t/in/filter 'id == 7'
+  traced old/web
+  traced new/web
+  expect in id=7 id=7
+  expect new flags=201 flags=1
+}
+
+test_floats_work_in_filters() {
+  mount_tracefs
+  build_web 'gcc -O2 -g'
+  probe 'p:t/named web:handle load:f64 req->weight:f32' 'p:t/plain web:handle load=%xmm0:f64'
+  put events/t/named/filter 'weight == 0.1 && load > 2.4 && load <= 2.5'
+  put events/t/plain/filter 'load < 2.5 && load != -1e3'
+  traced ./web
+  expect named 'load=2.5 weight=0.1'
+  expect plain load=1
+}
+
+test_a_refusal_says_why_and_what_there_is() {
+  start_web
+  refused "p:t/e libweb:web.c:$(line_of 'done') count" 'count is optimized out; available: '
+  refused 'p:t/e libweb:total sum' 'sum is not set yet; available: count, unused'
+  refused 'p:t/e libweb:handle nothing' 'nothing is no variable .*available: req, flags, load'
+  refused 'p:t/e libweb:handle req->usr' 'req has no member usr; it has: body, user,'
+  refused 'p:t/e libweb:handle req->body' 'so choose a member: length'
+  refused 'p:t/e libweb:handle req->ports[3]' 'has only 3 items'
+  refused 'p:t/e libweb:handle load:f32' 'load is f64 there, and is not converted'
+  refused 'p:t/e libweb:handle flags:string' 'no address'
+  refused 'p:t/e libweb:web.c:3' 'line 3 of web.c has no code'
+  refused 'r:t/e libweb:"mix"' 'an inlined copy takes no return probe'
+  refused 't:t/e libweb:web:start' 'no marker web:start; there are: none'
+  define 'p:t/e libweb:"handle" $arg* req->method'
+  assert_eq 'p:t/e libweb:"handle" $arg* method=req->method' "$(<"$MNT/kprobe_events")"
+  assert_match 'field:double load;' "$(<"$MNT/events/t/e/format")"
+}
+
+test_namesakes_are_offered_by_their_files() {
+  local n
+  for n in 1 2; do
+    echo "__attribute__((noipa)) static int helper(int n) { return n * 77 + $n; }
+      int use$n(int n) { return helper(n) + 1; }" >"part$n.c"
+  done
+  gcc -O2 -g -shared -fPIC -o libparts.so part1.c part2.c
+  mount_tracefs
+  start_traced env LD_PRELOAD="$PWD/libparts.so" sleep 1000
+  wait_until grep -q ' use1' "$MNT/utracefs/kallsyms"
+  refused 'p:t/e libparts:helper' 'not unique: libparts.so:part1.c:helper, libparts.so:part2.c:helper'
+  define 'p:t/e libparts.so:part2.c:helper n'
+}
+
+test_cxx_members_references_and_strings() {
+  require clang++-19
+  mount_tracefs
+  for BUILD in 'g++ -O0' 'g++ -O2' 'clang++-19 -O0' 'clang++-19 -O2'; do
+    rm -f parser
+    $BUILD -g -w -std=c++17 -o parser "$SOURCES/parser.cpp"
+    probe 'p:t/feed parser:"text::Parser::feed" whole calls depth_ this->name this->count feeds' \
+      'p:t/part parser:text::Parser::feed part' \
+      'p:t/take parser:"text::take" item' 'p:t/end parser:"text::Parser::~Parser"'
+    traced ./parser
+    expect feed 'whole="key=value" calls=1 depth_=4 name="a name that is too long to be kept inside" count=3 feeds=9'
+    expect part 'part="ey"'
+    expect take item=-2 item=10000000000
+    assert_eq 1 "$(hits_of end)" "destructor calls, $BUILD"
+    remove_probes
+  done
+}
+
+test_rust_generics_methods_and_str() {
+  require rustc
+  cat >app.rs <<'END'
+mod shop {
+    pub struct Till { pub total: u64 }
+    impl Till { #[inline(never)] pub fn ring(&mut self, what: &str) { self.total += std::hint::black_box(what).len() as u64; } }
+    #[inline(never)] pub fn weigh<T: Into<u64>>(n: T) -> u64 { std::hint::black_box(n.into()) * 1000003 }
+}
+fn main() {
+    let mut till = shop::Till { total: 5 };
+    std::hint::black_box(&mut till).ring(std::hint::black_box(&"pears"[..4]));
+    std::hint::black_box(shop::weigh(std::hint::black_box(3u8)) + shop::weigh(std::hint::black_box(70000u32)));
+}
+END
+  mount_tracefs
+  for BUILD in '-C opt-level=0' '-O -C symbol-mangling-version=v0'; do
+    rm -f app
+    # shellcheck disable=SC2086
+    rustc -g $BUILD -o app app.rs
+    probe 'p:t/ring app:"app::shop::Till::ring" what self->total' 'p:t/weigh app:"app::shop::weigh" n'
+    traced ./app
+    expect ring 'what="pear" total=5'
+    expect weigh n=3 n=70000
+    remove_probes
+  done
+}
+
+test_markers_of_python() {
+  require /usr/bin/python3 readelf
+  grep -q 'Name: audit' <(readelf -n /usr/bin/python3) || skip 'this python has no markers'
+  mount_tracefs
+  probe 't:py/audit python3:python:audit what=$arg1:string' 't:py/ python3:python:gc__start $arg*'
+  traced /usr/bin/python3 -c 'import gc, sys; sys.audit("shop.sold"); gc.collect(1)'
+  assert_match 'what="shop.sold"$' "$(records audit)"
+  assert_match 'arg1=1$' "$(records gc__start)"
+}
+
+test_named_arguments_of_libc() {
+  dpkg-query -s libc6-dbg >/dev/null 2>&1 || unavailable libc6-dbg
+  mount_tracefs
+  echo '#include <stdio.h>
+    int main(void) { return fopen("/no/such/file", "r") != NULL || setvbuf(stdout, NULL, _IOLBF, 77); }' >app.c
+  gcc -o app app.c
+  probe 'p:t/open libc:fopen filename:string mode:string' 'r:t/buffer libc:setvbuf fp->_fileno size got=$retval'
+  traced ./app
+  expect open 'filename="/no/such/file" mode="r"'
+  expect buffer '_fileno=1 size=77 got=0'
+}
+
+run_tests "$@"
