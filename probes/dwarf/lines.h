@@ -29,7 +29,6 @@ class Lines {
   std::vector<Row> rows_in(Range<ImageAddress> range) const;
   /// The rows of all of a function's code.
   std::vector<Row> rows_of(const Die& function) const;
-  std::optional<Row> row_at(ImageAddress address) const;
   /// The names of the source files that it may refer to, for Die::whole_path.
   std::vector<const char*> files() const;
 

@@ -7,8 +7,6 @@
 #include <set>
 
 #include "probes/base/text.h"
-#include "probes/dwarf/describe.h"
-#include "probes/dwarf/lines.h"
 #include "probes/dwarf/names.h"
 #include "probes/dwarf/types.h"
 #include "probes/dwarf/variables.h"
@@ -271,62 +269,5 @@ Result<void> Source::find_symbols(const KeepGoing& keep_going) {
   UTRACEFS_TRY(dwarf::obtain_debug_file(*state_->image, ".symtab", keep_going));
   return {};
 }
-
-Result<FunctionDescription> Source::describe_function(std::string_view name, std::string_view file,
-                                                      const KeepGoing& keep_going) {
-  const auto turn = state_->enter(keep_going);
-  UTRACEFS_TRY(turn);
-  const auto found = dwarf::function_sites(*state_->image, &*state_->index, name, file, keep_going);
-  UTRACEFS_TRY(found);
-  if (std::ranges::all_of(found->sites, [](const auto& site) { return site.scopes.empty(); })) {
-    return Error{ENOENT, fmt::format("no debug information describes {}", printable(name))};
-  }
-  return dwarf::describe_copies(found->sites);
-}
-
-Result<FunctionDescription> Source::describe_at(ImageAddress address, const KeepGoing& keep_going) {
-  const auto turn = state_->enter(keep_going);
-  UTRACEFS_TRY(turn);
-  const Result<dwarf::Die> function = state_->index->function_at(address);
-  UTRACEFS_TRY(function);
-  return dwarf::describe_declaration(*function);
-}
-
-Result<std::vector<FunctionDescription::Variable>> Source::variables(const SourceQuery& query,
-                                                                     const KeepGoing& keep_going) {
-  const auto turn = state_->enter(keep_going);
-  UTRACEFS_TRY(turn);
-  const Result<dwarf::Sites> found = state_->find_sites(query, keep_going);
-  UTRACEFS_TRY(found);
-  std::vector<FunctionDescription::Variable> common;
-  for (const dwarf::Site& site : found->sites) {
-    dwarf::Variables here(*state_->index, site, query.on_return, keep_going);
-    std::set<std::string_view> seen;
-    std::set<std::string_view> available;
-    for (const dwarf::Die& variable : here.in_scope()) {
-      if (!seen.insert(variable.name()).second || !here.is_available(variable)) continue;
-      available.insert(variable.name());
-      if (&site == found->sites.data()) common.push_back(dwarf::describe_variable(variable));
-    }
-    std::erase_if(common, [&](const auto& variable) { return !available.contains(variable.name); });
-  }
-  return common;
-}
-
-Result<std::vector<std::string>> Source::source_files(const KeepGoing& keep_going) {
-  const auto turn = state_->enter(keep_going);
-  UTRACEFS_TRY(turn);
-  return dwarf::list_source_files(*state_->files);
-}
-
-std::optional<SourceLine> Source::line_at(ImageAddress address, const KeepGoing& keep_going) {
-  const auto turn = state_->enter(keep_going);
-  const dwarf::DebugFiles::Unit* unit = turn ? state_->files->unit_at(address) : nullptr;
-  const auto row = unit != nullptr ? dwarf::Lines(unit->die).row_at(address) : std::nullopt;
-  if (!row) return std::nullopt;
-  return SourceLine{unit->die.whole_path(row->file), row->line};
-}
-
-std::vector<Marker> Source::markers() const { return read_markers(*state_->image); }
 
 }  // namespace utracefs::probes

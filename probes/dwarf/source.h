@@ -60,26 +60,6 @@ struct Parameters {
   std::vector<std::string> notes;  ///< Why some are left out. Printable.
 };
 
-struct SourceLine {
-  std::string file;  ///< Untrusted text.
-  std::uint32_t line = 0;
-};
-
-/// A function, for people to read. All its text is untrusted.
-struct FunctionDescription {
-  struct Variable {
-    std::string name;
-    std::string type;
-    bool is_parameter = false;
-  };
-  std::string signature;
-  SourceLine declared;
-  std::vector<std::uint32_t> lines;  ///< Those that a probe can go to.
-  std::vector<Variable> variables;
-  std::size_t bodies = 0;  ///< With its clones.
-  std::size_t inlined_copies = 0;
-};
-
 /// One binary in the terms of its source.
 ///
 /// Debug information is found and read when a call first needs it; if none is found, the next call
@@ -103,19 +83,6 @@ class Source {
                                                    const KeepGoing& keep_going = {});
   /// Looks again for the debug file of a binary that lacks symbols, and takes its symbols.
   Result<void> find_symbols(const KeepGoing& keep_going = {});
-
-  /// `name` is as in SourceQuery, or a symbol. `file` may be empty.
-  Result<FunctionDescription> describe_function(std::string_view name, std::string_view file = {},
-                                                const KeepGoing& keep_going = {});
-  /// The signature and the declaration alone, of the function at `address`. It needs no index.
-  Result<FunctionDescription> describe_at(ImageAddress address, const KeepGoing& keep_going = {});
-  /// The variables that can be read at every site.
-  Result<std::vector<FunctionDescription::Variable>> variables(const SourceQuery& query,
-                                                               const KeepGoing& keep_going = {});
-  /// The files that code comes from, in order. Untrusted text.
-  Result<std::vector<std::string>> source_files(const KeepGoing& keep_going = {});
-  std::optional<SourceLine> line_at(ImageAddress address, const KeepGoing& keep_going = {});
-  std::vector<Marker> markers() const;
 
  private:
   struct State;

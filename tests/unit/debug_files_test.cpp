@@ -76,7 +76,9 @@ TEST_F(DebugFilesTest, NamesAMissingSplitFileAndFindsItLater) {
       "mkfifo app.dwo");
   Source source(shop_.open("app"));
   EXPECT_NE(try_member(source), "");
-  EXPECT_THAT(source.describe_function("nothing").error().message, HasSubstr("app.dwo"));
+  EXPECT_THAT(
+      source.resolve({.kind = SourceQuery::Kind::kFunction, .name = "nothing"}, {}).error().message,
+      HasSubstr("app.dwo"));
   shop_.run("mv elsewhere app.dwo");
   EXPECT_EQ(try_member(source), "");
   shop_.run(": >app.dwo");

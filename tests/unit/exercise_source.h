@@ -26,15 +26,12 @@ inline bool exercise_source(const std::shared_ptr<const Image>& image) {
   Source source(image);
   bool is_sound = true;
   const auto ask = [&](const SourceQuery& query) {
-    std::vector<std::string> expressions = {"$arg1", "$retval", "req->user->code", "served",
-                                            "count"};
-    const auto variables = source.variables(query);
-    for (std::size_t i = 0; variables && i < std::min(variables->size(), kMost); ++i) {
-      for (const char* access : {"", "[1]", ".first"}) {
-        expressions.push_back((*variables)[i].name + access);
-      }
+    std::vector<std::string> expressions = {
+        "$arg1", "$retval", "req->user->code", "req->ports[1]", "served", "sum", "i", "n"};
+    const auto parameters = source.parameters(query);
+    for (std::size_t i = 0; parameters && i < std::min(parameters->fields.size(), kMost); ++i) {
+      expressions.push_back(parameters->fields[i].expression);
     }
-    static_cast<void>(source.parameters(query));
     const auto found = source.resolve(query, expressions);
     for (std::size_t i = 0; found && i < found->sites.size(); ++i) {
       for (const Result<Value>& value : found->sites[i].values) {
@@ -45,15 +42,16 @@ inline bool exercise_source(const std::shared_ptr<const Image>& image) {
 
   std::size_t asked = 0;
   for (const Symbol& symbol : image->symbols()) {
-    const auto line = source.line_at(symbol.address + symbol.size / 2);
-    if (!line || ++asked > kMost) continue;
-    static_cast<void>(source.describe_function(symbol.name));
+    if (symbol.kind != Symbol::Kind::kFunction || symbol.size == 0 || ++asked > kMost) continue;
     ask({.kind = SourceQuery::Kind::kFunction, .name = std::string(symbol.name)});
-    ask({.kind = SourceQuery::Kind::kLine, .scope = line->file, .line = line->line});
+    ask({.address = symbol.address + symbol.size / 2});
+    source.count_copies({symbol.address});
   }
   ask({.kind = SourceQuery::Kind::kFunction, .name = "mix"});
-  static_cast<void>(source.source_files());
-  for (const Marker& marker : source.markers()) {
+  for (const std::uint32_t line : {34U, 48U, 54U}) {
+    ask({.kind = SourceQuery::Kind::kLine, .scope = "web.c", .line = line});
+  }
+  for (const Marker& marker : read_markers(*image)) {
     if (++asked > 2 * kMost) break;
     ask({.kind = SourceQuery::Kind::kMarker, .scope = marker.provider, .name = marker.name});
   }

@@ -62,19 +62,6 @@ TEST(SourceNamesTest, AMarkersOperandsAreAsTheAssemblerTakesThem) {
 
 const std::string kWeb = UTRACEFS_SOURCE_DIR "/tests/sources/web.c";
 
-TEST(SourceTest, DescribesAFunction) {
-  const Workshop shop;
-  shop.run("gcc -O2 -g -o web " + kWeb);
-  const auto image = shop.open("web");
-  Source source(image);
-  const FunctionDescription handle = value_of(source.describe_function("handle"));
-  EXPECT_EQ(handle.signature, "int handle(struct request* req, unsigned char flags, double load)");
-  EXPECT_THAT(handle.lines, testing::Contains(handle.declared.line + 1));
-  EXPECT_EQ(source.line_at(address_of(*image, "handle")).value().file, kWeb);
-  EXPECT_EQ(value_of(source.describe_function("mix")).inlined_copies, 2U);
-  EXPECT_THAT(value_of(source.source_files()), testing::Contains(kWeb));
-}
-
 TEST(SourceTest, DamagedDebugInformationGivesOnlyFormulasThatCanRun) {
   const Workshop shop;
   shop.run("gcc -O2 -g -o web " + kWeb);
