@@ -260,8 +260,9 @@ class ArgumentParser {
 
   Result<void> parse_register(std::string_view text) {
     if (!context_.has_registers) return error(text, "Invalid fetch argument");
+    // Only its type says how much of it is meant. Without one it is refused, as on Linux.
     if (const auto number = numbered(text.substr(1), probes::convention::kVectorName);
-        number && *number < probes::convention::kVectorRegisters) {
+        number && *number < probes::convention::kVectorRegisters && !type_text_.empty()) {
       fetch().source = FetchArg::Source::kVector;
       fetch().number = *number;
       return {};

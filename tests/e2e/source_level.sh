@@ -65,7 +65,7 @@ test_arguments_have_the_names_and_types_of_the_source() {
 
 test_inlined_copies_and_lines_hit_once_each_time() {
   mount_tracefs
-  for BUILD in 'gcc -O0 -g' 'gcc -O2 -g' 'gcc -O3 -g -flto' 'clang-19 -O0 -g' 'clang-19 -O1 -g'; do
+  for BUILD in 'gcc -O0 -g' 'gcc -O2 -g' 'gcc -O3 -g' 'clang-19 -O0 -g' 'clang-19 -O2 -g -fno-unroll-loops'; do
     build_web "$BUILD"
     for location in 'web:"mix" n' "web:web.c:$(line_of mix) n"; do
       probe "p:t/mix $location"

@@ -44,8 +44,8 @@ __attribute__((noinline)) struct pair many(int a, long b, bool c, short d, int e
 }
 
 static inline __attribute__((always_inline)) long mix(long n) {
-  sink = n * 3;  // at:mix
-  return sink;
+  sink = n;  // at:mix
+  return sink * 3;
 }
 
 __attribute__((noinline)) long total(int count, long unused) {
