@@ -5,8 +5,8 @@
 
 #include "daemon/installed_files.h"
 #include "daemon/report.h"
-#include "daemon/system/process.h"
 #include "daemon/run.h"
+#include "daemon/system/process.h"
 #include "probes/base/text.h"
 
 int main(int argc, char** argv) {
