@@ -246,11 +246,23 @@ class FunctionSearch {
     return groups;
   }
 
+  /// Clang counts the padding before a loop as part of the copy that the loop starts with.
+  ImageAddress start_of(const Die& copy) const {
+    ImageAddress at = *copy.entry();
+    while (!copy.has_own(DW_AT_entry_pc)) {
+      const auto instruction = decode_instruction(image_.code(at));
+      if (!instruction || !instruction->is_filler() || !copy.contains(at + instruction->length))
+        break;
+      at = at + instruction->length;
+    }
+    return at;
+  }
+
   void add_copies(const Die& function, std::vector<Die> copies) {
     const Flow flow(image_, function);
     const bool has_parts = std::erase_if(copies, is_inlined_part) != 0;
     std::map<ImageAddress, Die> entries;
-    for (const Die& copy : copies) entries.emplace(*copy.entry(), copy);
+    for (const Die& copy : copies) entries.emplace(start_of(copy), copy);
     if (!has_parts && !copies.empty()) add_repeated_entries(function, copies, entries);
 
     for (const auto& [entry, copy] : entries) {
