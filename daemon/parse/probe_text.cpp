@@ -95,6 +95,13 @@ LocationText parse_location_text(std::string_view text) {
   text = text.substr(0, end);
   location.is_quoted = text.size() >= 2 && text.starts_with('"') && text.ends_with('"');
   location.name = location.is_quoted ? text.substr(1, text.size() - 2) : text;
+  if (!location.module.empty() && module_end(outline.substr(0, end)) != std::string::npos) {
+    // In MODULE:FILE:NAME, only NAME may get quotes.
+    const LocationText inner = parse_location_text(text);
+    if (!inner.module.empty() && inner.is_cpp_name()) {
+      return {location.module + ':' + inner.module, inner.name, location.suffix, inner.is_quoted};
+    }
+  }
   return location;
 }
 

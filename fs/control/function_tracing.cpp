@@ -192,6 +192,7 @@ TapSet::Plan FunctionTracing::make_plan() {
     if (choice.graph_tracer) plan.followers.push_back(choice.graph_tracer);
     catch_up(choice.filter, *choice.instance);
     catch_up(choice.notrace, *choice.instance);
+    choice.instance->function_aliases().clear();
     for (const auto& module : modules()) plan_instance(choice, *module, plan);
     choice.commands->for_each([&, &commands = choice.commands](const auto& function, bool stack) {
       plan.add(function, Tap::Kind::kEntries, {nullptr, commands, 0, false, stack});
@@ -219,7 +220,11 @@ void FunctionTracing::plan_instance(const Choice& choice, const FunctionModule& 
   if (!takes_all && !takes_graph_roots && !choice.filter.has_any_of(module)) return;
 
   for (const auto& function : module.functions) {
-    const bool is_chosen = takes_all || choice.filter.contains(*function);
+    const FunctionName* const name = choice.filter.find(*function);
+    if (name != nullptr && name != function->names.data()) {
+      choice.instance->function_aliases()[function->address] = name->symbol;
+    }
+    const bool is_chosen = takes_all || name != nullptr;
     if (!is_chosen && !takes_graph_roots) continue;
     if (choice.notrace.contains(*function) || overhead_.dropped().contains(function->address)) {
       continue;

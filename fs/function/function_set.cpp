@@ -105,11 +105,13 @@ void FunctionSet::catch_up(const FunctionModules& modules) {
   }
 }
 
-bool FunctionSet::contains(const Function& function) const {
+const FunctionName* FunctionSet::find(const Function& function) const {
   const auto names = modules_.find(function.module);
-  return names != modules_.end() && std::ranges::any_of(function.names, [&](const auto& name) {
-           return names->second.symbols.contains(name.symbol);
-         });
+  if (names == modules_.end()) return nullptr;
+  const auto name = std::ranges::find_if(function.names, [&](const FunctionName& next) {
+    return names->second.symbols.contains(next.symbol);
+  });
+  return name != function.names.end() ? &*name : nullptr;
 }
 
 std::string FunctionSet::text(const probes::SymbolMap& symbols) const {

@@ -36,7 +36,9 @@ class FunctionSet {
   std::string take_complaint() { return std::exchange(complaint_, {}); }
 
   bool has_any_of(const FunctionModule& module) const { return modules_.contains(module.name); }
-  bool contains(const Function& function) const;
+  /// The best known of the function's names that is in the set, or null.
+  const FunctionName* find(const Function& function) const;
+  bool contains(const Function& function) const { return find(function) != nullptr; }
   /// A line for each name, in the order of `available_filter_functions`, and then one for each
   /// pattern that has matched nothing yet.
   std::string text(const probes::SymbolMap& symbols) const;

@@ -19,6 +19,7 @@
 #include "fs/model/task_table.h"
 #include "fs/model/trace_clock.h"
 #include "fs/text/cpu_mask.h"
+#include "fs/text/symbol_printer.h"
 #include "probes/base/result.h"
 #include "probes/symbol_map.h"
 
@@ -56,6 +57,8 @@ class Instance : public std::enable_shared_from_this<Instance> {
     return tracing_on() && pauses_asked_ == 0 && cpus[cpu] != 0;
   }
   TracerKind tracer() const { return tracer_; }
+  /// The functions that its filter has chosen by another name than their best known one.
+  SymbolPrinter::Aliases& function_aliases() { return function_aliases_; }
   /// Changes whenever copies of its records become stale.
   std::uint64_t generation() const { return generation_; }
 
@@ -164,6 +167,7 @@ class Instance : public std::enable_shared_from_this<Instance> {
   ErrorLog error_log_;
   bool is_removed_ = false;
   TracerKind tracer_ = TracerKind::kNop;
+  SymbolPrinter::Aliases function_aliases_;
   std::uint32_t tracing_triggers_ = 0;
   std::uint32_t pauses_asked_ = 0;
   std::uint64_t generation_ = 0;

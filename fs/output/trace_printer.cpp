@@ -17,6 +17,7 @@ TracePrinter::TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cp
       symbols_(instance.symbols()),
       prefixes_(instance.cpus.size()) {
   symbols_.options = {options_.sym_offset, options_.sym_addr, options_.print_parent};
+  symbols_.aliases = &instance.function_aliases();
   symbols_.escapes = options_.escape_strings;
   if (instance.tracer() == TracerKind::kGraph) graph_.emplace(instance, symbols_, history);
 }

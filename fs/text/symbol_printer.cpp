@@ -46,6 +46,9 @@ const SymbolPrinter::Text& SymbolPrinter::look_up(std::uint64_t address) {
       return escapes ? escaped_name(name) : std::string(name);
     };
     text.full = shown(symbol->name);
+    if (aliases != nullptr && aliases->contains(symbol->address.value)) {
+      text.full = shown(aliases->at(symbol->address.value));
+    }
     text.name_size = text.full.size();
     text.full += fmt::format("+0x{:x}/0x{:x}", address - symbol->address.value, symbol->size);
     text.module_at = text.full.size();

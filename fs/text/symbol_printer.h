@@ -23,6 +23,9 @@ class SymbolPrinter {
     bool parent = true;
   };
 
+  /// By a function's address, the name to print in place of its best known one.
+  using Aliases = std::unordered_map<std::uint64_t, std::string>;
+
   explicit SymbolPrinter(const probes::SymbolMap& symbols) : symbols_(symbols) {}
 
   /// `name [module]`, as `%ps`. An address in no symbol prints in hex.
@@ -36,6 +39,7 @@ class SymbolPrinter {
   Style options;
   /// Whether utracefs/escape_strings applies, to names here and to the strings around them.
   bool escapes = false;
+  const Aliases* aliases = nullptr;
 
  private:
   struct Text {

@@ -32,6 +32,18 @@ test_the_graph_follows_every_way_out_of_a_call() {
   hang_up
 }
 
+test_a_function_is_printed_by_the_name_that_chose_it() {
+  mount_tracefs
+  put current_tracer function_graph
+  local name
+  for name in write __write; do
+    put set_ftrace_filter "$name:mod:libc"
+    put trace ''
+    traced echo hello
+    assert_match " $name \[libc\]\(\)" "$(<"$MNT/trace")"
+  done
+}
+
 test_each_thread_has_its_own_depth() {
   start_graph
   tell threads 500

@@ -1,5 +1,4 @@
 // needs: libsandboxing libunhookable
-// link: -Wl,-rpath,$ORIGIN
 // Forbids itself system calls or the TSC, as commands say, and passes a heap string to show().
 // With arguments, it runs them under a filter that kills on the call whose number is the first.
 #include <dlfcn.h>
@@ -77,9 +76,10 @@ int main(int argc, char** argv) {
     if (word == "kill_on") return kill_on(number, own_call, 0);
     if (word == "strict") return own_call(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_STRICT, 0);
     if (word == "no_tsc") return own_call(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, 0);
-    if (word == "no_tsc_by_library") return load<long (*)()>("libsandboxing.so", "forbid_tsc")();
+    if (word == "no_tsc_by_library")
+      return load<long (*)()>("$ORIGIN/libsandboxing.so", "forbid_tsc")();
     if (word == "unhookable") {
-      const auto call = load<AnyCall>("libunhookable.so", "any_call");
+      const auto call = load<AnyCall>("$ORIGIN/libunhookable.so", "any_call");
       return call(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, 0) |
              kill_on(SYS_process_vm_readv, call, 0);
     }

@@ -41,6 +41,7 @@ TEST(ProbeText, QuotesCppNamesAndNothingElse) {
       {"server.c:120 n", "server.c:120 n", "server_c_120"},
       {"lib:str*", "lib:str*", "str"},
       {"a::b", R"("a::b")", "a_b"},
+      {"m:f.cpp:a::b x", R"(m:f.cpp:"a::b" x)", "a_b"},
       {R"x(m:"a::b(int, int)" x)x", R"x(m:"a::b(int, int)" x)x", "a_b"},
       {"m:a::b(int, char*) const%return x", R"(m:"a::b(int, char*) const"%return x)",
        "a_b__return"},
