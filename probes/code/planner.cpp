@@ -254,7 +254,7 @@ Result<PatchPlan> plan_patch(const CodeMap& code, ImageAddress site, const Neigh
     return refuse_site("it is padding, which never runs");
   }
   if (function == nullptr) return refuse_site("no symbol or unwind entry says that it is code");
-  const Result<PatchPlan> plan = SitePlanner(code, *function, site, neighbours).best_plan();
+  Result<PatchPlan> plan = SitePlanner(code, *function, site, neighbours).best_plan();
   if (!plan || !agent::precedes_system_call(hook)) return plan;
   return stretch_to_system_call(code, *plan, neighbours);
 }

@@ -55,6 +55,7 @@ class ConstantFlow {
 
   std::vector<bool> reached() const {
     std::vector<bool> result;
+    result.reserve(known_.size());
     for (const auto& known : known_) result.push_back(known.has_value());
     return result;
   }

@@ -203,8 +203,8 @@ void DebugFiles::list_units() {
 DebugFiles::Unit* DebugFiles::unit_at(ImageAddress address) {
   auto next = std::ranges::upper_bound(coverage_, address, {},
                                        [](const Coverage& each) { return each.range.begin; });
-  if (next == coverage_.begin() || !(--next)->range.contains(address)) return nullptr;
-  return &units_[next->unit];
+  if (next == coverage_.begin() || !next[-1].range.contains(address)) return nullptr;
+  return &units_[next[-1].unit];
 }
 
 Result<Die> DebugFiles::content(Unit& unit) {

@@ -1,5 +1,7 @@
 #include "probes/dwarf/expression.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -31,7 +33,7 @@ std::string Expression::field_name() const {
     } else {
       // The members of Rust's tuples are numbers.
       const bool is_number = std::isdigit(static_cast<unsigned char>(access.member[0])) != 0;
-      name = is_number ? name + '_' + access.member : access.member;
+      name = is_number ? fmt::format("{}_{}", name, access.member) : access.member;
     }
   }
   return name;

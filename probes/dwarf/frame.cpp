@@ -181,6 +181,7 @@ Result<Formula> Frame::load(const Formula& address, unsigned size) const {
     return address.load(size);
   }
   std::vector<Moves::Byte> bytes;
+  bytes.reserve(size);
   for (std::uint64_t i = 0; i < size; ++i) {
     bytes.push_back(moves_->stack_byte(static_cast<std::int64_t>(*slot + i)));
   }

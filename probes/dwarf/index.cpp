@@ -142,8 +142,8 @@ Result<Die> Index::function_at(ImageAddress address) {
     std::ranges::stable_sort(bodies, {}, start);
   }
   auto next = std::ranges::upper_bound(bodies, address, {}, start);
-  if (next == bodies.begin() || !(--next)->range.contains(address)) return unknown;
-  return next->function;
+  if (next == bodies.begin() || !next[-1].range.contains(address)) return unknown;
+  return next[-1].function;
 }
 
 std::vector<Die> scopes_at(const Die& function, ImageAddress address) {

@@ -26,6 +26,7 @@ class LineSearch {
     }
     if (paths_.size() > 1) {
       std::vector<std::string> choices;
+      choices.reserve(paths_.size());
       for (const std::string& path : paths_) choices.push_back(printable(path));
       return Error{EADDRNOTAVAIL,
                    fmt::format("{} is not unique: {}", printable(typed_), list_some(choices)),

@@ -66,7 +66,7 @@ std::vector<Parameters::Field> fields_of(const dwarf::Die& parameter) {
   std::vector<Parameters::Field> fields;
   if (type.is_class() && !dwarf::text_layout(type)) {
     for (const std::string& member : dwarf::member_names(type)) {
-      fields.push_back({name + '_' + member, name + '.' + member});
+      fields.push_back({fmt::format("{}_{}", name, member), fmt::format("{}.{}", name, member)});
     }
   }
   if (fields.empty() || fields.size() > kMostMembersOfParameter) return {{name, name}};
@@ -117,9 +117,11 @@ struct Source::State {
     }
     auto found = dwarf::function_sites(*image, index ? &*index : nullptr, query.name, query.scope,
                                        keep_going);
+    if (found && found->sites.empty()) {
+      return Error{EINVAL, found->notes.empty() ? "it has no code" : found->notes.front(),
+                   Cause::kUnsafeSite};
+    }
     if (found && query.on_return) UTRACEFS_TRY(keep_returning_sites(*image, *found));
-    if (found && found->sites.empty())
-      return Error{EINVAL, found->notes.front(), Cause::kUnsafeSite};
     return found;
   }
 

@@ -22,7 +22,8 @@ void add_enumerators(const Die& enumeration, ValueType& type) {
     const auto value = each.number(DW_AT_const_value);
     if (each.tag() != DW_TAG_enumerator || !value) continue;
     if (type.enumerators.size() == kMaxEnumerators) break;
-    type.enumerators.emplace_back(*value & ~std::uint64_t{0} >> (64 - type.size * 8), each.name());
+    const std::uint64_t beyond = type.size < 8 ? ~std::uint64_t{0} << type.size * 8 : 0;
+    type.enumerators.emplace_back(*value & ~beyond, each.name());
   }
 }
 
@@ -241,8 +242,7 @@ std::optional<TextLayout> text_layout(const Die& type) {
 
 Storage result_storage(const Die& function, const Die& declared) {
   const Die type = peel(declared);
-  const Storage unknown{
-      Piece::missing("is returned in a way that the debug information leaves open")};
+  Storage unknown{Piece::missing("is returned in a way that the debug information leaves open")};
   const std::uint64_t size = size_of(type).value_or(0);
   const bool is_rust = function.is_rust();
   if (is_rust && !scalar_type(type) && !text_layout(type)) return unknown;

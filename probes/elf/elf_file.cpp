@@ -66,7 +66,7 @@ Result<ElfFile> ElfFile::open(UniqueFd fd) {
   }
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
       header.e_machine != elf_machine::kNumber) {
-    return bad_elf(fmt::format("not an {} file", elf_machine::kName));
+    return bad_elf(fmt::format("not a 64-bit {} file", elf_machine::kName));
   }
   if (header.e_type != ET_EXEC && header.e_type != ET_DYN) {
     return bad_elf("neither an executable nor a shared library");

@@ -60,6 +60,7 @@ Result<RemoteAddress> find_in_libc(const std::vector<MapEntry>& map, const Remot
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a bug or a lack of memory throws, and is fatal
 BorrowedThread::~BorrowedThread() {
   // After a failure the thread has gone, or is on its own way back.
   if (under_control_) static_cast<void>(give_back());

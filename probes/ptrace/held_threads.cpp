@@ -60,6 +60,7 @@ Error busy_thread(pid_t tid, std::string_view why) {
   return {EBUSY, fmt::format("cannot pause the process: thread {} {}", tid, why), Cause::kTryAgain};
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a bug or a lack of memory throws, and is fatal
 HeldThreads::~HeldThreads() {
   const auto start = std::chrono::steady_clock::now();
   const auto is_on_its_way = [&](pid_t tid) {

@@ -175,7 +175,8 @@ class Mover {
 }  // namespace
 
 Moves::Moves(std::span<const std::uint8_t> code, Start from) : start(from) {
-  for (std::uint8_t reg = 0; reg < general.size(); ++reg) {
+  for (std::size_t number = 0; number < general.size(); ++number) {
+    const auto reg = static_cast<std::uint8_t>(number);
     const auto which = static_cast<Register>(reg);
     const bool is_callers =
         which == Register::kBx || which == Register::kBp || which >= Register::kR12;

@@ -53,7 +53,14 @@ Result<void> spell_out_parameters(Source& source, const SourceQuery& query, Stud
   const auto all = std::ranges::find(answer.args, FetchArg::Source::kParameters, &FetchArg::source);
   if (all == answer.args.end()) return {};
   Result<Parameters> parameters = source.parameters(query, keep_going);
-  UTRACEFS_TRY(parameters);
+  if (!parameters) {
+    Error error = parameters.error();
+    // An address has been found already, so the fault is the argument's.
+    if (query.kind == SourceQuery::Kind::kAddress && error.code != EINTR) {
+      error.column = static_cast<int>(all - answer.args.begin()) + 1;
+    }
+    return error;
+  }
   std::vector<FetchArg> fields(parameters->fields.size(), *all);
   for (std::size_t i = 0; i < fields.size(); ++i) {
     fields[i].source = FetchArg::Source::kExpression;

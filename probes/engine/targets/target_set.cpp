@@ -19,6 +19,7 @@ void add_counters(const Target& target, Stats& stats) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a bug or a lack of memory throws, and is fatal
 TargetSet::~TargetSet() {
   context_.on_garbage = [] {};
   context_.workers.reset();
