@@ -41,9 +41,9 @@ class OverheadFile final : public TextFile {
   Job<Result<void>> write(Request& /*request*/, std::string_view text) override {
     text = trim(text);
     double percent = -1;
-    const char* const end = text.data() + text.size();
     const bool is_number =
-        std::from_chars(text.data(), end, percent, std::chars_format::fixed).ptr == end;
+        std::from_chars(text.begin(), text.end(), percent, std::chars_format::fixed).ptr ==
+        text.end();
     if (!is_number || !(percent >= 0 && percent <= 100) || text.starts_with('-')) {
       log_.add("The overhead is a percentage from 0 to 100, such as 5 or 0.5. 0 means no budget");
       return finished(Error{});

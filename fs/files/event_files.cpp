@@ -88,7 +88,10 @@ class GroupEnableFile final : public TextFile {
  private:
   const std::list<Event*>& events() const {
     const Registry& registry = instance_.registry();
-    return group_.empty() ? registry.events() : registry.group(group_)->events;
+    if (group_.empty()) return registry.events();
+    static const std::list<Event*> none;
+    const Registry::Group* const group = registry.group(group_);
+    return group != nullptr ? group->events : none;
   }
 
   Instance& instance_;

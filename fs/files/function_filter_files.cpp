@@ -43,7 +43,7 @@ class FunctionSetFile final : public CommandFile {
       const std::function<Result<std::string>()> print =
           [copy = set(), symbols = &instance_.symbols()] { return copy.text(*symbols); };
       Result<std::string> lines = co_await request.offload(print, &services_.printers);
-      UTRACEFS_JOB_TRY(lines);
+      if (!lines) co_return lines.error();
       text = *std::move(lines);
     }
     if (role_ != SetRole::kFilter || request.is_orphaned() || commands().empty()) co_return text;

@@ -28,8 +28,9 @@ class EntryTable {
   /// Adds an entry that is `Kind(subject..., extra...)`. Wrap a reference in std::ref.
   template <typename Kind, typename... Extra>
   void add(std::string name, Extra... extra) {
-    add(std::move(name),
-        [extra...](Subject... subject) { return std::make_unique<Kind>(subject..., extra...); });
+    add(std::move(name), [... extra = std::move(extra)](Subject... subject) {
+      return std::make_unique<Kind>(subject..., extra...);
+    });
   }
 
   /// Adds a read-only file.

@@ -126,12 +126,12 @@ class PredicateParser {
     if (predicate_.field.size == sizeof(float)) constant = static_cast<float>(constant);
     predicate_.test = Predicate::Test::kBetween;
     predicate_.least = predicate_.greatest = constant;
-    if (comparison_ == Comparison::kLess) predicate_.greatest = std::nextafter(constant, -INFINITY);
-    if (comparison_ == Comparison::kGreater) predicate_.least = std::nextafter(constant, INFINITY);
+    if (comparison_ == Comparison::kLess) predicate_.greatest = std::nextafter(constant, -HUGE_VAL);
+    if (comparison_ == Comparison::kGreater) predicate_.least = std::nextafter(constant, HUGE_VAL);
     if (comparison_ == Comparison::kLess || comparison_ == Comparison::kAtMost)
-      predicate_.least = -INFINITY;
+      predicate_.least = -HUGE_VAL;
     if (comparison_ == Comparison::kGreater || comparison_ == Comparison::kAtLeast)
-      predicate_.greatest = INFINITY;
+      predicate_.greatest = HUGE_VAL;
     return {};
   }
 

@@ -74,7 +74,9 @@ Result<bool> FunctionSet::remove(const FunctionPattern& pattern, const FunctionM
     });
   }
   // It may have names of programs that have ended.
-  for (auto& [name, names] : modules_) {
+  for (auto& entry : modules_) {
+    const std::string& name = entry.first;
+    Names& names = entry.second;
     if (!pattern.matches(FunctionModule{0, name, names.is_executable, {}})) continue;
     if (std::ranges::any_of(modules, [&](const auto& module) { return module->name == name; })) {
       continue;
