@@ -43,7 +43,7 @@ Result<void> preload(const std::string& agent) {
 /// Returns the engine's address.
 Result<std::string> reach_engine(const std::string& directory) {
   const Progress progress("waiting for the daemon");
-  const auto address = engine_address(directory);
+  auto address = engine_address(directory);
   UTRACEFS_TRY(address);
   UTRACEFS_TRY(probes::check_engine(*address));
   return address;

@@ -91,7 +91,7 @@ std::string frame_details(const CallTree& tree, const FlameFrame& frame, std::ui
   if (tree.unit() == CallTree::Unit::kHits) {
     return fmt::format("{}, {:.2f}%", count_text(frame.total, "hit"), share);
   }
-  const std::string total = fmt::format("{}, {:.2f}%", duration_text(frame.total), share);
+  std::string total = fmt::format("{}, {:.2f}%", duration_text(frame.total), share);
   if (frame.node == CallTree::kRoot) return total;
   return fmt::format("{}, self {}, {}", total, duration_text(node.self),
                      count_text(node.calls, "call"));

@@ -28,6 +28,7 @@ std::string key_text(const FieldValue& key) {
 
 std::vector<std::size_t> key_widths(const HistogramTable& table) {
   std::vector<std::size_t> widths;
+  widths.reserve(table.keys.size());
   for (const std::string& key : table.keys) widths.push_back(key.size());
   for (const HistogramRow& row : table.rows) {
     for (std::size_t index = 0; index < row.keys.size(); ++index) {

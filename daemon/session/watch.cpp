@@ -49,8 +49,9 @@ Result<void> Watch::open() {
   signal_queue_ = signals_.queue();
   if (!signal_queue_) return os_error("signalfd");
   if (subject_.pid != 0) {
-    process_.reset(static_cast<int>(::syscall(SYS_pidfd_open, subject_.pid, 0)));
-    if (!process_ && errno != ESRCH) return os_error("pidfd_open");
+    const auto process = static_cast<int>(::syscall(SYS_pidfd_open, subject_.pid, 0));
+    if (process < 0 && errno != ESRCH) return os_error("pidfd_open");
+    process_.reset(process);
   }
   if (const std::string name = question_.stream(); !name.empty()) {
     auto stream = files_.open(name, O_RDONLY | O_NONBLOCK);
@@ -99,7 +100,7 @@ Result<void> Watch::drain() {
 }
 
 Result<void> Watch::print_answer() {
-  const Result<void> answered = question_.answer(files_, output_);
+  Result<void> answered = question_.answer(files_, output_);
   for (const int before = signals_taken_; signals_taken_ == before; take_signals()) {
     UTRACEFS_TRY(write_output());
     if (output_.empty()) break;

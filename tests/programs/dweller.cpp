@@ -131,7 +131,8 @@ int main(int argc, char** argv) {
   if (kind == "alternate") dwell_on_alternate_stack();
   if (kind == "coroutine") dwell_in_coroutine();
   if (kind == "qsort")
-    qsort(argv, 2, sizeof *argv, [](const void*, const void*) -> int { dwell(); });
+    qsort(static_cast<void*>(argv), 2, sizeof *argv,
+          [](const void*, const void*) -> int { dwell(); });
   if (pthread_once_t once = PTHREAD_ONCE_INIT; kind == "once") pthread_once(&once, dwell);
   if (kind == "iterate")
     dl_iterate_phdr([](dl_phdr_info*, size_t, void*) -> int { dwell(); }, nullptr);

@@ -47,7 +47,8 @@ RC_GTEST_PROP(CpuBuffer, KeepsTheNewestAndCountsTheRest, ()) {
   std::vector<Written> records = some_records();
   for (const auto& [time, bytes] : records) RC_ASSERT(buffer.append(time, bytes, kOverwrite));
   RC_ASSERT(buffer.take_lost() == buffer.counters().overwritten);
-  records.erase(records.begin(), records.begin() + buffer.counters().overwritten);
+  records.erase(records.begin(),
+                records.begin() + static_cast<std::ptrdiff_t>(buffer.counters().overwritten));
   RC_ASSERT(take_all(buffer) == records);
 }
 
@@ -64,7 +65,8 @@ RC_GTEST_PROP(CpuBuffer, GivesPagesThatLibtraceeventDecodes, ()) {
   const std::vector<Written> records = some_records();
   for (const auto& [time, bytes] : records) buffer.append(time, bytes, kOverwrite);
   std::uint64_t lost = buffer.counters().overwritten;
-  std::vector<Written> decoded(records.begin(), records.begin() + lost);
+  std::vector<Written> decoded(records.begin(),
+                               records.begin() + static_cast<std::ptrdiff_t>(lost));
   if (!buffer.empty() && *rc::gen::arbitrary<bool>()) {
     lost -= buffer.take_lost();
     decoded.push_back(take(buffer));

@@ -12,6 +12,7 @@ namespace {
 std::shared_ptr<const FunctionModule> module_of(std::uint64_t serial, const std::string& name,
                                                 const std::vector<std::string>& symbols) {
   std::vector<probes::FunctionMatch> matches;
+  matches.reserve(symbols.size());
   for (const std::string& symbol : symbols) {
     matches.push_back({name, symbol, probes::GlobalAddress{serial * 1000 + matches.size()}});
   }
