@@ -40,7 +40,10 @@ Job<Result<std::string>> lines_of(Request& request, std::vector<Item> items, Lin
   std::string text;
   for (const Item& item : items) {
     text += line(item);
-    if (request.is_due()) UTRACEFS_JOB_TRY(co_await request.give_way());
+    if (!request.is_due()) continue;
+    // GCC 14 crashes on UTRACEFS_JOB_TRY around a co_await in a template.
+    const Result<void> resumed = co_await request.give_way();
+    if (!resumed) co_return resumed.error();
   }
   co_return std::move(text);
 }
