@@ -34,18 +34,25 @@ inline auto constant_text(std::string_view text) {
   return [text](Request& /*request*/, auto&...) { return finished_read(std::string(text)); };
 }
 
-/// Joins what `line` says of each item, and gives way meanwhile.
-template <typename Item, typename Line>
-Job<Result<std::string>> lines_of(Request& request, std::vector<Item> items, Line line) {
+/// Joins the lines of that many numbers from 0, and gives way meanwhile.
+inline Job<Result<std::string>> join_lines(Request& request, std::size_t count,
+                                           std::function<std::string(std::size_t)> line) {
   std::string text;
-  for (const Item& item : items) {
-    text += line(item);
-    if (!request.is_due()) continue;
-    // GCC 14 crashes on UTRACEFS_JOB_TRY around a co_await in a template.
-    const Result<void> resumed = co_await request.give_way();
-    if (!resumed) co_return resumed.error();
+  for (std::size_t i = 0; i < count; ++i) {
+    text += line(i);
+    if (request.is_due()) UTRACEFS_JOB_TRY(co_await request.give_way());
   }
   co_return std::move(text);
+}
+
+/// The same for what `line` says of each item. It is no coroutine itself, since that crashes
+/// GCC 14.
+template <typename Item, typename Line>
+Job<Result<std::string>> lines_of(Request& request, std::vector<Item> items, Line line) {
+  const std::size_t count = items.size();
+  return join_lines(request, count, [items = std::move(items), line](std::size_t i) {
+    return std::string(line(items[i]));
+  });
 }
 
 }  // namespace utracefs::fs
