@@ -30,6 +30,9 @@ if(UTRACEFS_SANITIZE)
   return()
 endif()
 
+# The longest test starts first.
+set_tests_properties(e2e/selftests PROPERTIES COST 200)
+
 # Each FOLDER/cases/NAME.sh is a test, which `runner NAME` runs.
 function(add_case_tests folder runner)
   file(GLOB cases CONFIGURE_DEPENDS ${folder}/cases/*.sh)
