@@ -148,7 +148,14 @@ test_a_namesake_is_never_used_on_attach() {
   objcopy --redefine-sym hidden=namesake libnames.so other.so
   mv other.so libnames.so
   "$UTRACEFS" attach "$MNT" "$PID"
-  refused 'p libnames:namesake' .
+  if ((EUID == 0)); then
+    refused 'p libnames:namesake' .
+  else
+    # Only root can still open the old file. For others the probe waits for a module of that name.
+    probe 'p:t/namesake libnames:namesake'
+    assert_no_match ' armed ' "$(<"$MNT/utracefs/list")"
+    assert_match 'no probes in .*libnames' "$(<"$MNT/error_log")"
+  fi
   expect_calls "$(address_in_target call_statics)"
   hang_up
 }

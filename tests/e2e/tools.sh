@@ -65,7 +65,7 @@ test_trace_cmd_uses_an_instance() {
 
 test_trace_cmd_records_a_command() {
   set_up_trace_cmd
-  inside trace-cmd record -e t:twice -o trace.dat \
+  inside trace-cmd record -e t:twice -o trace.dat "$SOURCE_DIR/tests/lib/when-recording" \
     "$UTRACEFS" run "$MNT" -- "$PROGRAMS/doubler" <<<'call 500'
   assert_eq "$(seq 0 499)" "$(trace-cmd report trace.dat | numbers)"
 }

@@ -23,6 +23,7 @@ unset DEBUGINFOD_URLS # no test may fetch debug files from the user's servers
 
 SOURCE_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 BUILD_DIR=$(realpath -m "${UTRACEFS_BUILD:-$SOURCE_DIR/build}")
+PATH+=:/usr/sbin # nginx is there, and an ordinary user's PATH lacks it
 PROGRAMS=${UTRACEFS_PROGRAMS:-$BUILD_DIR/tests/programs}
 UTRACEFS=$BUILD_DIR/bin/utracefs
 readonly SKIPPED=77
