@@ -148,7 +148,7 @@ test_a_namesake_is_never_used_on_attach() {
   objcopy --redefine-sym hidden=namesake libnames.so other.so
   mv other.so libnames.so
   "$UTRACEFS" attach "$MNT" "$PID"
-  if ((EUID == 0)); then
+  if is_root; then
     refused 'p libnames:namesake' .
   else
     # Only root can still open the old file. For others the probe waits for a module of that name.

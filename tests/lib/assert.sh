@@ -41,7 +41,8 @@ require_debian_package() {
 }
 
 # The real root, not that of the harness's user namespace.
-require_root() { grep -q ' 4294967295$' /proc/self/uid_map || unavailable root; }
+is_root() { grep -q ' 4294967295$' /proc/self/uid_map; }
+require_root() { is_root || unavailable root; }
 
 # source_of BUILD: the tree that a build folder was made from.
 source_of() { sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$1/CMakeCache.txt"; }
