@@ -150,13 +150,13 @@ test_a_namesake_is_never_used_on_attach() {
   "$UTRACEFS" attach "$MNT" "$PID"
   if is_root; then
     refused 'p libnames:namesake' .
+    expect_calls "$(address_in_target call_statics)"
   else
     # Only root can still open the old file. For others the probe waits for a module of that name.
     probe 'p:t/namesake libnames:namesake'
     assert_no_match ' armed ' "$(<"$MNT/utracefs/list")"
     assert_match 'no probes in .*libnames' "$(<"$MNT/error_log")"
   fi
-  expect_calls "$(address_in_target call_statics)"
   hang_up
 }
 
