@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -56,6 +57,11 @@ class Event : public std::enable_shared_from_this<Event> {
 
   /// Appends what follows the time on a line of `trace`, with the newline.
   virtual void print(const Record& record, SymbolPrinter& symbols, std::string& out) const = 0;
+
+  /// An instance is about to use it. Until then its format may be empty.
+  virtual void load_format() {}
+  /// The thread that a record is about, if that is not the one that made it.
+  virtual std::optional<pid_t> other_thread(const Record& /*record*/) const { return std::nullopt; }
 
   /// The hits that made no record, as of the last time that someone asked their source.
   std::uint64_t misses = 0;

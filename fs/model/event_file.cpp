@@ -55,7 +55,10 @@ void EventFile::unshare_tracing() {
 void EventFile::submit(const Record& record) {
   instance_->model_.lock().assert_held();
   if (!is_receiving_) return;
-  if (!instance_->pids().admits(record.tid()) && event_.kind() != Event::Kind::kBuiltin) return;
+  if (!instance_->pids().admits(record.tid()) && event_.kind() != Event::Kind::kBuiltin) {
+    const std::optional<pid_t> other = event_.other_thread(record);
+    if (!other || !instance_->pids().admits(*other)) return;
+  }
   if (hook) {
     hook->on_record(record);
   } else if (accepts(record)) {

@@ -55,6 +55,7 @@ class EventFile : public std::enable_shared_from_this<EventFile> {
   void hold();
   void release();
   bool held() const { return holds_ != 0; }
+  std::uint32_t holds() const { return holds_; }
   bool active() const { return held() || enabled(); }
   /// Whether the buffer may hold records of it.
   bool was_active() const { return was_active_; }

@@ -10,6 +10,7 @@ enum class EventKind : std::uint8_t {
   kUprobe,
   kFprobe,
   kSynthetic,
+  kKernel,  ///< A static event of the kernel. It is no ProbeEvent.
 };
 
 }  // namespace utracefs::fs

@@ -20,6 +20,7 @@ TaskTable& Instance::tasks() const { return model_.tasks(); }
 EventFile& Instance::file(Event& event) {
   model_.strand_.check();
   if (EventFile* file = find_file(event)) return *file;
+  event.load_format();
   return *event.files_.emplace_back(std::make_shared<EventFile>(shared_from_this(), event));
 }
 
