@@ -117,7 +117,8 @@ test_a_setuid_program_is_named() {
 
 test_an_agent_that_is_out_of_reach_is_left_out() {
   mount_tracefs
-  assert_unchanged unshare --mount sh -c 'mount -t tmpfs tmpfs "$0" && /bin/echo ran' "$BUILD_DIR/lib"
+  install -m 755 "$(command -v mount)" . # not setuid, which would be named too
+  assert_unchanged unshare --mount sh -c './mount -t tmpfs tmpfs "$0" && /bin/echo ran' "$BUILD_DIR/lib"
   assert_named 1 '\(/bin/echo\) .*cannot preload the agent'
 }
 
