@@ -15,6 +15,8 @@
 
 namespace utracefs::probes {
 
+struct Sieve;
+
 struct Settings {
   /// Whether a target may be stopped briefly, for a patch that cannot be made while it runs.
   bool allow_pause = true;
@@ -79,6 +81,9 @@ class Engine {
   virtual void disable(ProbeId probe) = 0;
   /// Whether the probe's hits carry a call stack.
   virtual void set_stack_capture(ProbeId probe, bool capture) = 0;
+  /// Has the targets filter and count the probe's later hits; see sieve.h. Null ends that. It never
+  /// waits, and where the sieve cannot be used, all hits are delivered.
+  virtual void set_sieve(ProbeId /*probe*/, const std::shared_ptr<const Sieve>& /*sieve*/) {}
 
   /// Disables the probes, forgets their ids and returns. Any number of calls in a burst share a
   /// grace period. `reclaimed` is called once no hit can carry their cookies any more.
@@ -93,6 +98,9 @@ class Engine {
   /// Starts all deferred work now, waits for a grace period, and calls `done` when the code of
   /// disabled probes is restored and unregistered ones are freed.
   virtual void synchronize(Done done) = 0;
+  /// Calls `done` once every handler that is running has ended, and its hits have been delivered.
+  /// It need restore no code.
+  virtual void await_handlers(Done done) { synchronize(std::move(done)); }
 
   /// Delivers every hit made so far to the consumer, on this thread. Cheap when there is none.
   virtual void flush() = 0;

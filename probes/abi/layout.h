@@ -64,7 +64,7 @@ struct FetchOp {
   std::int64_t offset;
 };
 
-/// One probe at one site, in every target that admits it. Only `next` and `mode` ever change.
+/// One probe at one site, in every target that admits it. Only its atomics ever change.
 ///
 /// Its FetchOps follow it, and then the numbers of the arguments to save at the entry.
 struct ProbeRecord {
@@ -89,6 +89,7 @@ struct ProbeRecord {
   std::atomic<std::uint8_t> mode;
   std::uint8_t op_count;
   std::uint32_t saved_count;
+  std::atomic<std::uint32_t> sieve;  ///< The offset of its first SieveStep, or 0.
 
   const FetchOp* ops() const { return reinterpret_cast<const FetchOp*>(this + 1); }
   const std::uint64_t* saved() const {
@@ -116,7 +117,7 @@ struct Control {
 
   /// Which handler a site's trampoline calls first. It is only a hint which, but kOff is exact.
   enum Handler : std::uint8_t { kOff, kQuick, kFull };
-  std::atomic<Handler> active[kMaxSites];
+  alignas(1024) std::atomic<Handler> active[kMaxSites];
   std::atomic<QuickRecords> quick[kMaxSites];
   /// For each site, the offset of a word among the records, which has that of its first. Or 0.
   std::atomic<std::uint32_t> lists[kMaxSites];
@@ -137,6 +138,11 @@ struct RecordHeader {
   static constexpr std::uint32_t kStack = ~2U;
   /// `time` hits were lost here. It fills its chunk, so that no later hit can come before a link.
   static constexpr std::uint32_t kGap = ~3U;
+  /// The thread has a new tally, whose buckets are at the offset in `time`. It is done with the
+  /// last one, as it is at a kIdentity.
+  static constexpr std::uint32_t kTally = ~4U;
+  /// Its tally has a new Cell, at the offset in `time`.
+  static constexpr std::uint32_t kCell = ~5U;
 
   /// Bits of `cpu`; see probes::Hit.
   static constexpr std::uint16_t kFollowed = 0x8000;
@@ -215,6 +221,7 @@ struct Data {
   Loader loader;
   GuardReport guard;
   std::atomic<std::uint32_t> has_parked_calls;
+  std::atomic<std::uint32_t> tally_chunks;  ///< How many chunks hold tallies.
 
   alignas(64) std::atomic<std::uint64_t> missed;
   std::atomic<std::uint64_t> dropped;
