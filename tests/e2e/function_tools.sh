@@ -39,8 +39,7 @@ run_perf_tool() {
   spawn env --default-signal=INT setsid "$UTRACEFS" enter "$MNT" -- "$1-perf" "${@:2}" >output 2>errors
   TOOL=$PID
   if [[ $1 == funccount ]]; then
-    wait_until prints 1 cat "$MNT/function_profile_enabled"
-    wait_until grep -q cg_leaf "$MNT/enabled_functions"
+    wait_until pgrep -s "$TOOL" -x sleep >/dev/null # it misses a signal that comes before that
   else
     wait_until is_reading_the_pipe
   fi
