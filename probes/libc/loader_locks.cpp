@@ -37,8 +37,8 @@ std::optional<LoaderLocks> LoaderLocks::find(Range<RemoteAddress> holder,
   return std::nullopt;
 }
 
-bool LoaderLocks::are_free(const RemoteMemory& memory) const {
-  for (std::size_t i = 0; i < count_; ++i) {
+bool LoaderLocks::are_free_from(std::size_t first, const RemoteMemory& memory) const {
+  for (std::size_t i = first; i < count_; ++i) {
     const auto mutex = memory.load<pthread_mutex_t>(first_ + i * sizeof(pthread_mutex_t));
     // Without libpthread, older loaders only count.
     if (!mutex || mutex->__data.__lock != 0 || mutex->__data.__count != 0) return false;

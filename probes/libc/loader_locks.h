@@ -21,9 +21,13 @@ class LoaderLocks {
 
   /// The one that dlopen takes first, and holds while constructors run.
   RemoteAddress of_dlopen() const { return first_; }
-  bool are_free(const RemoteMemory& memory) const;
+  bool are_free(const RemoteMemory& memory) const { return are_free_from(0, memory); }
+  /// All but that one.
+  bool others_are_free(const RemoteMemory& memory) const { return are_free_from(1, memory); }
 
  private:
+  bool are_free_from(std::size_t first, const RemoteMemory& memory) const;
+
   RemoteAddress first_;
   std::size_t count_ = 0;
 };

@@ -81,13 +81,32 @@ Result<void> AgentLoader::lock_loader() {
                Cause::kTryAgain};
 }
 
-Result<RemoteAddress> AgentLoader::load(const std::string& agent_path) {
+Result<void> AgentLoader::load_alone(const std::string& agent_path, Bystanders& bystanders) {
+  UTRACEFS_TRY(bystanders.hold());
+  if (!glibc_.locks.others_are_free(thread_.memory())) {
+    return Error{EBUSY, "found no safe moment: another thread stays inside the loader",
+                 Cause::kTryAgain};
+  }
+  // One of them may have been held with a lock of the allocator's after all.
+  thread_.tell_of_waits([&](bool waits) {
+    if (waits) {
+      bystanders.release();
+    } else {
+      static_cast<void>(bystanders.hold());  // a dlopen cannot be given up
+    }
+  });
+  // A file that the process can see may still be one that it may not read or execute.
+  if (sees_same_file(thread_.tid(), agent_path) && dlopen(agent_path)) return {};
+  return load_from_memory(agent_path);
+}
+
+Result<RemoteAddress> AgentLoader::load(const std::string& agent_path, Bystanders& bystanders) {
   if (const auto agent = find_agent()) return *agent;
   UTRACEFS_TRY(lock_loader());
-  // A file that the process can see may still be one that it may not read or execute.
-  if (!sees_same_file(thread_.tid(), agent_path) || !dlopen(agent_path)) {
-    UTRACEFS_TRY(load_from_memory(agent_path));
-  }
+  const Result<void> loaded = load_alone(agent_path, bystanders);
+  thread_.tell_of_waits(nullptr);
+  bystanders.release();
+  UTRACEFS_TRY(loaded);
   UTRACEFS_TRY(thread_.unlock());
   const auto agent = find_agent();
   if (!agent) return Error{ENOEXEC, printable(agent_path) + " is not the utracefs agent"};

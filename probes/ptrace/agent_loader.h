@@ -6,6 +6,7 @@
 #include "probes/base/unique_fd.h"
 #include "probes/libc/runtime.h"
 #include "probes/ptrace/borrowed_thread.h"
+#include "probes/ptrace/bystanders.h"
 
 namespace utracefs::probes {
 
@@ -21,7 +22,7 @@ class AgentLoader {
   /// Must come first.
   Result<void> prepare();
   /// Gives the address of the agent's entry. Loads nothing if the process has the agent.
-  Result<RemoteAddress> load(const std::string& agent_path);
+  Result<RemoteAddress> load(const std::string& agent_path, Bystanders& bystanders);
   /// Fails with kTryAgain if the thread was inside one of the agent's handlers.
   Result<void> start(RemoteAddress attach, const std::string& address,
                      const std::function<Result<void>(UniqueFd)>& deliver);
@@ -29,6 +30,7 @@ class AgentLoader {
  private:
   std::optional<RemoteAddress> find_agent() const;
   Result<void> lock_loader();
+  Result<void> load_alone(const std::string& agent_path, Bystanders& bystanders);
   Result<void> load_from_memory(const std::string& agent_path);
   Result<void> dlopen(const std::string& name, const BorrowedThread::Observer& observer = {});
   Result<UniqueFd> copy_descriptor(int fd) const;

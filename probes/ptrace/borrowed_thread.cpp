@@ -10,6 +10,7 @@
 #include "probes/base/task.h"
 #include "probes/libc/runtime.h"
 #include "probes/ptrace/seccomp.h"
+#include "probes/ptrace/sleep.h"
 #include "probes/ptrace/stack_room.h"
 #include "probes/ptrace/thread_features.h"
 #include "probes/ptrace/transfer.h"
@@ -181,13 +182,34 @@ Result<void> BorrowedThread::plan_way_back() {
   return memory_.store(frame_address_, frame_);
 }
 
+Tracee::State BorrowedThread::await_stop(std::chrono::steady_clock::time_point deadline) {
+  // A thread that spins for a lock never sleeps.
+  constexpr std::chrono::milliseconds kLongestRun{100};
+  const auto start = std::chrono::steady_clock::now();
+  const auto is_waiting = [&] {
+    const std::optional<Sleep> sleep = sleep_of(tid());
+    return (sleep && sleep->call.number == SYS_futex) ||
+           std::chrono::steady_clock::now() - start > kLongestRun;
+  };
+  bool has_waited = false;
+  while (on_wait_ && !has_waited) {
+    Patience moment(std::chrono::microseconds(500));
+    if (tracee_.wait(moment) != Tracee::State::kRunning) return tracee_.state();
+    has_waited = is_waiting();
+  }
+  if (has_waited) on_wait_(true);
+  Patience patience(deadline - std::chrono::steady_clock::now());
+  tracee_.wait(patience);
+  if (has_waited && tracee_.stopped()) on_wait_(false);
+  return tracee_.state();
+}
+
 Result<ThreadState> BorrowedThread::run_to(RemoteAddress end, const Observer& observer) {
   under_control_ = false;
   const auto deadline = std::chrono::steady_clock::now() + limit_;
   for (bool inside_call = false;;) {
     tracee_.resume();
-    Patience patience(deadline - std::chrono::steady_clock::now());
-    const Tracee::State stop = tracee_.wait(patience);
+    const Tracee::State stop = await_stop(deadline);
     if (stop == Tracee::State::kGone) {
       return Error{ESRCH, "the process has exited or run another program"};
     }
@@ -234,9 +256,10 @@ Result<std::uint64_t> BorrowedThread::call(RemoteAddress function, std::uint64_t
 }
 
 Result<void> BorrowedThread::use_private_stack() {
+  // Private memory would pass for the heap, but no hook sees this go.
   const auto stack = system_call({SYS_mmap,
                                   {0, DetourFrame::kPrivateStackSize, PROT_READ | PROT_WRITE,
-                                   MAP_PRIVATE | MAP_ANONYMOUS, ~0ULL, 0}},
+                                   MAP_SHARED | MAP_ANONYMOUS, ~0ULL, 0}},
                                  "the process cannot map a stack");
   UTRACEFS_TRY(stack);
   floor_ = frame_.private_stack = {*stack};

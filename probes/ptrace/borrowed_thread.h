@@ -32,6 +32,10 @@ class BorrowedThread {
   BorrowedThread(const BorrowedThread&) = delete;
   BorrowedThread& operator=(const BorrowedThread&) = delete;
 
+  /// Whenever the thread waits for a lock, `on_wait` is called with true, and afterwards with
+  /// false.
+  void tell_of_waits(std::function<void(bool)> on_wait) { on_wait_ = std::move(on_wait); }
+
   /// Must come first. See check_seccomp for `trusted_filters`.
   Result<void> borrow(std::uint64_t trusted_filters);
 
@@ -64,12 +68,14 @@ class BorrowedThread {
   Result<RemoteAddress> map_code(const std::vector<MapEntry>& map);
   Result<void> plan_way_back();
   Result<ThreadState> run_to(RemoteAddress end, const Observer& observer = {});
+  Tracee::State await_stop(std::chrono::steady_clock::time_point deadline);
   Result<void> give_back();
   bool must_finish_transfer() const;
 
   Tracee& tracee_;
   const RemoteMemory& memory_;
   std::chrono::nanoseconds limit_;
+  std::function<void(bool)> on_wait_;
 
   ThreadState original_;
   VectorState vectors_;

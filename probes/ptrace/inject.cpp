@@ -185,7 +185,8 @@ Result<void> Injection::use_stopped_thread(Tracee& tracee, const Glibc& glibc) {
   UTRACEFS_TRY(thread.borrow(trusted_filters));
   AgentLoader loader(pid_, thread, glibc);
   UTRACEFS_TRY(loader.prepare());
-  const Result<RemoteAddress> loaded = loader.load(agent_path_);
+  Bystanders bystanders(pid_, tracee.tid(), memory_, moment_);
+  const Result<RemoteAddress> loaded = loader.load(agent_path_, bystanders);
   UTRACEFS_TRY(loaded);
   return loader.start(*loaded, address_, deliver_);
 }

@@ -4,8 +4,10 @@
 //   exec     runs itself again, with several threads alive
 //   stream   writes large blocks to a pipe that a child drains
 //   vfork    waits for a vfork child, which waits for a line of input
+//   forks    forks on another thread, and each child loads a library
 //   orphan   ends its first thread, and lives on in another
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/wait.h>
@@ -43,6 +45,28 @@ void* work(void* /*unused*/) {
 void* start_workers(void* /*unused*/) {
   while (!is_ending()) pthread_join(start(work), nullptr);
   _exit(0);
+}
+
+/// Whether a mapping of the agent's file is one that the loader has not finished with.
+bool has_half_an_agent() {
+  char line[512];
+  FILE* const maps = std::fopen("/proc/self/maps", "r");
+  while (std::fgets(line, sizeof line, maps) != nullptr) {
+    line[std::strcspn(line, "\n")] = '\0';
+    if (std::strstr(line, "utracefs-agent") == nullptr) continue;
+    return dlopen(std::strchr(line, '/'), RTLD_NOW | RTLD_NOLOAD) == nullptr;
+  }
+  return false;
+}
+
+void* fork_loaders(void* /*unused*/) {
+  for (;;) {
+    const pid_t child = fork();
+    if (child == 0)
+      _exit(dlopen("libanl.so.1", RTLD_NOW) != nullptr && !has_half_an_agent() ? 0 : 1);
+    int status = 0;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+  }
 }
 
 void stream() {
@@ -93,6 +117,10 @@ int main(int argc, char** argv) {
     stream();
   } else if (kind == "sharer") {
     share_memory_with_child(ending);
+  } else if (kind == "forks") {
+    for (int i = 0; i < 3; ++i) start(fork_loaders);
+    while (!is_ending()) usleep(1000);
+    _exit(0);
   } else if (kind == "vfork") {
     wait_for_vfork_child();
   } else {

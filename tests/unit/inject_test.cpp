@@ -144,6 +144,15 @@ TEST(Inject, WorksAmidThreadsAndTransfers) {
   }
 }
 
+TEST(Inject, GivesNoForkedChildHalfOfItsDlopen) {
+  for (int round = 0; round < 20; ++round) {
+    Subject subject("restless", "forks");
+    ASSERT_EQ(subject.read_line(), "ready");
+    ASSERT_TRUE(succeeds(inject_mock(subject)));
+    ASSERT_EQ(subject.end(SIGTERM), 0);
+  }
+}
+
 TEST(Inject, WorksInCallbacksHandlersAndCoroutines) {
   for (const char* kind : {"qsort", "once", "alternate", "coroutine", "no_tsc"}) {
     SCOPED_TRACE(kind);
