@@ -18,6 +18,8 @@ struct TargetStatus {
   pid_t pid = 0;
   std::string name;
   std::string_view state;  ///< "starting", "traced" or "detaching".
+  /// "direct" if its hits may load from the heap themselves, or else one word for why not.
+  std::string_view heap_loads = "direct";
 };
 
 /// One probe in one target, or a probe that no target has a place for yet.
@@ -75,6 +77,7 @@ struct Stats {
   std::uint64_t dropped_targets = 0;  ///< Let go because their shared memory made no sense.
   std::uint64_t stale_reads = 0;      ///< Handlers that met a freed slot. Always 0.
   std::uint64_t stencil_starts = 0;   ///< New programs that got an earlier process's patches.
+  std::uint64_t heap_maps = 0;        ///< Times that a target was told where its heap is.
 };
 
 }  // namespace utracefs::probes

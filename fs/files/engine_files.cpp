@@ -1,5 +1,7 @@
 #include <fmt/core.h>
+
 #include <malloc.h>
+#include <map>
 
 #include <utility>
 
@@ -41,16 +43,27 @@ std::string stats_lines(const probes::Stats& stats, const Registry& registry) {
       {"dropped_targets", stats.dropped_targets},
       {"stale_reads", stats.stale_reads},
       {"stencil_starts", stats.stencil_starts},
+      {"heap_maps", stats.heap_maps},
   };
   std::string text;
   for (const auto& [name, value] : rows) text += fmt::format("{} {}\n", name, value);
   return text;
 }
 
+/// How many targets load from the heap directly, and how many do not for each reason.
+std::string heap_lines(const std::vector<probes::TargetStatus>& targets) {
+  std::map<std::string_view, std::size_t> counts{{"direct", 0}};
+  for (const probes::TargetStatus& target : targets) ++counts[target.heap_loads];
+  std::string text;
+  for (const auto& [way, count] : counts) text += fmt::format("heap_{} {}\n", way, count);
+  return text;
+}
+
 Job<Result<std::string>> read_stats(Request& request, const Registry& registry,
                                     probes::Engine& engine, DrainAccess& drain) {
   UTRACEFS_JOB_TRY(co_await drain.catch_up(request));
-  co_return stats_lines(engine.stats(), registry);
+  const std::string text = stats_lines(engine.stats(), registry);
+  co_return text + heap_lines(engine.targets());
 }
 
 Job<Result<std::string>> read_symbols(Request& request,

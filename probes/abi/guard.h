@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "probes/abi/heap.h"
 #include "probes/abi/hook.h"
 
 /// How the engine and an agent agree on what a handler may safely do.
@@ -22,10 +23,11 @@ enum class HandlerCall : std::uint8_t {
   kAlternateStack,
   kClock,
   kFutex,
+  kBarrier,
 };
-inline constexpr int kHandlerCallNumbers[] = {SYS_process_vm_readv, SYS_rt_sigprocmask, SYS_gettid,
-                                              SYS_getpid,           SYS_getppid,        SYS_prctl,
-                                              SYS_sigaltstack,      SYS_clock_gettime,  SYS_futex};
+inline constexpr int kHandlerCallNumbers[] = {
+    SYS_process_vm_readv, SYS_rt_sigprocmask, SYS_gettid, SYS_getpid,    SYS_getppid, SYS_prctl,
+    SYS_sigaltstack,      SYS_clock_gettime,  SYS_futex,  SYS_membarrier};
 inline constexpr std::size_t kHandlerCalls = sizeof kHandlerCallNumbers / sizeof(int);
 
 using CallSet = std::uint32_t;
@@ -45,6 +47,7 @@ struct Guard {
   /// Moves when code has run without its hooks, so that what the agent has learnt is in doubt.
   std::atomic<std::uint32_t> lapses;
   std::uint32_t in_own_pid_namespace;
+  std::atomic<HeapObstacle> memory_hazard;  ///< The cause of kTakesMemory among the `hazards`.
 };
 
 /// The agent's side.
@@ -62,6 +65,7 @@ struct GuardReport {
   std::atomic<std::uint32_t> unhooked_serial;
   /// Set by a thread that has waited in vain for the drain, and cleared by the drain.
   std::atomic<std::uint32_t> drain_is_away;
+  HeapReport heap;
 };
 
 }  // namespace utracefs::agent

@@ -109,7 +109,8 @@ struct Control {
   std::uint32_t use_tsc;
   Guard guard;
 
-  /// Whether dlopen should wait until `loader_done` has reached Loader::serial.
+  /// Whether the engine notices a loader that waits without Notes::doorbell. A loader waits until
+  /// `loader_done` has reached Loader::serial.
   std::atomic<std::uint32_t> watch_loader;
   std::atomic<std::uint32_t> loader_done;  ///< A futex.
   std::atomic<std::uint32_t> heartbeat;    ///< Moves while the engine works for a waiting loader.
@@ -127,6 +128,7 @@ struct Control {
   std::atomic<std::uint32_t> admitted[kMaxBindings];
   /// Where each file is loaded, by the number that records know it by.
   std::uint64_t biases[kMaxFiles];
+  HeapMap heap;
 };
 
 /// What starts each entry of a ring. Entries start at multiples of 8.

@@ -83,6 +83,8 @@ struct Notes {
 
   std::uint64_t canary;
   std::atomic<std::uint32_t> engine_pid;
+  /// A futex that moves when a target's loader waits for the engine, which may be asleep.
+  std::atomic<std::uint32_t> doorbell;
   /// When, in milliseconds, an agent was sent to an engine that has heard from no agent since, or
   /// 0.
   std::atomic<std::uint64_t> awaited_since;

@@ -20,12 +20,9 @@ struct CloneRequest {
 
 /// The child joins the engine at once, so that probes enabled before its first hit reach it.
 CallAction follow_fork(const CloneRequest& request, HitFrame& frame) {
-  if (process.calls_are_pinned) return CallAction::kMake;
+  if (!may_make_programs_calls()) return CallAction::kMake;
   if (request.stack != 0) return CallAction::kFollow;
-  // Signals tend to come as a fork returns. Here, unlike in a trampoline, they can unwind.
-  frame.set_result(system_call(frame.call_number(), frame.call_argument(1), frame.call_argument(2),
-                               frame.call_argument(3), frame.call_argument(4),
-                               frame.call_argument(5)));
+  make_call(frame);  // signals tend to come as a fork returns
   if (frame.result() == 0 && has_thread_storage()) rejoin_after_fork();
   return CallAction::kSkip;
 }

@@ -7,6 +7,7 @@
 
 #include "probes/agent/environment.h"
 #include "probes/agent/handshake.h"
+#include "probes/agent/memory_calls.h"
 #include "probes/agent/notes.h"
 #include "probes/agent/session.h"
 #include "probes/agent/survey.h"
@@ -24,7 +25,7 @@ constinit thread_local Span environment_room;
 
 void free_environment_room() {
   if (environment_room.begin == 0) return;
-  system_call(SYS_munmap, environment_room.begin, environment_room.end - environment_room.begin);
+  unmap_own_memory(environment_room);
   environment_room = {};
 }
 

@@ -31,10 +31,6 @@ void put(void* at, T value) {
   __builtin_memcpy(at, &value, sizeof value);
 }
 
-void put_sized(std::uint8_t* at, std::uint64_t value, std::uint32_t size) {
-  for (std::uint32_t i = 0; i < size; ++i) at[i] = static_cast<std::uint8_t>(value >> 8 * i);
-}
-
 std::uint64_t cut_bits(const FetchOp& op, std::uint64_t value) {
   if (op.bit_width == 0) return value;
   return value >> op.bit_offset & ~std::uint64_t{0} >> (64 - op.bit_width);
@@ -43,7 +39,7 @@ std::uint64_t cut_bits(const FetchOp& op, std::uint64_t value) {
 std::uint64_t at_most(std::uint64_t a, std::uint64_t b) { return a < b ? a : b; }
 std::uint64_t rest_of_page(std::uint64_t address) { return kPageSize - address % kPageSize; }
 
-/// Fetches a group of arguments in step, one level of pointers at a time.
+/// Arguments that need the kernel are fetched in groups, one level of pointers at a time.
 class Fetcher {
  public:
   Fetcher(const Thread& thread, const HitFrame& frame, const ProbeRecord& record,
@@ -58,16 +54,35 @@ class Fetcher {
 
   std::uint32_t size() const { return size_; }
 
-  void run(const FetchOp* ops, std::uint32_t count, const std::uint64_t* saved) {
-    faults_ = 0;
-    if (count == 1 && ops->loads == 0 && ops->source == Source::kRegister &&
-        ops->store == Store::kString) {
-      // With nothing to share a call with, it may as well go straight to its place.
-      const std::uint64_t address =
-          frame_.registers[ops->index] + static_cast<std::uint64_t>(ops->offset);
-      put(data_ + ops->at, add_string(address, nullptr, 0));
-      return;
+  /// Fetches a number or a string at the end of a chain of pointers, if it needs no system call.
+  [[gnu::always_inline]] bool try_directly(const FetchOp& op, const std::uint64_t* saved) {
+    if (op.source != Source::kRegister && op.source != Source::kSaved &&
+        op.source != Source::kAddress) {
+      return false;
     }
+    std::uint64_t value = source_value(op, saved);
+    const auto* offsets = reinterpret_cast<const std::uint64_t*>(extra(op));
+    for (std::uint32_t level = 0; level < op.loads; ++level) {
+      if (!memory_.copy(value + offsets[level], &value, sizeof value)) return false;
+    }
+    const std::uint64_t address = value + static_cast<std::uint64_t>(op.offset);
+    if (op.store == Store::kValue) {
+      Memory::put_sized(data_ + op.at, cut_bits(op, value), op.size);
+      return true;
+    }
+    if (op.store == Store::kMemory) {
+      return op.count == 1 && op.bit_width == 0 && memory_.copy(address, data_ + op.at, op.size);
+    }
+    if (op.store != Store::kString || size_ >= kMaxDataSize) return false;
+    const Memory::Text text = memory_.copy_text(address, reinterpret_cast<char*>(data_ + size_),
+                                                kMaxDataSize - size_ - 1);
+    if (text.length == text.offered) return false;
+    put(data_ + op.at, end_string(text.length));
+    return true;
+  }
+
+  [[gnu::noinline]] void run(const FetchOp* ops, std::uint32_t count, const std::uint64_t* saved) {
+    faults_ = 0;
     std::uint32_t depth = 0;
     for (std::uint32_t i = 0; i < count; ++i) {
       work_.values[i] = ops[i].source == Source::kFormula ? compute(ops[i], i, saved)
@@ -115,16 +130,8 @@ class Fetcher {
   }
 
   void request(std::uint32_t i, std::uint64_t from, void* to, std::uint32_t size) {
-    if (memory_.direct_bytes(from, size) >= size) {
-      const auto* bytes = reinterpret_cast<const volatile std::uint8_t*>(from);
-      if (size == sizeof(std::uint64_t)) {
-        put(to, *reinterpret_cast<const volatile std::uint64_t*>(bytes));
-      } else if (size == sizeof(std::uint32_t)) {
-        put(to, *reinterpret_cast<const volatile std::uint32_t*>(bytes));
-      } else {
-        for (std::uint32_t n = 0; n < size; ++n) static_cast<std::uint8_t*>(to)[n] = bytes[n];
-      }
-    } else if (from < kPageSize) {
+    if (memory_.copy(from, to, size)) return;
+    if (from < kPageSize) {
       faults_ |= 1U << i;
     } else {
       work_.to[requests_] = {to, size};
@@ -148,7 +155,7 @@ class Fetcher {
     if (op.store == Store::kMemory) {
       request(i, address, data_ + op.at, std::uint32_t{op.size} * op.count);
     } else if (op.store == Store::kString) {
-      const bool direct = memory_.direct_bytes(address) != 0;
+      const bool direct = memory_.is_direct(address);
       work_.preview_size[i] = direct ? 0 : at_most(kPreview, rest_of_page(address));
       if (!direct) request(i, address, work_.previews[i], work_.preview_size[i]);
     }
@@ -168,7 +175,7 @@ class Fetcher {
     } else if (op.store == Store::kCountedString) {
       put(at, faulted(i) ? size_ : add_string(address, nullptr, 0, work_.preview_size[i]));
     } else if (op.store == Store::kValue) {
-      put_sized(at, faulted(i) ? 0 : cut_bits(op, work_.values[i]), op.size);
+      Memory::put_sized(at, faulted(i) ? 0 : cut_bits(op, work_.values[i]), op.size);
     } else if (op.store == Store::kMemory) {
       finish_items(op, faulted(i));
     } else if (op.store == Store::kString) {
@@ -190,7 +197,7 @@ class Fetcher {
       std::uint8_t* const at = data_ + op.at + item * op.size;
       std::uint64_t value = 0;
       for (std::uint32_t n = 0; n < op.size; ++n) value |= std::uint64_t{at[n]} << 8 * n;
-      put_sized(at, fault ? 0 : cut_bits(op, value), op.size);
+      Memory::put_sized(at, fault ? 0 : cut_bits(op, value), op.size);
     }
   }
 
@@ -222,19 +229,22 @@ class Fetcher {
     std::uint64_t offered = at_most(known, room);
     std::uint64_t length = copy_text(text, start, offered);
     while (length == offered && length < room) {
-      const char* piece = reinterpret_cast<const char*>(rest);
-      std::uint64_t size = at_most(memory_.direct_bytes(rest), room - length);
-      if (size == 0) {
-        size =
+      Memory::Text piece = memory_.copy_text(rest, text + length, room - length);
+      if (piece.offered == 0) {
+        const std::uint64_t size =
             at_most(rest_of_page(rest), at_most(length == 0 ? kPreview : kPageSize, room - length));
-        piece = text + length;
         if (memory_.read(rest, text + length, size) != size) return size_;
+        piece = {size, copy_text(text + length, text + length, size)};
       }
-      length += copy_text(text + length, piece, size);
-      offered += size;
-      rest += size;
+      length += piece.length;
+      offered += piece.offered;
+      rest += piece.offered;
     }
-    text[length] = '\0';
+    return end_string(length);
+  }
+
+  std::uint32_t end_string(std::uint64_t length) {
+    data_[size_ + length] = '\0';
     const std::uint32_t location = static_cast<std::uint32_t>(length + 1) << 16 | size_;
     size_ += length + 1;
     return location;
@@ -257,7 +267,9 @@ class Fetcher {
 std::uint32_t fetch(const Thread& thread, const HitFrame& frame, const ProbeRecord& record,
                     const std::uint64_t* saved, std::uint8_t* data) {
   Fetcher fetcher(thread, frame, record, data);
-  for (std::uint32_t first = 0; first < record.op_count; first += kGroup) {
+  std::uint32_t first = 0;
+  while (first < record.op_count && fetcher.try_directly(record.ops()[first], saved)) ++first;
+  for (; first < record.op_count; first += kGroup) {
     fetcher.run(record.ops() + first, at_most(kGroup, record.op_count - first), saved);
   }
   return fetcher.size();

@@ -58,7 +58,7 @@ CallAction before_system_call(Hook hook, HitFrame& frame) {
       fit_within(kLockedAddressSpace);
       break;
     default:
-      before_memory_call(frame);
+      if (const auto action = before_memory_call(frame)) return *action;
       return before_task_call(hook, frame);
   }
   return CallAction::kMake;

@@ -48,6 +48,11 @@ void wait_for_patches() {
   }
 }
 
+bool ring_doorbell() {
+  notes->doorbell.fetch_add(1);
+  return !failed(try_call(HandlerCall::kFutex, &notes->doorbell, FUTEX_WAKE, 1));
+}
+
 /// The engine stores to its side of each pair of flags before it loads ours, as we do here, so at
 /// least one of us sees the other. Returns false if the engine has been waited for in vain.
 bool report_change() {
@@ -55,10 +60,12 @@ bool report_change() {
   Loader& loader = process.data->loader;
   const std::uint32_t done = control.loader_done.load();
   const std::uint32_t serial = loader.serial.load() + 1;
-  loader.waiting.store(control.watch_loader.load() != 0 ? serial : 0);
+  // Even with nothing enabled, a library needs its hooks before it runs.
+  const bool may_ring = process.may_call(HandlerCall::kFutex);
+  loader.waiting.store(may_ring || control.watch_loader.load() != 0 ? serial : 0);
   loader.serial.store(serial);
   bool answered = true;
-  if (control.watch_loader.load() != 0) {
+  if ((may_ring && ring_doorbell()) || control.watch_loader.load() != 0) {
     const Patience patience(process.may_call_kernel() ? notes->engine_pid.load() : 0,
                             shared_mood());
     answered = wait_for_engine(control.loader_done, done, patience);

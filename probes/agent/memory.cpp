@@ -1,7 +1,5 @@
 #include "probes/agent/memory.h"
 
-#include "probes/agent/permissions.h"
-
 namespace utracefs::agent {
 
 long Memory::ask_kernel(const iovec* to, const iovec* from, std::size_t count) const {
@@ -14,10 +12,7 @@ long Memory::ask_kernel(const iovec* to, const iovec* from, std::size_t count) c
 }
 
 std::size_t Memory::read(std::uint64_t from, void* to, std::size_t size) const {
-  if (direct_bytes(from, size) >= size) {
-    machine::copy_bytes(to, reinterpret_cast<const void*>(from), size);
-    return size;
-  }
+  if (copy(from, to, size)) return size;
   if (from < kPageSize) return 0;
   const iovec local{to, size};
   const iovec remote{reinterpret_cast<void*>(from), size};

@@ -2,8 +2,10 @@
 
 #include <sys/uio.h>
 
+#include "probes/agent/permissions.h"
 #include "probes/agent/thread.h"
 #include "probes/agent/watched_memory.h"
+#include "probes/libc/thread_block.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -11,30 +13,125 @@ namespace utracefs::agent {
 
 /// Reads the program's memory without ever faulting.
 ///
-/// It loads directly from watched memory: the live part of the thread's stack, and the executable.
-/// For anything else it asks the kernel, unless a seccomp filter might object.
+/// It loads directly from watched memory, under a machine::LoadGuard. For anything else it asks the
+/// kernel, unless a seccomp filter might object.
 class Memory {
  public:
-  Memory(const Thread& thread, const HitFrame& frame)
-      : thread_(thread), direct_(thread.watched_stack, reinterpret_cast<std::uint64_t>(&frame)) {}
+  /// What copy_text() has done.
+  struct Text {
+    std::uint64_t offered = 0;  ///< How many bytes it could have copied. 0 if it copied none.
+    std::uint64_t length = 0;   ///< How many of those came before a NUL.
+  };
 
-  /// How many bytes from `address` on can be loaded directly, while this object lasts. It may stop
-  /// counting at `wanted`.
-  std::uint64_t direct_bytes(std::uint64_t address, std::uint64_t wanted = 1) const {
-    return direct_.available(address, wanted);
+  [[gnu::always_inline]] Memory(const Thread& thread, const HitFrame& frame) : thread_(thread) {
+    if (thread.watched_stack == nullptr || thread.announced_tid != thread.tid) [[unlikely]]
+      return;  // the kernel keeps no `struct rseq` for a vfork child
+    if (*thread.rseq_cpu < 0) [[unlikely]] {
+      report_heap_obstacle(HeapObstacle::kNoRseq);
+      return;
+    }
+    stack_ = thread.watched_stack;
+    stack_->reading.store(thread.session);  // pairs with see_loads_out
+    const auto lowest = reinterpret_cast<std::uint64_t>(&frame);
+    if (thread.stack.contains(lowest)) live_stack_ = {lowest, thread.stack.end};
+  }
+  [[gnu::always_inline]] ~Memory() {
+    if (stack_ != nullptr) stack_->reading.store(0, std::memory_order_release);
+  }
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+
+  /// Copies all of it directly, or returns false.
+  [[gnu::always_inline]] bool copy(std::uint64_t from, void* to, std::uint64_t size) const {
+    // A word that is wanted only in part may still be loaded whole, if it is aligned.
+    const bool in_word = from % 8 + size <= 8 && size != 8;
+    std::uint64_t word = 0;
+    const auto load = [&](const machine::LoadGuard& guard, std::uint64_t /*available*/) {
+      if (size != 8 && !in_word) return machine::guarded_copy(guard, from, to, size);
+      return machine::guarded_load(guard, in_word ? from - from % 8 : from, word);
+    };
+    if (!try_directly(from, size, load)) return false;
+    if (size == 8) __builtin_memcpy(to, &word, 8);
+    if (in_word) put_sized(to, word >> from % 8 * 8, size);
+    return true;
   }
 
-  /// Returns how many bytes could be read.
+  /// Copies directly up to a NUL or `limit` bytes, or as far as it can.
+  [[gnu::always_inline]] Text copy_text(std::uint64_t from, char* to, std::uint64_t limit) const {
+    Text text;
+    const auto load = [&](const machine::LoadGuard& guard, std::uint64_t available) {
+      text.offered = available < limit ? available : limit;
+      return machine::guarded_copy_text(guard, from, to, text.offered, text.length);
+    };
+    return try_directly(from, 1, load) ? text : Text();
+  }
+
+  /// Whether a byte could be loaded directly just now.
+  bool is_direct(std::uint64_t address) const {
+    return stack_ != nullptr && available(address, 1) != 0;
+  }
+
+  /// Returns how many bytes could be read, in whichever way.
   std::size_t read(std::uint64_t from, void* to, std::size_t size) const;
 
   /// Makes several reads in one call if all succeed. The length of one that fails becomes 0.
   void read_by_kernel(iovec* to, const iovec* from, std::size_t count) const;
 
+  /// Stores the low `size` bytes of `value`, which are at most 8.
+  [[gnu::always_inline]] static void put_sized(void* at, std::uint64_t value, std::uint64_t size) {
+    if (size == 8) {
+      __builtin_memcpy(at, &value, 8);
+    } else if (size == 4) {
+      __builtin_memcpy(at, &value, 4);
+    } else {
+      for (std::uint64_t i = 0; i < size; ++i) {
+        static_cast<std::uint8_t*>(at)[i] = static_cast<std::uint8_t>(value >> 8 * i);
+      }
+    }
+  }
+
  private:
+  /// A debugger that steps through a guarded load would abandon it for ever.
+  static constexpr int kMostAttempts = 16;
+
+  template <typename Load>
+  [[gnu::always_inline]] bool try_directly(std::uint64_t from, std::uint64_t size,
+                                           Load load) const {
+    for (int attempt = 0; stack_ != nullptr && attempt < kMostAttempts; ++attempt) {
+      // Whatever is withdrawn after this has been read moves the epoch.
+      const machine::LoadGuard guard{libc::ThreadBlock::sequence_beside(thread_.rseq_cpu),
+                                     &gate.load_epoch, gate.load_epoch.load()};
+      const std::uint64_t bytes = available(from, size);
+      if (bytes < size) return false;
+      if (load(guard, bytes)) [[likely]]
+        return true;
+    }
+    return false;
+  }
+
+  /// How many bytes from `address` on can be loaded. It may stop counting at `wanted`.
+  [[gnu::always_inline]] std::uint64_t available(std::uint64_t address,
+                                                 std::uint64_t wanted) const {
+    if ((process.hazards.load() & kTakesMemory) != 0 || is_ahead_of_hooks()) [[unlikely]] {
+      report_heap_obstacle(process.memory_hazard);
+      return 0;
+    }
+    if (live_stack_.contains(address)) {
+      if (const std::uint64_t bytes = stack_->available(address, wanted)) return bytes;
+    } else if (executable_span.contains(address)) {
+      const WatchedArea* const segment = segment_at(address);
+      return segment != nullptr ? segment->available(address, wanted) : 0;
+    }
+    std::uint64_t at = address;
+    while (at - address < wanted && is_readable_heap(at)) at += kPageSize - at % kPageSize;
+    return at - address;
+  }
+
   long ask_kernel(const iovec* to, const iovec* from, std::size_t count) const;
 
   const Thread& thread_;
-  const DirectLoads direct_;
+  WatchedArea* stack_ = nullptr;  ///< Null if nothing may be loaded directly.
+  Span live_stack_;
 };
 
 }  // namespace utracefs::agent

@@ -1,13 +1,19 @@
 #pragma once
 
-#include "probes/arch/agent.h"
+#include <optional>
+
+#include "probes/agent/process.h"
 
 #pragma GCC visibility push(hidden)
 
 namespace utracefs::agent {
 
-/// If the system call in `frame` can make memory unreadable, ends direct loads from that memory.
-void before_memory_call(const HitFrame& frame);
+/// Withdraws from direct loads whatever the program's next system call may take away, and makes
+/// that call. Empty if it is not a call that handles memory.
+std::optional<CallAction> before_memory_call(HitFrame& frame);
+
+/// For a writable mapping of the agent's own.
+void unmap_own_memory(Span range);
 
 }  // namespace utracefs::agent
 

@@ -20,6 +20,7 @@ Readable ask_if_readable(std::uint64_t address, std::uint64_t size) {
 void heed_engine() {
   const Guard& guard = process.guard();
   if (const Hazards hazards = guard.hazards; (hazards & ~process.hazards) != 0) {
+    if ((hazards & ~process.hazards & kTakesMemory) != 0) stop_direct_loads(guard.memory_hazard);
     process.hazards.fetch_or(hazards);
     gate.withdraw_quick_path();
   }

@@ -30,6 +30,20 @@ long handler_call(HandlerCall call, Args... args) {
   return is_ahead_of_hooks() ? -ENOSYS : try_call(call, args...);
 }
 
+/// Whether a hook may make the program's system call for it. A filter may know calls by their
+/// address.
+inline bool may_make_programs_calls() {
+  return !process.calls_are_pinned && !is_ahead_of_hooks() &&
+         ((process.hazards | process.guard().hazards) & kForbidsCalls) == 0;
+}
+
+/// Makes the call that a hook stands before. Unlike a trampoline, this can be unwound through.
+inline void make_call(HitFrame& frame) {
+  frame.set_result(system_call(frame.call_number(), frame.call_argument(1), frame.call_argument(2),
+                               frame.call_argument(3), frame.call_argument(4),
+                               frame.call_argument(5), frame.call_argument(6)));
+}
+
 enum class Readable : std::uint8_t { kYes, kNo, kUnknown };
 
 /// Asks the kernel whether the calling thread could load these bytes just now.

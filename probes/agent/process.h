@@ -36,6 +36,13 @@ struct alignas(kPageSize) Gate {
   /// By HandlerCall, and then all others. See CallPermit.
   alignas(64) std::atomic<std::int32_t> calls_in_flight[kHandlerCalls + 1];
 
+  /// Moves after memory has been withdrawn from direct loads, and before it goes.
+  alignas(64) std::atomic<std::uint64_t> load_epoch;
+  /// Tags the known pages of the heap, or is 0 if there are none. A child may lack any of them.
+  std::atomic<std::uint32_t> heap_generation;
+  std::atomic<bool> heap_map_is_requested;  ///< And no memory has come or gone since.
+  alignas(64) std::atomic<std::uint32_t> losses_in_flight;
+
   /// `session` and `epoch` in one load. It is negative if kQuick is set.
   std::int64_t state() const {
     static_assert(std::endian::native == std::endian::little);
@@ -71,8 +78,10 @@ struct Process {
   std::atomic<bool> calls_are_pinned;  ///< It may matter which instruction makes a system call.
   std::atomic<bool> tsc_in_doubt;      ///< Some thread may be forbidden the TSC.
   std::atomic<bool> has_foreign_storage;
+  std::atomic<bool> has_unwatched_heap;  ///< The end of some loss could not be seen.
   std::atomic<Hazards> hazards;
-  std::atomic<std::uint64_t> last_lapse;  ///< Its session, and its number in that.
+  std::atomic<HeapObstacle> memory_hazard;  ///< The cause of kTakesMemory.
+  std::atomic<std::uint64_t> last_lapse;    ///< Its session, and its number in that.
 
   /// Hooks may be armed in a process that then fails to join.
   const Guard& guard() const {
@@ -152,6 +161,12 @@ class SignalsBlocked {
   const CallPermit permit_{HandlerCall::kSignalMask};
   std::uint64_t before_ = 0;
 };
+
+template <typename T>
+void raise_to(std::atomic<T>& word, T value) {
+  for (T seen = word.load(); seen < value && !word.compare_exchange_weak(seen, value);) {
+  }
+}
 
 inline bool failed(long result) { return result < 0 && result > -4096; }
 

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "probes/agent/notes.h"
+#include "probes/agent/permissions.h"
 #include "probes/agent/regions.h"
 #include "probes/agent/survey.h"
 #include "probes/agent/thread.h"
@@ -45,6 +46,7 @@ bool rejoin() {
 Obstacle obstacle_to_rejoining() {
   if (dormant) return Obstacle::kAddressLimit;
   if (!process.may_call_kernel()) return Obstacle::kFilter;
+  if (is_ahead_of_hooks()) return Obstacle::kNoAnswer;  // a library may have added a filter unseen
   // A signal handler may have forked inside a probe's handler, which must not lose its record.
   const bool in_handler = this_thread.frame != nullptr || this_thread.joining;
   return in_handler ? Obstacle::kForkedInHandler : Obstacle::kNone;
@@ -162,7 +164,7 @@ void rejoin_after_fork() {
   }
   joined = false;
   this_thread.vfork_checks = 0;
-  if (process.may_call_kernel()) session_pid = system_call(SYS_getpid);
+  if (process.may_call_kernel() && !is_ahead_of_hooks()) session_pid = system_call(SYS_getpid);
   // A child that stays untraced keeps its hooks, so its own children try again.
   if (info.detached == 0 && process.engine_lives()) {
     const Obstacle obstacle = obstacle_to_rejoining();

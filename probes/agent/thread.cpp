@@ -104,6 +104,7 @@ bool announce(Thread& thread) {
     thread.vfork_checks = child_is_done ? 0 : thread.vfork_checks - 1;
   }
   if (tid == thread.announced_tid) return true;
+  thread.tally = {};  // its counts are those of the task that was announced before
 
   constexpr std::uint32_t kSize = sizeof(RecordHeader) + sizeof(Identity);
   RecordHeader* const header = reserve(*thread.slot, kSize);
@@ -202,7 +203,7 @@ Section::State Section::enter_slowly(Thread*& found, HitFrame& frame) {
   Thread& thread = *found;
   if (is_inside(thread)) {
     if (!was_abandoned(thread, frame)) return State::kNested;
-    DirectLoads::forget(thread.watched_stack);
+    if (thread.watched_stack != nullptr) thread.watched_stack->reading = 0;
     machine::increment(thread.slot->sequence);
   }
   const bool is_plain = !may_have_guests() && !process.needs_fence;

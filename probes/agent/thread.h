@@ -1,6 +1,7 @@
 #pragma once
 
 #include "probes/agent/process.h"
+#include "probes/agent/tally_state.h"
 #include "probes/arch/agent.h"
 
 #pragma GCC visibility push(hidden)
@@ -21,6 +22,7 @@ struct Thread {
   ThreadSlot* slot = nullptr;
   const HitFrame* frame = nullptr;  ///< Of the handler that is running.
   const volatile std::int32_t* rseq_cpu = nullptr;
+  Tally tally;  ///< Assembly code reads the members up to here; see offsets.cpp.
   Span stack;
   WatchedArea* watched_stack = nullptr;  ///< Null if it may load nothing directly.
   std::uint64_t tsc_lapse = 0;           ///< Process::last_lapse when `tsc` was found out.
@@ -61,6 +63,7 @@ extern constinit thread_local Thread this_thread asm("utracefs_this_thread");
 /// Do not declare one const, or gcc keeps it in memory.
 class Section {
  public:
+  static constexpr std::uint64_t kMarker = 0x2e9d5c17;
   enum class State : std::uint8_t { kEntered, kNested, kOff };
 
   /// Selects a section that calls nothing, and is kOff wherever the thread needs any preparation.
@@ -99,8 +102,6 @@ class Section {
   Thread& thread() const { return *thread_; }
 
  private:
-  static constexpr std::uint64_t kMarker = 0x2e9d5c17;
-
   static bool is_inside(const Thread& thread) {
     return thread.slot->sequence.load(std::memory_order_relaxed) % 2 != 0;
   }

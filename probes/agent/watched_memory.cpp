@@ -1,30 +1,19 @@
 #include "probes/agent/watched_memory.h"
 
+#include <linux/membarrier.h>
 #include <sys/auxv.h>
 
 #include <iterator>
 
+#include "probes/agent/guests.h"
 #include "probes/agent/imports.h"
 #include "probes/agent/permissions.h"
 #include "probes/libc/thread_block.h"
 
 namespace utracefs::agent {
-
-/// A segment or a stack. Its bounds are in `bounds`, so that a hook scans few cache lines.
-struct alignas(64) WatchedArea {
-  /// Nothing below this is loaded. Guard pages are at a stack's low end, so it loses nothing by
-  /// them.
-  std::atomic<std::uint64_t> floor;
-  /// Tags the pages that the kernel has found readable. 0 if none needs checking.
-  std::atomic<std::uint32_t> stamp;
-  /// Whether hooks have watched it since before its thread started.
-  std::atomic<bool> from_birth;
-  /// Of a stack: the session, while its thread has a DirectLoads. A nested hit fetches nothing.
-  std::atomic<std::uint32_t> reading;
-};
-
 namespace {
 
+/// Of a WatchedArea. They are apart, so that a hook scans few cache lines.
 struct Bounds {
   static constexpr std::uint64_t kFree = 0;
   static constexpr std::uint64_t kBeingSet = 1;
@@ -45,6 +34,9 @@ std::uint32_t segment_count;
 std::atomic<std::uint32_t> areas_used;
 Span main_stack;
 
+/// The last direct load is over, or the last from the heap.
+std::atomic<bool> has_stopped;
+std::atomic<bool> heap_has_stopped;
 std::atomic<std::uint32_t> last_stamp;
 std::atomic<std::uint64_t> readable_pages[4096];
 
@@ -63,12 +55,6 @@ Span whole_pages(Span range) {
   return {range.begin / kPageSize * kPageSize, end < range.begin ? ~std::uint64_t{0} : end};
 }
 
-template <typename T>
-void raise_to(std::atomic<T>& word, T value) {
-  for (T seen = word.load(); seen < value && !word.compare_exchange_weak(seen, value);) {
-  }
-}
-
 WatchedArea* find_area(Span span) {
   for (std::uint32_t i = segment_count, used = areas_used.load(); i < used; ++i) {
     if (bounds[i].end.load() == span.end && bounds[i].begin.load() == span.begin) return &areas[i];
@@ -83,6 +69,7 @@ WatchedArea* add_area(Span span, std::uint32_t stamp, bool from_birth) {
       continue;
     }
     raise_to(areas_used, i + 1);
+    areas[i].end = span.end;
     areas[i].floor = span.begin;
     areas[i].stamp = stamp;
     areas[i].from_birth = from_birth;
@@ -94,46 +81,7 @@ WatchedArea* add_area(Span span, std::uint32_t stamp, bool from_birth) {
   return nullptr;
 }
 
-/// A reader raises its flag before it looks at a floor, and a hook raises the floor before it
-/// looks at the flag, so at least one of them sees the other.
-void wait_for_readers(const WatchedArea& stack, Backoff& backoff) {
-  // A flag from another session is that of a thread which a fork has left behind.
-  const std::uint32_t session = gate.last_session.load();
-  while (session != 0 && stack.reading.load() == session && backoff.wait()) {
-  }
-}
-
-void wait_for_all_readers() {
-  Backoff backoff;
-  for (std::uint32_t i = segment_count, used = areas_used.load(); i < used; ++i) {
-    wait_for_readers(areas[i], backoff);
-  }
-}
-
-void lose(Span range, bool unmaps) {
-  if (range.begin == range.end) return;
-  range = whole_pages(range);
-  if (process.last_lapse.load(std::memory_order_relaxed) != 0 || process.guard().lapses != 0) {
-    Bounds& recent = recent_losses[loss_count.fetch_add(1) % std::size(recent_losses)];
-    recent.begin = range.begin;
-    recent.end = range.end;
-  }
-  Backoff backoff;
-  for (std::uint32_t i = 0, used = areas_used.load(); i < used; ++i) {
-    const Span area = span_of(bounds[i]);
-    if (!area.overlaps(range)) continue;
-    raise_to(areas[i].floor, range.end);
-    if (i < segment_count) {
-      wait_for_all_readers();
-      continue;
-    }
-    wait_for_readers(areas[i], backoff);
-    if (unmaps && range.begin <= area.begin && area.end <= range.end) bounds[i].end = Bounds::kFree;
-  }
-}
-
 bool is_known_readable(const WatchedArea& area, std::uint32_t stamp, std::uint64_t address) {
-  constexpr int kPageNumberBits = 36;
   const std::uint64_t page = address / kPageSize;
   const std::uint64_t tag = page ^ std::uint64_t{stamp} << kPageNumberBits;
   std::atomic<std::uint64_t>& known =
@@ -145,16 +93,30 @@ bool is_known_readable(const WatchedArea& area, std::uint32_t stamp, std::uint64
   return readable == Readable::kYes || (readable == Readable::kUnknown && area.from_birth);
 }
 
-std::uint64_t available_in(const WatchedArea& area, std::uint64_t end, std::uint64_t address,
-                           std::uint64_t wanted) {
-  if (address < area.floor.load()) return 0;
-  const std::uint32_t stamp = area.stamp.load(std::memory_order_relaxed);
-  if (stamp == 0) return end - address;
-  std::uint64_t at = address;
-  while (at < end && at - address < wanted && is_known_readable(area, stamp, at)) {
-    at += kPageSize - at % kPageSize;
+/// Makes every other thread abandon a guarded load that it is in. Returns false if it cannot.
+bool abandon_loads() {
+  const auto barrier = [](int command) { return try_call(HandlerCall::kBarrier, command, 0) == 0; };
+  return barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ) ||
+         (barrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ) &&
+          barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ));
+}
+
+/// A reader raises its flag before it looks at the epoch, and this moves the epoch before it looks
+/// at the flags, so at least one of them sees the other. A reader whose flag stays up has been
+/// interrupted, and so its load will not go on.
+void see_loads_out() {
+  constexpr int kSpins = 32;
+  gate.load_epoch.fetch_add(1);
+  // A flag from another session is that of a thread which a fork has left behind.
+  const std::uint32_t session = gate.last_session.load();
+  const WatchedArea* const own = may_have_guests() ? nullptr : own_thread().watched_stack;
+  Backoff backoff;
+  for (std::uint32_t i = segment_count, used = areas_used.load(); session != 0 && i < used; ++i) {
+    for (int spins = 0; &areas[i] != own && areas[i].reading.load() == session; ++spins) {
+      if (spins == kSpins && abandon_loads()) return;
+      if (!backoff.wait()) return;
+    }
   }
-  return (at < end ? at : end) - address;
 }
 
 void watch_executable() {
@@ -168,12 +130,31 @@ void watch_executable() {
     if (headers->p_type != PT_LOAD || (headers->p_flags & PF_R) == 0) continue;
     const std::uint64_t begin = bias + headers->p_vaddr;
     if (headers->p_memsz != 0 && add_area({begin, begin + headers->p_memsz}, 0, true) != nullptr) {
-      ++segment_count;
+      if (segment_count++ == 0) executable_span.begin = begin;
+      executable_span.end = begin + headers->p_memsz;
     }
   }
 }
 
 }  // namespace
+
+constinit Span executable_span;
+
+std::uint64_t WatchedArea::check_pages(std::uint64_t address, std::uint64_t wanted) const {
+  const std::uint64_t limit = end.load();
+  std::uint64_t at = address;
+  while (at < limit && at - address < wanted && is_known_readable(*this, stamp.load(), at)) {
+    at += kPageSize - at % kPageSize;
+  }
+  return (at < limit ? at : limit) - address;
+}
+
+const WatchedArea* segment_at(std::uint64_t address) {
+  for (std::uint32_t i = 0; i < segment_count; ++i) {
+    if (span_of(bounds[i]).contains(address)) return &areas[i];
+  }
+  return nullptr;
+}
 
 void watch_executable_and_main_stack() {
   watch_executable();
@@ -205,12 +186,40 @@ WatchedArea* watch_stack(Span stack) {
   return area;
 }
 
-void before_losing_access(Span range) { lose(range, false); }
+void withdraw_memory(const HeapLoss& loss, Span range, Fate fate) {
+  if (range.begin == range.end) return;
+  range = whole_pages(range);
+  if (process.last_lapse.load(std::memory_order_relaxed) != 0 || process.guard().lapses != 0) {
+    Bounds& recent = recent_losses[loss_count.fetch_add(1) % std::size(recent_losses)];
+    recent.begin = range.begin;
+    recent.end = range.end;
+  }
+  bool may_be_in_use = loss.add(range);
+  for (std::uint32_t i = 0, used = areas_used.load(); i < used; ++i) {
+    const Span area = span_of(bounds[i]);
+    if (!area.overlaps(range)) continue;
+    raise_to(areas[i].floor, range.end);
+    may_be_in_use = true;
+    const bool goes_whole = range.begin <= area.begin && area.end <= range.end;
+    if (fate == Fate::kUnmapped && i >= segment_count && goes_whole) bounds[i].end = Bounds::kFree;
+  }
+  if (may_be_in_use) see_loads_out();
+}
 
-void before_unmapping(Span range) { lose(range, true); }
+void stop_direct_loads(HeapObstacle cause) {
+  HeapObstacle first = HeapObstacle::kNone;
+  process.memory_hazard.compare_exchange_strong(first, cause);
+  if (has_stopped.load()) return;
+  process.hazards.fetch_or(kTakesMemory);
+  see_loads_out();
+  has_stopped = true;
+}
 
-void stop_direct_loads() {
-  if ((process.hazards.fetch_or(kTakesMemory) & kTakesMemory) == 0) wait_for_all_readers();
+void stop_heap_loads() {
+  if (heap_has_stopped.load()) return;
+  process.has_unwatched_heap = true;
+  if (HeapLoss().add({0, ~std::uint64_t{0}})) see_loads_out();
+  heap_has_stopped = true;
 }
 
 void doubt_watched_memory() {
@@ -218,35 +227,7 @@ void doubt_watched_memory() {
     areas[i].from_birth = false;
     areas[i].stamp = ++last_stamp;
   }
-}
-
-DirectLoads::DirectLoads(WatchedArea* stack, std::uint64_t lowest)
-    : stack_(stack), lowest_(lowest) {
-  if (stack_ == nullptr) return;
-  stack_->reading.store(gate.last_session.load(std::memory_order_relaxed));
-  allowed_ = (process.hazards.load() & kTakesMemory) == 0 && !is_ahead_of_hooks();
-}
-
-DirectLoads::~DirectLoads() {
-  // Pairs with wait_for_readers.
-  if (stack_ != nullptr) stack_->reading.store(0, std::memory_order_release);
-}
-
-void DirectLoads::forget(WatchedArea* stack) {
-  if (stack != nullptr) stack->reading = 0;
-}
-
-std::uint64_t DirectLoads::available(std::uint64_t address, std::uint64_t wanted) const {
-  if (!allowed_) return 0;
-  const Span stack = span_of(bounds[stack_ - areas]);
-  if (stack.contains(lowest_) && Span{lowest_, stack.end}.contains(address)) {
-    return available_in(*stack_, stack.end, address, wanted);
-  }
-  for (std::uint32_t i = 0; i < segment_count; ++i) {
-    const Span segment = span_of(bounds[i]);
-    if (segment.contains(address)) return available_in(areas[i], segment.end, address, wanted);
-  }
-  return 0;
+  HeapLoss().add({0, ~std::uint64_t{0}});
 }
 
 }  // namespace utracefs::agent

@@ -1,17 +1,45 @@
 #pragma once
 
-#include "probes/agent/process.h"
+#include "probes/agent/heap.h"
 
 #pragma GCC visibility push(hidden)
 
-/// The memory that handlers may load from directly: the executable, and the threads' stacks.
+/// The memory that handlers may load from directly: the executable, the threads' stacks, and the
+/// known pages of the heap.
 ///
-/// Hooks report whatever is about to become unreadable, and wait for the loads in flight. A library
+/// Hooks report whatever is about to become unreadable, and see the loads in flight out. A library
 /// is not watched, since no hook sees its file being truncated; Linux refuses that for a running
 /// executable. What may have been taken unseen is checked with the kernel, a page at a time.
 namespace utracefs::agent {
 
-struct WatchedArea;
+/// A segment of the executable, or a stack.
+struct alignas(64) WatchedArea {
+  std::atomic<std::uint64_t> end;
+  /// Nothing below this is loaded. Guard pages are at a stack's low end, so it loses nothing by
+  /// them.
+  std::atomic<std::uint64_t> floor;
+  /// Tags the pages that the kernel has found readable. 0 if none needs checking.
+  std::atomic<std::uint32_t> stamp;
+  /// Whether hooks have watched it since before its thread started.
+  std::atomic<bool> from_birth;
+  /// Of a stack: the session, while its thread may be loading. A nested hit fetches nothing.
+  std::atomic<std::uint32_t> reading;
+
+  /// How many bytes from `address` on can be loaded. It may stop counting at `wanted`.
+  [[gnu::always_inline]] std::uint64_t available(std::uint64_t address,
+                                                 std::uint64_t wanted) const {
+    if (address < floor.load()) return 0;
+    return stamp.load() == 0 ? end.load() - address : check_pages(address, wanted);
+  }
+
+ private:
+  std::uint64_t check_pages(std::uint64_t address, std::uint64_t wanted) const;
+};
+
+/// From its first segment to its last. Empty if it is not watched.
+extern constinit Span executable_span;
+/// Null between two segments.
+const WatchedArea* segment_at(std::uint64_t address);
 
 /// For the agent's constructor.
 void watch_executable_and_main_stack();
@@ -24,34 +52,15 @@ void watch_new_stack(Span stack);
 /// For a thread's own stack. Null if there is no room to watch it.
 WatchedArea* watch_stack(Span stack);
 
+enum class Fate : std::uint8_t { kUnreadable, kUnmapped };
+
 /// These return once no handler is loading from what will go.
-void before_losing_access(Span range);
-void before_unmapping(Span range);
-void stop_direct_loads();
+void withdraw_memory(const HeapLoss& loss, Span range, Fate fate);
+void stop_direct_loads(HeapObstacle cause);
+void stop_heap_loads();
 
 /// Anything may have become unreadable unseen.
 void doubt_watched_memory();
-
-/// While it lasts, the bytes that it has vouched for stay readable.
-class DirectLoads {
- public:
-  /// `stack` is the calling thread's, or null, and is in use from `lowest` up.
-  DirectLoads(WatchedArea* stack, std::uint64_t lowest);
-  ~DirectLoads();
-  DirectLoads(const DirectLoads&) = delete;
-  DirectLoads& operator=(const DirectLoads&) = delete;
-
-  /// How many bytes from `address` on can be loaded. It may stop counting at `wanted`.
-  std::uint64_t available(std::uint64_t address, std::uint64_t wanted) const;
-
-  /// For a thread that has left one of these by longjmp.
-  static void forget(WatchedArea* stack);
-
- private:
-  WatchedArea* stack_;
-  std::uint64_t lowest_;
-  bool allowed_ = false;
-};
 
 }  // namespace utracefs::agent
 

@@ -17,11 +17,12 @@ class HookFinder {
     const bool is_libc = libc::is_libc(image_.soname());
     const bool is_loader = libc::is_loader(image_.soname());
     if (is_libc || is_loader) hook_functions();
-    if (is_loader) return std::move(hooks_);
     const Range<ImageAddress> any_call = is_libc ? range_of(libc::kAnySystemCall) : kNowhere;
     const Range<ImageAddress> vfork = is_libc ? range_of(libc::kVfork) : kNowhere;
     for (const WatchedCall& call : find_watched_calls(image_)) {
-      if (!is_libc || any_call.contains(call.address)) {
+      if (is_loader) {
+        if (call.number == libc::kLoaderCallToHook) hook_call(call, agent::Hook::kLibcSystemCall);
+      } else if (!is_libc || any_call.contains(call.address)) {
         hook_call(call, agent::Hook::kSystemCall);
       } else if (vfork.contains(call.address)) {
         hook_line(call.address + kSystemCallSize, agent::Hook::kAfterVfork);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/syscall.h>
+
+#include <cstdint>
 #include <string_view>
 
 #include "probes/abi/hook.h"
@@ -12,9 +15,11 @@ inline bool is_libc(std::string_view soname) {
   return soname == "libc.so.6" || soname == "libpthread.so.0";
 }
 
-/// The loader's system calls need no hooks. They map, protect and unmap only libraries, and
-/// handlers never load directly from those.
 inline bool is_loader(std::string_view soname) { return soname.starts_with("ld-linux"); }
+
+/// The loader's other system calls map and protect only its own files, from which handlers never
+/// load directly. With this one, a library's zeroed variables go too.
+inline constexpr std::uint64_t kLoaderCallToHook = SYS_munmap;
 
 struct HookedFunction {
   std::string_view name;

@@ -41,6 +41,10 @@ class ThreadBlock {
     if (&utracefs_rseq_offset == nullptr) return nullptr;
     return reinterpret_cast<const std::int32_t*>(address_ + utracefs_rseq_offset) + 1;
   }
+  /// `rseq_cs` in the same `struct rseq`.
+  static volatile std::uint64_t* sequence_beside(const volatile std::int32_t* cpu) {
+    return reinterpret_cast<volatile std::uint64_t*>(const_cast<volatile std::int32_t*>(cpu + 1));
+  }
 
  private:
 #if defined(__x86_64__)

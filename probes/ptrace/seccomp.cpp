@@ -22,22 +22,18 @@ namespace {
 
 using agent::FilterVerdict;
 
-struct WorstCall {
-  FilterVerdict verdict = FilterVerdict::kAllows;
-  const char* name = nullptr;
-};
-
-/// Empty if the thread's filters cannot be read.
-std::optional<WorstCall> find_worst_call(const Tracee& tracee, std::span<const NamedCall> calls) {
+/// Makes each call's verdict as bad as any of the thread's filters does. Returns false if they
+/// cannot be read.
+bool add_verdicts(const Tracee& tracee, std::span<const NamedCall> calls,
+                  std::vector<FilterVerdict>& verdicts) {
   std::vector<sock_filter> filter(BPF_MAXINSNS);
-  WorstCall worst;
   for (long index = 0;; ++index) {
     const long length = ::ptrace(PTRACE_SECCOMP_GET_FILTER, tracee.tid(), index, filter.data());
-    if (length < 0) return errno == ENOENT ? std::optional(worst) : std::nullopt;
-    for (const NamedCall& call : calls) {
-      const FilterVerdict verdict =
-          agent::judge_filter(filter.data(), length, SystemCall::kArchitecture, call.number);
-      if (verdict > worst.verdict) worst = {verdict, call.name};
+    if (length < 0) return errno == ENOENT;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      verdicts[i] = std::max(
+          verdicts[i],
+          agent::judge_filter(filter.data(), length, SystemCall::kArchitecture, calls[i].number));
     }
   }
 }
@@ -79,10 +75,12 @@ Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> call
   if (mode == SECCOMP_MODE_STRICT) {
     return Error{EPERM, "the process is in seccomp's strict mode, which would kill it"};
   }
-  if (const std::optional<WorstCall> worst = find_worst_call(tracee, calls)) {
-    if (worst->verdict != FilterVerdict::kMayKill) return {};
+  if (std::vector verdicts(calls.size(), FilterVerdict::kAllows);
+      add_verdicts(tracee, calls, verdicts)) {
+    const auto fatal = std::ranges::find(verdicts, FilterVerdict::kMayKill);
+    if (fatal == verdicts.end()) return {};
     return Error{EPERM, fmt::format("the process's seccomp filter might kill it for calling {}",
-                                    worst->name)};
+                                    calls[fatal - verdicts.begin()].name)};
   }
   if (trusted != 0 && count_filters_of(tracee.tid()) <= trusted) return {};
   return Error{EPERM,
@@ -90,25 +88,22 @@ Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> call
                "CAP_SYS_ADMIN; if it will not, write 1 to utracefs/trust_seccomp"};
 }
 
-std::optional<FilterVerdict> judge_filters_of(pid_t pid, const RemoteMemory& memory,
-                                              std::span<const NamedCall> calls) {
+std::optional<std::vector<FilterVerdict>> judge_filters_of(pid_t pid, const RemoteMemory& memory,
+                                                           std::span<const NamedCall> calls) {
   const std::vector<pid_t> threads = list_threads(pid);
   const auto is_free = [](pid_t tid) { return seccomp_mode_of(tid) == SECCOMP_MODE_DISABLED; };
   if (threads.empty()) return std::nullopt;
-  if (std::ranges::all_of(threads, is_free)) return FilterVerdict::kAllows;
+  std::vector verdicts(calls.size(), FilterVerdict::kAllows);
+  if (std::ranges::all_of(threads, is_free)) return verdicts;
   if (!may_read_filters()) return std::nullopt;
 
-  FilterVerdict verdict = FilterVerdict::kAllows;
   const auto judge_thread = [&](Tracee& tracee) -> Result<void> {
-    if (is_free(tracee.tid())) return {};
-    const std::optional<WorstCall> worst = find_worst_call(tracee, calls);
-    if (!worst) return os_error("cannot read a seccomp filter");
-    verdict = std::max(verdict, worst->verdict);
-    return {};
+    if (is_free(tracee.tid()) || add_verdicts(tracee, calls, verdicts)) return {};
+    return os_error("cannot read a seccomp filter");
   };
   const Result<void> judged = with_process_paused(
       pid, memory, [&](PausedProcess& process) { return process.for_each_thread(judge_thread); });
-  return judged ? std::optional(verdict) : std::nullopt;
+  return judged ? std::optional(verdicts) : std::nullopt;
 }
 
 bool own_filters_allow_reading_memory() {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "probes/abi/seccomp_filter.h"
 #include "probes/base/remote_memory.h"
@@ -22,12 +23,13 @@ struct NamedCall {
 Result<void> check_seccomp(const Tracee& tracee, std::span<const NamedCall> calls,
                            std::uint64_t trusted);
 
-/// The worst that the filters of any thread of `pid` may do to any of `calls`.
+/// The worst that the filters of any thread of `pid` may do to each of `calls`.
 ///
 /// Blocks for a pause, which the process does not notice, if it has a filter. Empty if that is
 /// unknown: the caller lacks CAP_SYS_ADMIN or has a filter itself, or a thread cannot be stopped.
-std::optional<agent::FilterVerdict> judge_filters_of(pid_t pid, const RemoteMemory& memory,
-                                                     std::span<const NamedCall> calls);
+std::optional<std::vector<agent::FilterVerdict>> judge_filters_of(pid_t pid,
+                                                                  const RemoteMemory& memory,
+                                                                  std::span<const NamedCall> calls);
 
 /// Whether process_vm_readv works under the calling thread's filters. If it has any, this blocks
 /// while a throw-away child tries the call.

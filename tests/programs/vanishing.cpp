@@ -1,5 +1,6 @@
 // Passes strings to show(), and takes their memory away by the route that a command names.
 // A route's answer is 0, or -1 if this machine lacks it.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/io_uring.h>
 #include <linux/userfaultfd.h>
@@ -10,7 +11,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include <atomic>
 #include <thread>
 
 #include "tests/lib/program.h"
@@ -31,12 +31,13 @@ own_unmap:
 namespace {
 
 constexpr std::size_t kPage = 4096;
-constexpr std::size_t kRacePages = 128;
 constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS;
 constexpr int kInstallGuard = 102;
 
 alignas(kPage) char in_executable[kPage];
-alignas(kPage) char race_pages[kRacePages][kPage];
+
+void* library;
+int file;
 
 long by_generated_code(char* page) {
   constexpr unsigned char kUnmap[] = {0xb8, 11, 0, 0, 0, 0x0f, 0x05, 0xc3};
@@ -89,6 +90,14 @@ long by_shared_memory(char* page) {
 long take_away(std::string_view route, char* page) {
   const auto result = [](const void* mapping) { return mapping == MAP_FAILED ? -1L : 0L; };
   if (route == "munmap") return munmap(page, kPage);
+  if (route == "syscall") return syscall(SYS_munmap, page, kPage);
+  if (route == "brk") return brk(page);
+  if (route == "dlclose") return dlclose(library);
+  if (route == "truncate") return ftruncate(file, 0);
+  if (route == "file_over") {
+    file = memfd_create("empty", 0);
+    return result(mmap(page, kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file, 0));
+  }
   if (route == "mprotect") return mprotect(page, kPage, PROT_NONE);
   if (route == "own_instruction") return own_unmap(page, kPage);
   if (route == "generated_code") return by_generated_code(page);
@@ -111,28 +120,6 @@ long take_away(std::string_view route, char* page) {
   return result(mremap(other, kPage, kPage, flags, page));
 }
 
-/// One thread shows a long string over and over, while this one unmaps it. They share a processor,
-/// so that this one often wakes in the middle of the other's fetch.
-void race_with_unmapping() {
-  cpu_set_t one{};
-  CPU_SET(sched_getcpu(), &one);
-  CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
-  std::memset(race_pages, 'x', sizeof race_pages);
-  std::atomic<const char*> text = race_pages[0];
-  std::atomic<long> rounds = 0;
-  std::thread reader([&] {
-    while (const char* const now = text.load()) rounds += show(now);
-  });
-  for (auto& page : race_pages) {
-    page[kPage - 1] = '\0';
-    text = page;
-    for (const long seen = rounds; rounds < seen + 2;) usleep(20);
-    CHECK(munmap(page, kPage) == 0);
-  }
-  text = nullptr;
-  reader.join();
-}
-
 void show_on_stack() {
   char text[] = "stack";
   show(text);
@@ -145,9 +132,7 @@ void serve_with(char* page) {
     if (word == "forbid_reading") {
       return program::filter_call(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS);
     }
-    if (word == "race") {
-      race_with_unmapping();
-    } else if (word == "show_in_threads") {
+    if (word == "show_in_threads") {
       // Such stacks are too large for libc to keep, so each is unmapped and the next takes its
       // place.
       pthread_attr_t large;
@@ -177,12 +162,36 @@ void serve_with(char* page) {
   _exit(0);
 }
 
+char* map_page(int flags, int fd) {
+  void* const page = mmap(nullptr, kPage, PROT_READ | PROT_WRITE, flags, fd, 0);
+  CHECK(page != MAP_FAILED);
+  return static_cast<char*>(page);
+}
+
+char* find_page(std::string_view where, const char* path) {
+  if (where == "heap") return map_page(kPrivate, -1);
+  if (where == "break") {
+    std::thread([] {}).join();  // so that malloc has already moved the break
+    char* const start = static_cast<char*>(sbrk(2 * kPage));
+    return start + kPage - reinterpret_cast<std::uintptr_t>(start) % kPage;
+  }
+  if (where == "file") {
+    file = memfd_create("page", 0);
+    CHECK(ftruncate(file, kPage) == 0);
+    return map_page(MAP_PRIVATE, file);
+  }
+  if (where != "library") return in_executable;
+  library = dlopen(path, RTLD_NOW);
+  CHECK(library != nullptr);
+  return static_cast<char*>(dlsym(library, "zeroed")) + 2 * kPage;
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
   const std::string_view where = argv[1];
   if (where == "main_stack") serve_with_stack_page();
   if (where == "thread_stack") std::thread(serve_with_stack_page).join();
-  serve_with(in_executable);
+  serve_with(find_page(where, argv[2]));
   _exit(0);
 }

@@ -69,8 +69,8 @@ TEST(SeccompFilter, OfAnotherProcessIsReadUnnoticed) {
     EXPECT_EQ(judge(SYS_read), std::nullopt);
     GTEST_SKIP() << "reading a filter takes root, with no filter of its own";
   }
-  EXPECT_EQ(judge(SYS_process_vm_readv), kAllows);
-  EXPECT_EQ(judge(SYS_restart_syscall), kMayKill);
+  EXPECT_EQ(judge(SYS_process_vm_readv), (std::vector{kAllows, kAllows}));
+  EXPECT_EQ(judge(SYS_restart_syscall), (std::vector{kAllows, kMayKill}));
   subject.wait_for_state('S');
   subject.send_line();
   EXPECT_EQ(subject.end(), 0);

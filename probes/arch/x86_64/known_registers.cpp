@@ -119,6 +119,7 @@ std::optional<agent::Hazards> hazards_of_call(const KnownRegisters& registers) {
   switch (*registers.call_number()) {
     case SYS_mmap:
     case SYS_munmap:
+    case SYS_brk:
     case SYS_mremap:
     case SYS_mprotect:
     case SYS_pkey_mprotect:

@@ -98,6 +98,9 @@ bool Feed::needs_attention() {
   }
   const std::uint32_t shortfalls = shared_->data().guard.shortfalls.load(std::memory_order_relaxed);
   if (std::exchange(shortfalls_, shortfalls) != shortfalls) return true;
+  const std::uint32_t requests =
+      shared_->data().guard.heap.requests.load(std::memory_order_relaxed);
+  if (std::exchange(heap_requests_, requests) != requests) return true;
   const std::uint32_t serial = shared_->data().loader.serial.load(std::memory_order_relaxed);
   return std::exchange(loader_serial_, serial) != serial;
 }

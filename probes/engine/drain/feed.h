@@ -101,6 +101,7 @@ class Feed : public std::enable_shared_from_this<Feed> {
   bool was_crowded_ = false;
   std::uint32_t loader_serial_ = 0;
   std::uint64_t losses_ = 0;
+  std::uint32_t heap_requests_ = 0;
   std::uint32_t shortfalls_ = 0;
 };
 

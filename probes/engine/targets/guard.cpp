@@ -19,7 +19,13 @@ void TargetGuard::configure(const Settings& settings) const {
 
 void TargetGuard::add_hazards(agent::Hazards hazards, std::string cause) {
   if ((hazards & agent::kForbidsCalls) != 0 && unwatched_.empty()) unwatched_ = std::move(cause);
+  if ((hazards & agent::kTakesMemory) != 0) note_memory_hazard(agent::HeapObstacle::kUnwatchedCall);
   guard().hazards.fetch_or(hazards);
+}
+
+void TargetGuard::note_memory_hazard(agent::HeapObstacle cause) {
+  if (guard().memory_hazard == agent::HeapObstacle::kNone) guard().memory_hazard = cause;
+  guard().hazards.fetch_or(agent::kTakesMemory);
 }
 
 void TargetGuard::note_module(std::string_view name, const Hooks& hooks, bool ran_unhooked) {
@@ -57,6 +63,7 @@ void TargetGuard::apply(const GuardSurvey& survey) {
   const std::uint32_t seen = shared_.data().guard.filters_seen;
   note_unseen_filters(survey.filters - std::min(survey.filters, seen));
   if (survey.forbidden_calls) guard().forbidden_calls = *survey.forbidden_calls;
+  if (survey.memory_hazard != agent::HeapObstacle::kNone) note_memory_hazard(survey.memory_hazard);
   guard().hazards.fetch_or(survey.hazards);
   guard().lapses.fetch_add(1);
   needs_survey_ = false;

@@ -41,6 +41,7 @@ class TargetGuard {
  private:
   agent::Guard& guard() const { return shared_.control().guard; }
   void add_hazards(agent::Hazards hazards, std::string cause);
+  void note_memory_hazard(agent::HeapObstacle cause);
   void note_unseen_filters(std::uint32_t count);
   std::string why_calls_are_forbidden() const;
 

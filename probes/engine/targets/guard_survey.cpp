@@ -36,27 +36,28 @@ bool is_our_code(const Process& process, const agent::AgentInfo& info, Range<Rem
   return true;
 }
 
-/// Generated code, an io_uring, a protection key or a userfaultfd.
-bool can_take_memory_unseen(const Process& process) {
+/// What lets it take memory away unseen.
+agent::HeapObstacle find_memory_hazard(const Process& process) {
+  using enum agent::HeapObstacle;
   const auto smaps = read_file(process.directory() + "/smaps");
   const auto info = process.read_agent_info();
-  if (!smaps || !info) return true;
+  if (!smaps || !info) return kUnwatchedCall;
   for (const MapEntry& entry : parse_memory_map(*smaps)) {
-    if (entry.path == "anon_inode:[io_uring]") return true;
+    if (entry.path == "anon_inode:[io_uring]") return kIoUring;
     if (!entry.executable) continue;
-    if (entry.writable || entry.shared) return true;
-    if (entry.path.empty() && !is_our_code(process, *info, entry.range)) return true;
+    if (entry.writable || entry.shared) return kGeneratedCode;
+    if (entry.path.empty() && !is_our_code(process, *info, entry.range)) return kGeneratedCode;
   }
   for (std::string_view rest = *smaps; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
-    if (line.starts_with("ProtectionKey:") && !line.ends_with(" 0")) return true;
+    if (line.starts_with("ProtectionKey:") && !line.ends_with(" 0")) return kProtectionKeys;
     if (!line.starts_with("VmFlags:")) continue;
     for (const std::string_view userfault : {" um", " uw", " ui"}) {
-      if (line.find(userfault) != std::string_view::npos) return true;
+      if (line.find(userfault) != std::string_view::npos) return kUserfaultfd;
     }
   }
-  return false;
+  return kNone;
 }
 
 /// glibc gives each of its threads a list of robust mutexes. The kernel's own workers have none.
@@ -85,15 +86,16 @@ bool has_guest_tasks(pid_t pid, const std::vector<pid_t>& threads) {
 }
 
 std::optional<agent::CallSet> read_forbidden_calls(const Process& process) {
-  static_assert(static_cast<int>(agent::HandlerCall::kReadMemory) == 0);
   std::vector<NamedCall> calls;
   for (const int number : agent::kHandlerCallNumbers) calls.push_back({number, ""});
-  const auto all = judge_filters_of(process.pid(), process.memory(), calls);
-  if (!all) return std::nullopt;
-  if (all == agent::FilterVerdict::kAllows) return 0;
-  const auto rest = judge_filters_of(process.pid(), process.memory(), std::span(calls).subspan(1));
-  return rest == agent::FilterVerdict::kAllows ? agent::only(agent::HandlerCall::kReadMemory)
-                                               : agent::kEveryCall;
+  const auto verdicts = judge_filters_of(process.pid(), process.memory(), calls);
+  if (!verdicts) return std::nullopt;
+  agent::CallSet forbidden = 0;
+  for (std::size_t call = 0; call < calls.size(); ++call) {
+    if ((*verdicts)[call] == agent::FilterVerdict::kAllows) continue;
+    forbidden |= agent::only(static_cast<agent::HandlerCall>(call));
+  }
+  return forbidden;
 }
 
 /// `pid` and its ancestors, for as long as they have `count` filters.
@@ -115,7 +117,7 @@ GuardSurvey survey_process(const Process& process) {
   GuardSurvey survey;
   const std::vector<pid_t> threads = list_threads(process.pid());
   if (threads.empty()) return survey;
-  if (can_take_memory_unseen(process)) survey.hazards |= agent::kTakesMemory;
+  survey.memory_hazard = find_memory_hazard(process);
   if (has_guest_tasks(process.pid(), threads)) survey.hazards |= agent::kSharesState;
   for (const pid_t tid : threads) {
     survey.filters = std::max(survey.filters, seccomp_filters(read_task_file(tid, "status")));

@@ -11,8 +11,9 @@ namespace utracefs::probes {
 /// What a process has done while no hook was watching, as far as the kernel shows it. Protections
 /// and guard pages are not here, since the agent checks those page by page.
 struct GuardSurvey {
-  agent::Hazards hazards = agent::kNoHazard;
-  std::uint32_t filters = 0;  ///< The most that any of its threads has.
+  agent::HeapObstacle memory_hazard = agent::HeapObstacle::kNone;
+  agent::Hazards hazards = agent::kNoHazard;  ///< But for kTakesMemory.
+  std::uint32_t filters = 0;                  ///< The most that any of its threads has.
   /// By all of its filters. Empty unless they could be read, which takes root.
   std::optional<agent::CallSet> forbidden_calls;
 };

@@ -18,6 +18,7 @@ Result<void> Reception::listen() {
       });
   UTRACEFS_TRY(listener);
   listener_ = *std::move(listener);
+  doorbell_.emplace(context_.loop, untraced_->doorbell(), [this] { targets_.follow_loaders(); });
   apply_settings();
   return {};
 }

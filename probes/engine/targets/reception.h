@@ -1,5 +1,6 @@
 #pragma once
 
+#include "probes/engine/targets/doorbell.h"
 #include "probes/engine/targets/listener.h"
 #include "probes/engine/targets/target_set.h"
 #include "probes/engine/targets/untraced_log.h"
@@ -36,6 +37,7 @@ class Reception {
   /// For the next target, made while none waits.
   std::shared_ptr<SharedMemory> spare_;
   std::optional<UntracedLog> untraced_;
+  std::optional<Doorbell> doorbell_;
   std::unique_ptr<Listener> listener_;
 };
 

@@ -46,7 +46,8 @@ TargetStatus Target::status() const {
   const std::string_view state = state_ == State::kTraced      ? "traced"
                                  : state_ == State::kDetaching ? "detaching"
                                                                : "starting";
-  return {pid(), first_task(*process_, 0).name, state};
+  return {pid(), first_task(*process_, 0).name, state,
+          agent::kHeapObstacleNames[static_cast<int>(heap_.obstacle())]};
 }
 
 Latch Target::start(Entry entry) {

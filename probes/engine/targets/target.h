@@ -4,6 +4,7 @@
 #include "probes/engine/process/readers.h"
 #include "probes/engine/targets/context.h"
 #include "probes/engine/targets/guard.h"
+#include "probes/engine/targets/heap_mapper.h"
 
 namespace utracefs::probes {
 
@@ -49,6 +50,7 @@ class Target : public std::enable_shared_from_this<Target> {
   /// Null until its modules are known, and once it is detaching.
   const ProgramProbes* program() const { return program_.get(); }
   TargetGuard& guard() { return guard_; }
+  HeapMapper& heap() { return heap_; }
   Patcher& patcher() { return patcher_; }
   const Patcher& patcher() const { return patcher_; }
   TargetStatus status() const;
@@ -77,7 +79,7 @@ class Target : public std::enable_shared_from_this<Target> {
   /// program runs on.
   bool abandon();
 
-  /// Whether dlopen waits for the engine.
+  /// See Control::watch_loader.
   void watch_loader(bool watch) const { loader_.set_waiting(watch && is_traced()); }
   /// Whether settling would bring news of its modules.
   bool owes_modules() const;
@@ -134,6 +136,7 @@ class Target : public std::enable_shared_from_this<Target> {
   LoaderWatch loader_;
   Patcher patcher_;
   TargetGuard guard_;
+  HeapMapper heap_{context_, process_, shared_};
 
   State state_ = State::kJoining;
   Past past_;

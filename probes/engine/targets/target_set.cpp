@@ -127,13 +127,17 @@ Job<> TargetSet::settle_all() {
   co_await context_.jobs.wait_all(std::move(settled));
 }
 
+void TargetSet::follow_loaders() {
+  for (const auto& [pid, target] : targets_) {
+    if (target->owes_modules()) target->settle();
+  }
+}
+
 void TargetSet::set_tracing(bool tracing) {
   if (std::exchange(tracing_, tracing) == tracing) return;
-  for (const auto& [pid, target] : targets_) {
-    target->watch_loader(tracing);
-    // A loader that began to wait has no drain to notice it any more.
-    if (!tracing && target->owes_modules()) target->settle();
-  }
+  for (const auto& [pid, target] : targets_) target->watch_loader(tracing);
+  // A loader that began to wait has no drain to notice it any more.
+  if (!tracing) follow_loaders();
   context_.drain.set_active(tracing_ && !targets_.empty());
 }
 
@@ -151,6 +155,7 @@ void TargetSet::attend(pid_t pid) {
         pid, agent::kMaxThreads));
   }
   if (!target->feed().is_corrupt()) {
+    target->heap().attend();
     target->settle();
     return;
   }

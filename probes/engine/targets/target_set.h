@@ -37,7 +37,9 @@ class TargetSet {
 
   /// Ends when every target has settled.
   Job<> settle_all();
-  /// Whether hits can come: then rings are drained, and loaders wait for us.
+  /// Settles the targets whose loaders have moved.
+  void follow_loaders();
+  /// Whether hits can come: then the drain reads the rings, and notices a loader that waits.
   void set_tracing(bool tracing);
   void apply_settings();
   /// See Context::on_attention.

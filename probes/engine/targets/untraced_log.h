@@ -25,6 +25,7 @@ class UntracedLog {
 
   /// For Reply::kNotesFd.
   int fd() const { return region_.fd(); }
+  std::atomic<std::uint32_t>& doorbell() const { return notes().doorbell; }
   /// Call collect() first for the latest.
   std::uint64_t count() const { return count_; }
 
