@@ -45,7 +45,7 @@ struct HitFrame {
   /// Whether the frame that a quick handler gets has this register.
   static bool is_saved_first(probes::Register which) {
     using enum probes::Register;
-    return which < kR12 && which != kBx && which != kBp;
+    return which <= kR9 && which != kBx && which != kBp && which != kSp;
   }
 
   /// What a register that the frame lacks always holds in a 64-bit program.
