@@ -1,5 +1,7 @@
 #include "probes/agent/fetch.h"
 
+#include <iterator>
+
 #include "probes/agent/formula.h"
 #include "probes/agent/memory.h"
 #include "probes/agent/stubs.h"
@@ -63,7 +65,14 @@ class Fetcher {
     std::uint64_t value = source_value(op, saved);
     const auto* offsets = reinterpret_cast<const std::uint64_t*>(extra(op));
     for (std::uint32_t level = 0; level < op.loads; ++level) {
-      if (!memory_.copy(value + offsets[level], &value, sizeof value)) return false;
+      // Members of one object are reached through the same pointers.
+      Link& link = links_[level % std::size(links_)];
+      const std::uint64_t address = value + offsets[level];
+      if (link.address != address || address == 0) {
+        if (!memory_.load(address, value)) return false;
+        link = {address, value};
+      }
+      value = link.value;
     }
     const std::uint64_t address = value + static_cast<std::uint64_t>(op.offset);
     if (op.store == Store::kValue) {
@@ -106,6 +115,11 @@ class Fetcher {
   }
 
  private:
+  struct Link {
+    std::uint64_t address = 0;
+    std::uint64_t value = 0;
+  };
+
   bool faulted(std::uint32_t i) const { return (faults_ >> i & 1) != 0; }
   const char* extra(const FetchOp& op) const {
     return reinterpret_cast<const char*>(&record_) + op.extra;
@@ -260,6 +274,7 @@ class Fetcher {
   std::uint32_t faults_ = 0;  ///< Of the group.
   std::uint64_t all_faults_ = 0;
   std::uint32_t requests_ = 0;
+  Link links_[2];  ///< The last pointer that was loaded at each depth.
 };
 
 }  // namespace

@@ -35,6 +35,19 @@ std::uint64_t readable_thread_block() {
   return is_sound ? block : 0;
 }
 
+/// Goes by where the thread pointer leads, with no system call and no load from there.
+bool may_be_libcs_thread(const HitFrame& frame) {
+  if (!may_have_foreign_storage()) return true;
+  const std::uint64_t block =
+      machine::thread_pointer(process.hardware_capabilities, [] { return false; });
+  if (is_known_thread_block(block)) return true;
+  // Nothing is known of the threads from before an attach, but each has its block atop its stack.
+  constexpr std::uint64_t kLargestStack = std::uint64_t{1} << 30;
+  const bool may_be_older = process.last_lapse != 0 && block != 0 &&
+                            (block - frame.sp() < kLargestStack || is_on_main_stack(frame.sp()));
+  return may_be_older || !machine::can_read_thread_pointer(process.hardware_capabilities);
+}
+
 /// The engine frees a slot when its owner has exited.
 bool has_lost_slot(const Thread& guest) {
   if (guest.session == Thread::kNoSession) return false;
@@ -88,7 +101,7 @@ Thread* identify_thread(const HitFrame& frame) {
   if (!may_have_guests()) return &own_thread();
   const long tid = handler_call(HandlerCall::kThreadId);
   if (failed(tid)) {
-    if (process.has_foreign_storage) return nullptr;
+    if (process.has_foreign_storage || !may_be_libcs_thread(frame)) return nullptr;
     // If this is a guest after all, Section's lock keeps the ring whole.
     const bool is_at_home = stack_of(machine::thread_block()).contains(frame.sp());
     return is_at_home || !gate.has_guests ? &own_thread() : nullptr;

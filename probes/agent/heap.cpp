@@ -94,9 +94,9 @@ std::atomic<std::uint64_t> heap_pages[kHeapSlots];
 
 // This fills the slot before it looks at the losses, and a loss is noted before its slots are
 // emptied. So at least one of the two sees the other.
-bool admit_heap_page(std::uint64_t page) {
-  if (!may_use_heap()) return false;
-  const std::uint64_t address = page * kPageSize;
+bool admit_to_heap(std::uint64_t address) {
+  if (!has_heap_tag(address) || !may_use_heap()) return false;
+  const std::uint64_t page = address / kPageSize;
   if (const auto known = find_in_map(process.control->heap, address)) {
     const std::uint32_t generation = current_generation();
     std::uint64_t pending = kPending | heap_tag(page, last_ticket.fetch_add(1) % kGenerations);

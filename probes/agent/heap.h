@@ -24,14 +24,18 @@ inline std::uint64_t heap_tag(std::uint64_t page, std::uint64_t generation) {
   return generation << kPageNumberBits | page;
 }
 
-bool admit_heap_page(std::uint64_t page);
-
-[[gnu::always_inline]] inline bool is_readable_heap(std::uint64_t address) {
-  const std::uint64_t page = address / kPageSize;
-  if (page == 0 || page >> kPageNumberBits != 0) return false;
-  const std::uint64_t tag = heap_tag(page, gate.heap_generation.load());
-  return heap_slot(page).load() == tag || admit_heap_page(page);
+inline bool has_heap_tag(std::uint64_t address) {
+  return address / kPageSize - 1 < (std::uint64_t{1} << kPageNumberBits) - 1;
 }
+
+/// No page is known in generation 0.
+[[gnu::always_inline]] inline bool is_known_heap(std::uint64_t address, std::uint32_t generation) {
+  const std::uint64_t page = address / kPageSize;
+  return has_heap_tag(address) && heap_slot(page).load() == heap_tag(page, generation);
+}
+
+/// Returns whether the address's page has got in.
+bool admit_to_heap(std::uint64_t address);
 
 /// Tells the engine why the kernel had to be asked.
 void report_heap_obstacle(HeapObstacle obstacle);

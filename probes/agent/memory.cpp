@@ -2,6 +2,18 @@
 
 namespace utracefs::agent {
 
+bool Memory::load_slowly(std::uint64_t from, std::uint64_t& word) const {
+  return try_directly(from, sizeof word, [&](std::uint64_t /*available*/) {
+    return machine::guarded_load(guard_, from, word);
+  });
+}
+
+bool Memory::copy_slowly(std::uint64_t from, void* to, std::uint64_t size) const {
+  return try_directly(from, size, [&](std::uint64_t /*available*/) {
+    return machine::guarded_copy(guard_, from, to, size);
+  });
+}
+
 long Memory::ask_kernel(const iovec* to, const iovec* from, std::size_t count) const {
   // Any thread with this address space will do, and the first may have exited.
   const std::int32_t tid = thread_.announced_tid != 0 ? thread_.announced_tid : thread_.tid;

@@ -23,7 +23,8 @@ class Memory {
     std::uint64_t length = 0;   ///< How many of those came before a NUL.
   };
 
-  [[gnu::always_inline]] Memory(const Thread& thread, const HitFrame& frame) : thread_(thread) {
+  [[gnu::always_inline]] Memory(const Thread& thread, const HitFrame& frame)
+      : thread_(thread), lowest_(reinterpret_cast<std::uint64_t>(&frame)) {
     if (thread.watched_stack == nullptr || thread.announced_tid != thread.tid) [[unlikely]]
       return;  // the kernel keeps no `struct rseq` for a vfork child
     if (*thread.rseq_cpu < 0) [[unlikely]] {
@@ -32,8 +33,7 @@ class Memory {
     }
     stack_ = thread.watched_stack;
     stack_->reading.store(thread.session);  // pairs with see_loads_out
-    const auto lowest = reinterpret_cast<std::uint64_t>(&frame);
-    if (thread.stack.contains(lowest)) live_stack_ = {lowest, thread.stack.end};
+    renew_guard();
   }
   [[gnu::always_inline]] ~Memory() {
     if (stack_ != nullptr) stack_->reading.store(0, std::memory_order_release);
@@ -41,35 +41,34 @@ class Memory {
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
 
-  /// Copies all of it directly, or returns false.
+  /// These two get all of it directly, or return false.
+  [[gnu::always_inline]] bool load(std::uint64_t from, std::uint64_t& word) const {
+    return (from % kPageSize <= kPageSize - 8 && is_known_heap(from, heap_generation_) &&
+            machine::guarded_load(guard_, from, word)) ||
+           load_slowly(from, word);
+  }
   [[gnu::always_inline]] bool copy(std::uint64_t from, void* to, std::uint64_t size) const {
-    // A word that is wanted only in part may still be loaded whole, if it is aligned.
-    const bool in_word = from % 8 + size <= 8 && size != 8;
+    // An aligned word is readable if any part of it is.
+    const std::uint64_t skipped = size == 8 ? 0 : from % 8;
+    if (skipped + size > 8) return copy_slowly(from, to, size);
     std::uint64_t word = 0;
-    const auto load = [&](const machine::LoadGuard& guard, std::uint64_t /*available*/) {
-      if (size != 8 && !in_word) return machine::guarded_copy(guard, from, to, size);
-      return machine::guarded_load(guard, in_word ? from - from % 8 : from, word);
-    };
-    if (!try_directly(from, size, load)) return false;
-    if (size == 8) __builtin_memcpy(to, &word, 8);
-    if (in_word) put_sized(to, word >> from % 8 * 8, size);
+    if (!load(from - skipped, word)) return false;
+    put_sized(to, word >> skipped * 8, size);
     return true;
   }
 
   /// Copies directly up to a NUL or `limit` bytes, or as far as it can.
   [[gnu::always_inline]] Text copy_text(std::uint64_t from, char* to, std::uint64_t limit) const {
     Text text;
-    const auto load = [&](const machine::LoadGuard& guard, std::uint64_t available) {
+    const auto load = [&](std::uint64_t available) {
       text.offered = available < limit ? available : limit;
-      return machine::guarded_copy_text(guard, from, to, text.offered, text.length);
+      return machine::guarded_copy_text(guard_, from, to, text.offered, text.length);
     };
     return try_directly(from, 1, load) ? text : Text();
   }
 
   /// Whether a byte could be loaded directly just now.
-  bool is_direct(std::uint64_t address) const {
-    return stack_ != nullptr && available(address, 1) != 0;
-  }
+  bool is_direct(std::uint64_t address) const { return available(address, 1) != 0; }
 
   /// Returns how many bytes could be read, in whichever way.
   std::size_t read(std::uint64_t from, void* to, std::size_t size) const;
@@ -94,17 +93,25 @@ class Memory {
   /// A debugger that steps through a guarded load would abandon it for ever.
   static constexpr int kMostAttempts = 16;
 
+  /// Whatever is withdrawn after this moves the epoch, and so stops the loads under the guard.
+  [[gnu::always_inline]] void renew_guard() const {
+    guard_ = {libc::ThreadBlock::sequence_beside(thread_.rseq_cpu), &gate.load_epoch,
+              gate.load_epoch.load()};
+    is_allowed_ = (process.hazards.load() & kTakesMemory) == 0 && !is_ahead_of_hooks();
+    heap_generation_ = is_allowed_ ? gate.heap_generation.load() : 0;
+    if (!is_allowed_) [[unlikely]]
+      report_heap_obstacle(process.memory_hazard);
+  }
+
   template <typename Load>
   [[gnu::always_inline]] bool try_directly(std::uint64_t from, std::uint64_t size,
                                            Load load) const {
-    for (int attempt = 0; stack_ != nullptr && attempt < kMostAttempts; ++attempt) {
-      // Whatever is withdrawn after this has been read moves the epoch.
-      const machine::LoadGuard guard{libc::ThreadBlock::sequence_beside(thread_.rseq_cpu),
-                                     &gate.load_epoch, gate.load_epoch.load()};
+    for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
       const std::uint64_t bytes = available(from, size);
-      if (bytes < size) return false;
-      if (load(guard, bytes)) [[likely]]
+      if (bytes == 0 || bytes < size) return false;
+      if (load(bytes)) [[likely]]
         return true;
+      renew_guard();
     }
     return false;
   }
@@ -112,26 +119,31 @@ class Memory {
   /// How many bytes from `address` on can be loaded. It may stop counting at `wanted`.
   [[gnu::always_inline]] std::uint64_t available(std::uint64_t address,
                                                  std::uint64_t wanted) const {
-    if ((process.hazards.load() & kTakesMemory) != 0 || is_ahead_of_hooks()) [[unlikely]] {
-      report_heap_obstacle(process.memory_hazard);
+    if (!is_allowed_) [[unlikely]]
       return 0;
-    }
-    if (live_stack_.contains(address)) {
+    if (thread_.stack.contains(lowest_) && Span{lowest_, thread_.stack.end}.contains(address)) {
       if (const std::uint64_t bytes = stack_->available(address, wanted)) return bytes;
     } else if (executable_span.contains(address)) {
       const WatchedArea* const segment = segment_at(address);
       return segment != nullptr ? segment->available(address, wanted) : 0;
     }
     std::uint64_t at = address;
-    while (at - address < wanted && is_readable_heap(at)) at += kPageSize - at % kPageSize;
+    while (at - address < wanted && (is_known_heap(at, heap_generation_) || admit_to_heap(at))) {
+      at += kPageSize - at % kPageSize;
+    }
     return at - address;
   }
 
+  bool load_slowly(std::uint64_t from, std::uint64_t& word) const;
+  bool copy_slowly(std::uint64_t from, void* to, std::uint64_t size) const;
   long ask_kernel(const iovec* to, const iovec* from, std::size_t count) const;
 
   const Thread& thread_;
-  WatchedArea* stack_ = nullptr;  ///< Null if nothing may be loaded directly.
-  Span live_stack_;
+  std::uint64_t lowest_;          ///< The thread's stack is in use from here up.
+  WatchedArea* stack_ = nullptr;  ///< Null if the thread can make no guarded load.
+  mutable machine::LoadGuard guard_{};
+  mutable bool is_allowed_ = false;
+  mutable std::uint32_t heap_generation_ = 0;
 };
 
 }  // namespace utracefs::agent

@@ -33,6 +33,7 @@ WatchedArea areas[kMaxAreas];
 std::uint32_t segment_count;
 std::atomic<std::uint32_t> areas_used;
 Span main_stack;
+std::uint64_t first_thread_block;
 
 /// The last direct load is over, or the last from the heap.
 std::atomic<bool> has_stopped;
@@ -157,6 +158,7 @@ const WatchedArea* segment_at(std::uint64_t address) {
 }
 
 void watch_executable_and_main_stack() {
+  first_thread_block = machine::thread_block();
   watch_executable();
   // Only the program's path lies above the environment.
   const std::uint64_t top = imported::auxiliary_value(AT_EXECFN);
@@ -168,6 +170,15 @@ void watch_executable_and_main_stack() {
 Span stack_of(std::uint64_t thread_block) {
   const Span stack = libc::ThreadBlock(thread_block).stack();
   return stack.end != 0 ? stack : main_stack;
+}
+
+bool is_on_main_stack(std::uint64_t address) { return main_stack.contains(address); }
+
+bool is_known_thread_block(std::uint64_t address) {
+  for (std::uint32_t i = segment_count, used = areas_used.load(); i < used; ++i) {
+    if (address > Bounds::kBeingSet && bounds[i].end.load() == address) return true;
+  }
+  return address == first_thread_block;
 }
 
 void watch_new_stack(Span stack) {

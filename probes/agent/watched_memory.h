@@ -47,6 +47,10 @@ void watch_executable_and_main_stack();
 /// The stack that the thread with this control block was started on.
 Span stack_of(std::uint64_t thread_block);
 
+bool is_on_main_stack(std::uint64_t address);
+/// Whether it is that of the thread that loaded the agent, or of one whose stack is watched.
+bool is_known_thread_block(std::uint64_t address);
+
 /// For a stack that is about to get its thread.
 void watch_new_stack(Span stack);
 /// For a thread's own stack. Null if there is no room to watch it.

@@ -91,14 +91,19 @@ class ConstantFlow {
   std::vector<std::optional<KnownRegisters>> known_;  ///< Before each step, once it is reached.
 };
 
-/// Where bytes that look like a system call are in `section`.
-std::vector<ImageAddress> find_candidates(const ElfFile& file, Range<ImageAddress> section) {
+/// Where bytes that look like a system call are in `section`. A write to the thread pointer goes
+/// straight to `calls`, since no hook fits it.
+std::vector<ImageAddress> find_candidates(const ElfFile& file, Range<ImageAddress> section,
+                                          std::vector<WatchedCall>& calls) {
   constexpr std::uint64_t kPiece = 1 << 18;
   std::vector<ImageAddress> found;
   for (ImageAddress at = section.begin; at < section.end; at = at + kPiece) {
-    const auto bytes =
-        file.read<std::uint8_t>(at, std::min(kPiece + kSystemCallSize - 1, section.end - at));
+    const auto bytes = file.read<std::uint8_t>(
+        at, std::min(kPiece + kThreadPointerWriteSize - 1, section.end - at));
     if (bytes.empty()) break;
+    if (const std::size_t offset = find_thread_pointer_write(bytes); offset < bytes.size()) {
+      calls.push_back({at + offset, std::nullopt, agent::kSharesState});
+    }
     for (std::size_t offset = 0; offset < bytes.size(); ++offset) {
       offset += find_system_call_bytes(std::span(bytes).subspan(offset));
       if (offset < bytes.size()) found.push_back(at + offset);
@@ -128,7 +133,7 @@ std::vector<WatchedCall> find_watched_calls(const Image& image) {
   std::optional<std::vector<ImageAddress>> starts;
   for (const Range<ImageAddress>& section : image.file().code_ranges()) {
     ImageAddress done = section.begin;
-    for (const ImageAddress candidate : find_candidates(image.file(), section)) {
+    for (const ImageAddress candidate : find_candidates(image.file(), section, calls)) {
       if (candidate + kSystemCallSize <= done) continue;
       if (!starts) starts = list_function_starts(image);
       const auto next = std::ranges::upper_bound(*starts, candidate);

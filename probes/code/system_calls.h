@@ -8,7 +8,8 @@
 
 namespace utracefs::probes {
 
-/// An instruction that makes, or may make, a system call that the agent must see.
+/// An instruction that makes, or may make, a system call that the agent must see, or that does
+/// what one would.
 struct WatchedCall {
   ImageAddress address;
   std::optional<std::uint64_t> number;  ///< Empty unless it is the same on every way there.

@@ -56,6 +56,19 @@ test_a_task_that_cannot_be_asked_its_id_is_counted_and_named() {
   hang_up
 }
 
+test_a_thread_may_set_its_own_thread_pointer() {
+  mount_tracefs
+  probe "$WORK"
+  converse traced "$PROGRAMS/bare_tasks"
+  tell set_thread_pointer
+  ((REPLY == 0)) || skip 'this processor or kernel does not let it'
+  assert_eq '3 0' "$(count_of work "$PID") $(stat_of lost_events)"
+  tell no_gettid
+  tell set_thread_pointer
+  assert_eq '5 1' "$(ids | grep -cx "$PID") $(stat_of lost_events)"
+  hang_up
+}
+
 test_a_child_of_a_bare_fork_gets_probes_that_come_later() {
   local kind child
   mount_tracefs

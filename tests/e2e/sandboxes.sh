@@ -3,7 +3,7 @@
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 
-readonly PROCESS_VM_READV=310 GETTID=186 REBOOT=169
+readonly PROCESS_VM_READV=310 GETTID=186 REBOOT=169 SOCKET=41
 readonly SHOW='p:t/show sandboxed:show text=+0(%di):string'
 
 start_probed() {
@@ -88,6 +88,21 @@ test_a_library_that_runs_before_its_hooks_does_no_harm() {
   order show
   assert_eq '"heap" (fault) "heap"' "$(texts)"
   hang_up
+}
+
+# A child joins the daemon through a socket, unless a filter may forbid that.
+test_a_librarys_filter_spares_a_child_with_nothing_enabled_or_the_daemon_stopped() {
+  mount_tracefs
+  converse traced "$PROGRAMS/sandboxed"
+  order "kill_by_library_on $SOCKET" fork
+  hang_up
+  converse traced "$PROGRAMS/sandboxed"
+  freeze "$DAEMON"
+  order "kill_by_library_on $SOCKET" fork
+  kill -CONT "$DAEMON"
+  hang_up
+  assert_eq 1 "$(notices 'is not traced: its seccomp filter')"
+  assert_eq 1 "$(notices 'is not traced: the daemon was stopped')"
 }
 
 test_a_call_that_cannot_be_hooked_brings_caution_and_a_notice() {

@@ -1,7 +1,9 @@
 // Makes tasks behind libc's back. Each calls work() with its own id, as it sees that.
 // link: -Wl,-z,now
+#include <dlfcn.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -68,6 +70,20 @@ pid_t fork_and_wait(std::string_view how) {
   return pid == 0 ? child(nullptr) : pid;
 }
 
+/// Returns -1 if only the kernel can set the thread pointer.
+long work_without_storage() {
+  constexpr unsigned long kCanWriteBase = 2;
+  if ((getauxval(AT_HWCAP2) & kCanWriteBase) == 0) return -1;
+  void* const library = dlopen("$ORIGIN/libforeign_storage.so", RTLD_NOW);
+  CHECK(library != nullptr);
+  const auto call =
+      reinterpret_cast<long (*)(long (*)(long), long)>(dlsym(library, "call_without_storage"));
+  work(gettid());
+  CHECK(call(work, gettid()) == gettid() + 1);
+  work(gettid());
+  return 0;
+}
+
 }  // namespace
 
 int main() {
@@ -83,6 +99,7 @@ int main() {
     if (word == "thread") return run(kThread, nullptr);
     if (word == "thread_without_storage") return run(kThread | CLONE_SETTLS, nowhere + (1 << 19));
     if (word == "process_without_storage") return run(kProcess | CLONE_SETTLS, nullptr);
+    if (word == "set_thread_pointer") return work_without_storage();
     if (word == "no_gettid") return program::filter_call(SYS_gettid, SECCOMP_RET_ERRNO | EPERM);
     if (word == "prepare") {
       may_start = false;

@@ -1,4 +1,4 @@
-// Forbids its caller the TSC with a system call of its own.
+// Forbids its caller the TSC, or installs a filter, with a system call of its own.
 
 asm(R"(
   .text
@@ -11,4 +11,15 @@ forbid_tsc:
   syscall
   ret
   .size forbid_tsc, . - forbid_tsc
+
+  .globl call_seccomp
+  .type call_seccomp, @function
+call_seccomp:
+  mov %rsi, %rdi
+  mov %rdx, %rsi
+  mov %rcx, %rdx
+  mov $317, %eax
+  syscall
+  ret
+  .size call_seccomp, . - call_seccomp
 )");

@@ -3,6 +3,7 @@
 // With arguments, it runs them under a filter that kills on the call whose number is the first.
 #include <dlfcn.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <atomic>
 #include <iterator>
@@ -78,6 +79,13 @@ int main(int argc, char** argv) {
     if (word == "no_tsc") return own_call(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, 0);
     if (word == "no_tsc_by_library")
       return load<long (*)()>("$ORIGIN/libsandboxing.so", "forbid_tsc")();
+    if (word == "kill_by_library_on")
+      return kill_on(number, load<AnyCall>("$ORIGIN/libsandboxing.so", "call_seccomp"), 0);
+    if (word == "fork") {
+      int status = 0;
+      if (fork() == 0) _exit(0);
+      return wait(&status) > 0 ? long{status} : -1;
+    }
     if (word == "unhookable") {
       const auto call = load<AnyCall>("$ORIGIN/libunhookable.so", "any_call");
       return call(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, 0) |

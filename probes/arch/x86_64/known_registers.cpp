@@ -110,6 +110,18 @@ std::size_t find_system_call_bytes(std::span<const std::uint8_t> code) {
   return std::min(native, find_pair(code.first(native), 0xcd, 0x80));
 }
 
+std::size_t find_thread_pointer_write(std::span<const std::uint8_t> code) {
+  // wrfsbase is f3, a REX prefix with W, 0f ae, and one of d0 to d7.
+  for (std::size_t at = 2; at < code.size(); ++at) {
+    at += find_pair(code.subspan(at), 0x0f, 0xae);
+    if (at + 2 < code.size() && code[at - 2] == 0xf3 && code[at - 1] >> 3 == 0x48 >> 3 &&
+        code[at + 2] >> 3 == 0xd0 >> 3) {
+      return at - 2;
+    }
+  }
+  return code.size();
+}
+
 bool is_native_system_call(std::span<const std::uint8_t> code) {
   return code.size() >= kSystemCallSize && code[0] == 0x0f && code[1] == 0x05;
 }

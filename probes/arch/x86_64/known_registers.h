@@ -33,6 +33,10 @@ class KnownRegisters {
 std::size_t find_system_call_bytes(std::span<const std::uint8_t> code);
 inline constexpr std::size_t kSystemCallSize = 2;
 
+/// The same for an instruction that sets the thread pointer with no system call.
+std::size_t find_thread_pointer_write(std::span<const std::uint8_t> code);
+inline constexpr std::size_t kThreadPointerWriteSize = 5;
+
 /// Whether the system call that `code` starts with takes 64-bit numbers and arguments.
 bool is_native_system_call(std::span<const std::uint8_t> code);
 

@@ -72,12 +72,17 @@ inline void* thread_state() {
   return state;
 }
 
-/// The thread pointer itself, wherever it leads; or 0. `capabilities` is AT_HWCAP2.
+/// With no system call. `capabilities` is AT_HWCAP2.
+inline bool can_read_thread_pointer(std::uint64_t capabilities) {
+  constexpr std::uint64_t kCanReadBase = 2;
+  return (capabilities & kCanReadBase) != 0;
+}
+
+/// The thread pointer itself, wherever it leads; or 0.
 template <typename MayCall>
 std::uint64_t thread_pointer(std::uint64_t capabilities, MayCall may_call) {
-  constexpr std::uint64_t kCanReadBase = 2;
   std::uint64_t base = 0;
-  if ((capabilities & kCanReadBase) != 0) {
+  if (can_read_thread_pointer(capabilities)) {
     asm volatile("rdfsbase %0" : "=r"(base));
   } else if (may_call()) {
     system_call(SYS_arch_prctl, ARCH_GET_FS, &base);
