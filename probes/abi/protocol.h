@@ -13,11 +13,12 @@
 
 /// What agents and clients say to the engine on its SOCK_SEQPACKET socket.
 ///
-/// The caller sends one Hello and gets a Reply, after any number of Replies that say "wait".
+/// The caller sends one Hello and gets a Reply, after any number of Replies that say "wait". A new
+/// program may be given work with those, which it does while the engine does its own.
 namespace utracefs::agent {
 
 /// Changes with this file, layout.h and the form of trampolines. It leads every message.
-inline constexpr std::uint32_t kProtocolVersion = 3;
+inline constexpr std::uint32_t kProtocolVersion = 4;
 /// How long an agent waits without a sign of life from the engine.
 inline constexpr int kPatienceSeconds = 5;
 
@@ -78,6 +79,13 @@ struct Hello {
     kDetach,
   };
 
+  /// What a new program can do while it waits. Each includes the one before.
+  enum class Help : std::uint32_t {
+    kNone,
+    kMapRegions,  ///< It has one thread, and no constructor has run.
+    kWriteJumps,  ///< No seccomp filter could object to its making code writable.
+  };
+
   std::uint32_t version = kProtocolVersion;
   Kind kind = Kind::kCheck;
   char token[EngineAddress::kPartSize] = {};
@@ -85,16 +93,45 @@ struct Hello {
   std::uint32_t shrink = 0;
   std::uint64_t info = 0;  ///< The address of the AgentInfo. /proc/self/mem comes along.
   Note note = {};          ///< The sender's program, and with kFailed its obstacle.
+  Help help = Help::kNone;
+  std::uint32_t reserved = 0;
+};
+
+/// A mapping of code, into which a new program's agent is to write the jumps itself.
+struct OwnCode {
+  static constexpr std::size_t kMaxRuns = 29;
+
+  /// Pages that are sure to get jumps, counted from `address`.
+  struct Run {
+    std::uint32_t first;
+    std::uint32_t count;
+  };
+  struct Jump {
+    std::uint32_t offset;  ///< From `address`.
+    std::uint8_t size;
+    std::uint8_t bytes[7];
+  };
+
+  std::uint64_t address;
+  std::uint64_t size;
+  Run runs[kMaxRuns];
 };
 
 struct Reply {
+  /// Values of `error` after which the agent goes on waiting.
   static constexpr std::int32_t kWait = -1;
+  static constexpr std::int32_t kMapRegions = -2;  ///< It has the descriptors; the last has none.
+  static constexpr std::int32_t kOpenCode = -3;    ///< See AgentInfo::code_is_open.
+  static constexpr std::int32_t kWriteJumps = -4;  ///< See AgentInfo::owed.
   /// The descriptors that admit an agent.
   enum : std::uint8_t { kControlFd, kDataFd, kLivenessFd, kNotesFd, kRecordsFd, kFdCount };
 
   std::uint32_t version = kProtocolVersion;
   std::int32_t error = 0;
-  char message[248] = {};
+  union {
+    char message[248] = {};
+    OwnCode code;  ///< With kOpenCode.
+  };
 };
 
 /// What keeps handlers from running, when it is in the gate; any greater value lets them.
@@ -118,6 +155,10 @@ struct AgentInfo {
     std::uint64_t resolver;
     std::uint64_t choice;
   };
+  struct Jumps {
+    std::uint64_t count;
+    std::uint64_t address;  ///< Of an array of OwnCode::Jump.
+  };
 
   std::uint64_t gate;
   std::uint64_t entry;
@@ -132,6 +173,11 @@ struct AgentInfo {
   std::uint64_t edition;
   /// Set while a new program waits for the engine, and has run none of its own code.
   std::uint64_t starting;
+  /// What the engine has left to the agent, once their trampolines are whole. The agent writes them
+  /// before the program starts, whatever becomes of the engine, and then clears the count. No batch
+  /// may be written until then.
+  Jumps owed;
+  std::uint64_t code_is_open;  ///< The agent has made the OwnCode writable.
   std::uint32_t ifunc_count;
   std::uint32_t arena_count;
   std::uint32_t detached;    ///< Set by the engine, so that children stay away.

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "probes/agent/notes.h"
+#include "probes/agent/own_code.h"
 
 namespace utracefs::agent {
 namespace {
@@ -51,8 +52,8 @@ int Handshake::connect() {
   return 0;
 }
 
-int Handshake::send_hello(Hello::Kind kind, int memory) {
-  Hello hello{.kind = kind, .shrink = process.geometry.shrink, .note = own_program};
+int Handshake::send_hello(Hello::Kind kind, Hello::Help help, int memory) {
+  Hello hello{.kind = kind, .shrink = process.geometry.shrink, .note = own_program, .help = help};
   hello.info = reinterpret_cast<std::uint64_t>(&info);
   info.starting = kind == Hello::Kind::kStart ? 1 : 0;
   return send(hello, memory);
@@ -85,6 +86,7 @@ Handshake::~Handshake() {
     timespec nap{0, 1'000'000};
     system_call(SYS_ppoll, &request, 1, &nap, nullptr, 0);
   }
+  close_code();
 }
 
 int Handshake::unread_bytes() const {
@@ -133,16 +135,15 @@ bool Handshake::wait_for_message(Patience& patience) {
 
 int Handshake::receive(RawFd (&regions)[Reply::kFdCount], Patience::Mood mood) {
   Patience patience(engine_pid_, mood);
-  // The engine has just answered the injector.
-  hello_taken_ = borrowed_;
-  if (borrowed_) patience.note_sign_of_life();
+  hello_taken_ |= borrowed_;  // the engine has just answered the injector
+  if (hello_taken_) patience.note_sign_of_life();
   for (; wait_for_message(patience); patience.note_sign_of_life()) {
-    std::int32_t reply[2] = {};  // the start of a Reply
-    iovec content{reply, sizeof reply};
+    Reply reply;
+    iovec content{&reply, sizeof reply};
     Rights rights{};
     msghdr message{nullptr, 0, &content, 1, &rights, sizeof rights, 0};
-    if (system_call(SYS_recvmsg, socket_.get(), &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) !=
-        sizeof reply) {
+    if (system_call(SYS_recvmsg, socket_.get(), &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) <
+        static_cast<long>(offsetof(Reply, message))) {
       return ECONNRESET;
     }
     const std::size_t count =
@@ -150,9 +151,15 @@ int Handshake::receive(RawFd (&regions)[Reply::kFdCount], Patience::Mood mood) {
     for (std::size_t i = 0; i < count && i < Reply::kFdCount; ++i) {
       regions[i].adopt(rights.fds()[i]);
     }
-    if (reply[0] != kProtocolVersion) return EPROTO;
-    if (reply[1] == Reply::kWait) continue;
-    return reply[1] == 0 && count != Reply::kFdCount ? EMFILE : reply[1];
+    if (reply.version != kProtocolVersion) return EPROTO;
+    has_regions_ |= count == Reply::kFdCount;
+    if (reply.error == Reply::kOpenCode) {
+      open_code(reply.code);
+    } else if (reply.error == Reply::kWriteJumps) {
+      close_code();
+    } else if (reply.error != Reply::kWait) {
+      return reply.error <= 0 && !has_regions_ ? EMFILE : reply.error;
+    }
   }
   return ETIMEDOUT;
 }

@@ -22,12 +22,12 @@ class Handshake {
 
   int connect();
   /// `memory`, unless it is negative, goes with it.
-  int send_hello(Hello::Kind kind, int memory);
+  int send_hello(Hello::Kind kind, Hello::Help help, int memory);
   /// Says why the process runs untraced.
   int send_failure(Obstacle obstacle);
   /// The same after a hello. The engine may be patching a process that it takes to be waiting.
   void give_up(Obstacle obstacle);
-  /// Waits for the engine's answer.
+  /// Waits for the engine's answer. After Reply::kMapRegions, call it again.
   int receive(RawFd (&regions)[Reply::kFdCount], Patience::Mood mood);
 
  private:
@@ -39,6 +39,7 @@ class Handshake {
   RawFd socket_;
   std::uint32_t engine_pid_ = 0;
   bool hello_taken_ = false;
+  bool has_regions_ = false;
   bool borrowed_;  ///< An injector has made the socket, and has borrowed the thread.
 };
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <ctime>
+#include <utility>
 
 #include "probes/agent/notes.h"
 
@@ -53,6 +54,14 @@ bool map_engine_regions(const RawFd (&regions)[Reply::kFdCount]) {
                     MAP_FIXED) &&
          map_region(notes, Notes::kSize, PROT_READ | PROT_WRITE, regions[Reply::kNotesFd].get(),
                     MAP_FIXED);
+}
+
+void unmap_regions() {
+  utracefs_active_sites = no_active_sites;
+  unmap_tail(std::exchange(process.control, nullptr), 0, process.geometry.control_size());
+  unmap_tail(std::exchange(process.data, nullptr), 0, process.geometry.data_size());
+  unmap_tail(std::exchange(process.liveness, nullptr), 0, kPageSize);
+  unmap_tail(std::exchange(notes, nullptr), 0, Notes::kSize);
 }
 
 bool handlers_have_left() {

@@ -23,6 +23,9 @@ bool map_regions(const RawFd (&regions)[Reply::kFdCount], int placement);
 /// Maps what all of an engine's targets share, and a forked child has already.
 bool map_engine_regions(const RawFd (&regions)[Reply::kFdCount]);
 
+/// Undoes both of those, in a new program that has one thread.
+void unmap_regions();
+
 /// Unmaps what lies beyond the smaller sizes. The headers stay, since trampolines and hooks read
 /// them whatever the gate says.
 void shrink_regions(Geometry smaller);

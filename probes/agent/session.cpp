@@ -52,7 +52,7 @@ Obstacle obstacle_to_rejoining() {
   return in_handler ? Obstacle::kForkedInHandler : Obstacle::kNone;
 }
 
-int introduce(Handshake& handshake, Hello::Kind kind, Patience::Mood mood) {
+int introduce(Handshake& handshake, Hello::Kind kind, Hello::Help help, Patience::Mood mood) {
   // This fails after a setuid or a chroot, and the engine then tries for itself. It comes first,
   // so that the engine wakes only once, to a connection that has already spoken. Descriptors that
   // pile up at a stopped engine would count against what the user's programs may send.
@@ -60,7 +60,25 @@ int introduce(Handshake& handshake, Hello::Kind kind, Patience::Mood mood) {
                          ? -1
                          : system_call(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC));
   const int error = handshake.connect();
-  return error != 0 ? error : handshake.send_hello(kind, memory.get());
+  return error != 0 ? error : handshake.send_hello(kind, help, memory.get());
+}
+
+/// Returns what Handshake::receive does, or ENOMEM.
+int receive_regions(Handshake& handshake, Hello::Kind kind, Patience::Mood mood, int placement) {
+  RawFd regions[Reply::kFdCount];
+  const int error = handshake.receive(regions, mood);
+  if (error > 0) return error;
+  const bool mapped = (kind == Hello::Kind::kFork || map_engine_regions(regions)) &&
+                      map_regions(regions, placement);
+  return mapped ? error : ENOMEM;
+}
+
+/// For a new program that has been given its regions in advance.
+int await_welcome(Handshake& handshake, Patience::Mood mood) {
+  RawFd none[Reply::kFdCount];
+  const int error = handshake.receive(none, mood);
+  if (error != 0) unmap_regions();
+  return error;
 }
 
 bool has_one_thread() {
@@ -75,7 +93,7 @@ void prepare_process(std::uint64_t limit) {
   gate.close();
 }
 
-int start_session(const Invitation& invitation, Hello::Kind kind, int socket) {
+int start_session(const Invitation& invitation, Hello::Kind kind, int socket, Hello::Help help) {
   Handshake handshake(invitation.address, socket);
   if (dormant) return ENOMEM;
   bool keep_old_regions = false;
@@ -91,16 +109,12 @@ int start_session(const Invitation& invitation, Hello::Kind kind, int socket) {
   process.needs_fence =
       system_call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) != 0;
 
-  if (const int error = introduce(handshake, kind, invitation.mood)) {
+  if (const int error = introduce(handshake, kind, help, invitation.mood)) {
     if (kind == Hello::Kind::kFork) leave_note(obstacle_of(error));
     return error;
   }
-  RawFd regions[Reply::kFdCount];
-  int error = handshake.receive(regions, invitation.mood);
-  if (error == 0 && ((kind != Hello::Kind::kFork && !map_engine_regions(regions)) ||
-                     !map_regions(regions, keep_old_regions ? 0 : MAP_FIXED))) {
-    error = ENOMEM;
-  }
+  int error = receive_regions(handshake, kind, invitation.mood, keep_old_regions ? 0 : MAP_FIXED);
+  if (error == Reply::kMapRegions) error = await_welcome(handshake, invitation.mood);
   if (error != 0) {
     handshake.give_up(obstacle_of(error));
     if (error == ETIMEDOUT) share_outcome(false);

@@ -11,7 +11,8 @@ namespace utracefs::agent {
 void prepare_process(std::uint64_t limit);
 
 /// Returns 0 or an errno. With a `socket` of -1, it connects to the engine itself.
-int start_session(const Invitation& invitation, Hello::Kind kind, int socket);
+int start_session(const Invitation& invitation, Hello::Kind kind, int socket,
+                  Hello::Help help = Hello::Help::kNone);
 
 /// Tells the engine why this program will not join it.
 void decline(const Invitation& invitation, Obstacle obstacle);

@@ -69,6 +69,8 @@ void describe_process(std::uint64_t address_limit) {
 struct Status {
   std::uint64_t filters;
   std::uint64_t mapped_bytes;
+  std::uint64_t threads;
+  std::uint64_t seccomp_mode;
 };
 
 /// It uses only calls that the loader has just made, so no filter can object to it.
@@ -76,7 +78,8 @@ struct Status {
   char buffer[4096];
   const std::string_view text = libc::read_start("/proc/self/status", buffer);
   return {libc::number_after(text, "\nSeccomp_filters:"),
-          libc::number_after(text, "\nVmSize:") * 1024};
+          libc::number_after(text, "\nVmSize:") * 1024, libc::number_after(text, "\nThreads:"),
+          libc::number_after(text, "\nSeccomp:")};
 }
 
 /// `obstacle` is what is wrong with the C library, if anything.
@@ -93,16 +96,18 @@ void join_at_start(char** environment, Obstacle obstacle, std::uint64_t address_
   if (obstacle != Obstacle::kNone) return decline(invitation, obstacle);
 
   reserve_arenas();
-  const int error = start_session(invitation, Hello::Kind::kStart, -1);
+  const bool is_late = libc::starts_after_others(*find_own_module());
+  const Hello::Help help = is_late || status.threads != 1 ? Hello::Help::kNone
+                           : status.seccomp_mode != 0     ? Hello::Help::kMapRegions
+                                                          : Hello::Help::kWriteJumps;
+  const int error = start_session(invitation, Hello::Kind::kStart, -1, help);
   if (error == EPROTO) {
     constexpr char kMessage[] = "utracefs: not tracing: the daemon is of another version\n";
     system_call(SYS_write, 2, kMessage, sizeof kMessage - 1);
   }
   if (error != 0) return;
   note_survey_limits();
-  if (libc::starts_after_others(*find_own_module()) && process.control->watch_loader.load() != 0) {
-    leave_note(Obstacle::kLateStart);
-  }
+  if (is_late && process.control->watch_loader.load() != 0) leave_note(Obstacle::kLateStart);
 }
 
 /// Linked with `-z initfirst`, so it usually runs before any other constructor, and before getenv

@@ -86,6 +86,22 @@ class TargetTest : public testing::Test {
     return !std::ranges::equal(live, code.first(live.size()));
   }
 
+  /// Enables the probe while a batch must not be written, and checks that it is only afterwards.
+  void expect_batch_to_wait(const FakeProcess& process, const std::function<void(bool)>& hinder) {
+    const Target& target = join(process);
+    const ProbeId id = add("libplugin_first");
+    hinder(true);
+    const std::uint64_t before = context_.last_edition;
+    std::optional<std::vector<Result<void>>> results;
+    const Latch enabled = start(store(switchboard_.enable({&id, 1}), results));
+    // Each attempt takes an edition.
+    loop_.run_until([&] { return enabled.is_set() || context_.last_edition >= before + 2; });
+    EXPECT_FALSE(is_patched(process, target));
+    hinder(false);
+    wait(enabled);
+    EXPECT_TRUE(is_patched(process, target));
+  }
+
   Loop loop_;
   NoConsumer consumer_;
   std::deque<FakeProcess> processes_;
@@ -172,6 +188,32 @@ TEST_F(TargetTest, AChildWhoseParentHasChangedSinceTheForkIsReadAfresh) {
   EXPECT_TRUE(is_patched(child, childs));
   wait(start(reclaimer_.synchronize()));
   EXPECT_FALSE(is_patched(child, childs));
+}
+
+TEST_F(TargetTest, NoBatchIsWrittenWhileALibraryIsUnloaded) {
+  const FakeProcess& process = spawn(kFirstPlugin);
+  expect_batch_to_wait(process,
+                       [&](bool on) { process.shared()->data().loader.unloading = on ? 1 : 0; });
+}
+
+TEST_F(TargetTest, NoBatchIsWrittenWhileTheAgentOwesJumps) {
+  const FakeProcess& process = spawn(kFirstPlugin);
+  expect_batch_to_wait(process, [&](bool on) {
+    process.put(FakeProcess::kInfo.value + offsetof(agent::AgentInfo, owed), on ? 1UL : 0UL);
+  });
+}
+
+TEST_F(TargetTest, ANewProgramThatHasStoppedWaitingIsPatchedAsARunningOne) {
+  context_.live_write = LiveWrite::kTears;
+  probe("libplugin_first");
+  for (const std::uint64_t waits : {1, 0}) {
+    const FakeProcess& process = spawn(kFirstPlugin);
+    process.put(FakeProcess::kInfo.value + offsetof(agent::AgentInfo, starting), waits);
+    Target& target = **targets_.add(process.open(), process.shared(), 0, Target::Past::kNone);
+    wait(target.start(Target::Entry::kStarting));
+    EXPECT_TRUE(is_patched(process, target));
+    EXPECT_EQ(context_.totals.pauses, 1 - waits);
+  }
 }
 
 TEST_F(TargetTest, ChangedCodeRefusesTheProbeEverywhere) {

@@ -8,7 +8,8 @@ namespace utracefs::probes {
 /// The first batch of a new process, and the state that it left its sites in.
 struct FirstStart {
   Stencil stencil;
-  std::vector<std::vector<SiteState>> sites;  ///< By module.
+  std::vector<std::vector<SiteState>> sites;  ///< By module. None is wanted.
+  std::uint32_t next_index = 0;
   std::uint64_t writes = 0;
 };
 
@@ -34,13 +35,14 @@ class Patcher {
     /// For a new program: a stencil to write in place of a batch, or else the wish for one.
     std::shared_ptr<const FirstStart> replay;
     std::optional<Stencil::Addresses> addresses;
+    TellAgent tell_agent;
 
     /// For the worker to call.
     void write(const Process& process);
 
     std::optional<Stencil> stencil;
     bool replayed = false;
-    std::optional<BatchOutcome> outcome;  ///< Stays empty if the loader was in the way.
+    std::optional<BatchOutcome> outcome;  ///< Stays empty if it was the wrong moment.
   };
   struct RefusedHook {
     HookSite site;
@@ -79,8 +81,12 @@ class Patcher {
 
   /// Right after follow().
   Work arm(Which which);
-  /// The same for a program that has not started, which can use a stencil.
+  /// The same for a program that has not started, whose batch may become a stencil.
   Work arm_new_program();
+  /// Whether it has followed no probes, in a process that has never had any.
+  bool is_untouched() const { return is_new_ && code_.next_index == 0; }
+  /// Only while it is untouched. The sites then linger until follow().
+  Work replay(std::shared_ptr<const FirstStart> start) const;
   Work restore();
   /// After a failure with kTryAgain, its sites are queued again or still linger.
   Result<void> finish(Work& work);
@@ -122,6 +128,7 @@ class Patcher {
   void follow_binding(std::uint32_t number);
   void follow_site(SiteRef ref);
   void queue(SiteRef ref, SiteState& state);
+  Stencil::Addresses addresses() const;
   void take_over(const FirstStart& start);
   void keep_stencil(Work& work);
   void add_restore(Work& work, SiteRef ref);

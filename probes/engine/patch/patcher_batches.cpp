@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "probes/engine/patch/patcher.h"
-#include "probes/libc/loaded_files.h"
 
 namespace utracefs::probes {
 namespace {
@@ -95,22 +94,33 @@ Patcher::Work Patcher::arm(Which which) {
   return work;
 }
 
-Patcher::Work Patcher::arm_new_program() {
-  if (!is_new_ || has_refusals()) return arm(Which::kAll);
+Stencil::Addresses Patcher::addresses() const {
   Stencil::Addresses addresses = code_.arenas.addresses();
   for (const ModuleCode& code : code_.modules) {
     addresses.modules.push_back({code.mapping.bias, code.file->sites().binary().image});
   }
-  Work work = program_->first_start ? Work() : arm(Which::kAll);
-  work.replay = program_->first_start;
-  work.addresses = std::move(addresses);
+  return addresses;
+}
+
+Patcher::Work Patcher::arm_new_program() {
+  const bool makes_stencil = is_new_ && !has_refusals() && !program_->first_start;
+  auto before = makes_stencil ? std::optional(addresses()) : std::nullopt;
+  Work work = arm(Which::kAll);
+  work.addresses = std::move(before);
+  return work;
+}
+
+Patcher::Work Patcher::replay(std::shared_ptr<const FirstStart> start) const {
+  Work work;
+  work.replay = std::move(start);
+  work.addresses = addresses();
   return work;
 }
 
 void Patcher::Work::write(const Process& process) {
   if (replay) {
     const Result<bool> written =
-        replay->stencil.write(process, addresses.value(), batch.allow_pause);
+        replay->stencil.write(process, addresses.value(), batch.allow_pause, tell_agent);
     replayed = written && *written;
     outcome.emplace().writes = replayed ? replay->writes : 0;
     return;
@@ -120,15 +130,12 @@ void Patcher::Work::write(const Process& process) {
 }
 
 void Patcher::take_over(const FirstStart& start) {
-  // A detach may have begun meanwhile.
-  const bool is_released = !program_;
   code_.arenas.set_used(start.stencil.arenas_used());
-  queued_.clear();
+  code_.next_index = start.next_index;
   for (std::size_t module = 0; module < start.sites.size(); ++module) {
     code_.modules[module].sites = start.sites[module];
     for (const SiteState& state : start.sites[module]) count(state);
   }
-  if (is_released) release_all();
 }
 
 void Patcher::keep_stencil(Work& work) {
@@ -136,8 +143,12 @@ void Patcher::keep_stencil(Work& work) {
       !refused_hooks_.empty()) {
     return;
   }
-  FirstStart start{*std::move(work.stencil), {}, work.patches.size()};
-  for (const ModuleCode& code : code_.modules) start.sites.push_back(code.sites);
+  FirstStart start{*std::move(work.stencil), {}, code_.next_index, work.patches.size()};
+  for (const ModuleCode& code : code_.modules) {
+    for (SiteState& state : start.sites.emplace_back(code.sites)) {
+      state.wanted = state.hook_only = false;
+    }
+  }
   program_->first_start = std::make_shared<const FirstStart>(std::move(start));
 }
 
@@ -158,7 +169,7 @@ Result<void> Patcher::finish(Work& work) {
   if (!work.outcome || !work.outcome->added_trampolines) code_.arenas.take_back(work.batch);
   if (!work.outcome) {
     for (const Arming& arming : work.patches) queue(arming.site, state_of(arming.site));
-    return loader_is_busy();
+    return Error{EBUSY, "the process is starting, or unloading a library", Cause::kTryAgain};
   }
   const BatchOutcome& outcome = *work.outcome;
   const auto restore_errors = errors_by_edit(outcome.failed_restores, work.restores.size());

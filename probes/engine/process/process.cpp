@@ -103,6 +103,15 @@ bool Process::has_exited() const {
 
 pid_t Process::parent() const { return last_id_in(status_field(status_, "PPid")); }
 
+std::string Process::first_name() const {
+  // The status has it with some characters escaped.
+  constexpr std::string_view kField = "Name:\t";
+  const std::string_view line = std::string_view(status_).substr(0, status_.find('\n'));
+  return line.starts_with(kField) && line.find('\\') == std::string_view::npos
+             ? std::string(line.substr(kField.size()))
+             : ThreadIds(pid_, false).name_of(pid_);
+}
+
 bool Process::in_own_pid_namespace() const {
   return status_field(status_, "NSpid").find_first_of(" \t") != std::string_view::npos;
 }
@@ -117,7 +126,20 @@ Result<std::vector<MapEntry>> Process::read_map() {
     text = read_file(maps_.get());
   }
   if (!text || text->empty() || !is_running()) return Error{ESRCH, "the process has gone"};
-  return parse_memory_map(*text);
+  std::vector<MapEntry> map = parse_memory_map(*text);
+  code_mappings_.clear();
+  for (const MapEntry& entry : map) {
+    if (entry.readable && entry.executable && !entry.writable && !entry.shared) {
+      code_mappings_.push_back(entry.range);
+    }
+  }
+  return map;
+}
+
+std::optional<Range<RemoteAddress>> Process::code_mapping(RemoteAddress address) const {
+  const auto found = std::ranges::find_if(
+      code_mappings_, [address](Range<RemoteAddress> range) { return range.contains(address); });
+  return found != code_mappings_.end() ? std::optional(*found) : std::nullopt;
 }
 
 Result<agent::AgentInfo> Process::read_agent_info() const {
@@ -133,12 +155,22 @@ void Process::set_edition(std::uint64_t edition) const {
   static_cast<void>(memory_.store(agent_info_ + offsetof(agent::AgentInfo, edition), edition));
 }
 
-bool Process::begin_writing() const {
+Process::Stage Process::begin_writing() const {
   set_edition(agent::AgentInfo::kBeingWritten);
   std::atomic_thread_fence(std::memory_order_seq_cst);  // pairs with the agent's ~Handshake
-  const auto starting =
-      memory_.load<std::uint64_t>(agent_info_ + offsetof(agent::AgentInfo, starting));
-  return starting && *starting != 0;
+  const auto info = memory_.load<agent::AgentInfo>(agent_info_);
+  if (info && info->owed.count != 0) return Stage::kPatchingItself;
+  return info && info->starting != 0 ? Stage::kWaiting : Stage::kRunning;
+}
+
+bool Process::code_is_open() const {
+  const auto is_open =
+      memory_.load<std::uint64_t>(agent_info_ + offsetof(agent::AgentInfo, code_is_open));
+  return is_open && *is_open != 0;
+}
+
+Result<void> Process::set_owed(agent::AgentInfo::Jumps jumps) const {
+  return memory_.store(agent_info_ + offsetof(agent::AgentInfo, owed), jumps);
 }
 
 bool Process::close_gate() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -35,19 +36,30 @@ class Process {
   /// Its /proc/PID/status when it was opened.
   const std::string& status() const { return status_; }
   pid_t parent() const;
+  /// Its name at that time.
+  std::string first_name() const;
   bool in_own_pid_namespace() const;
   /// Its directory in /proc, or a thread's if the first thread has exited.
   std::string directory() const;
   Result<std::vector<MapEntry>> read_map();
+  /// The private, read-only mapping of code that held `address` at the last read_map().
+  std::optional<Range<RemoteAddress>> code_mapping(RemoteAddress address) const;
 
   /// Counts and strings in it are within their limits.
   Result<agent::AgentInfo> read_agent_info() const;
   /// See AgentInfo::edition. The first is what it held when the process was opened.
   std::uint64_t first_edition() const { return first_edition_; }
   void set_edition(std::uint64_t edition) const;
-  /// Sets AgentInfo::kBeingWritten. If it returns true, the program has not started, and will not
-  /// before the next set_edition().
-  bool begin_writing() const;
+  enum class Stage : std::uint8_t {
+    kWaiting,         ///< The program has not started, and will not before the next set_edition().
+    kPatchingItself,  ///< See AgentInfo::owed.
+    kRunning,
+  };
+  /// Sets AgentInfo::kBeingWritten.
+  Stage begin_writing() const;
+  /// See the members of AgentInfo.
+  bool code_is_open() const;
+  Result<void> set_owed(agent::AgentInfo::Jumps jumps) const;
   /// Stops its handlers, and keeps its future children away. False if it runs no more.
   bool close_gate() const;
 
@@ -61,6 +73,7 @@ class Process {
   RemoteAddress agent_info_;
   UniqueFd maps_;
   std::string status_;
+  std::vector<Range<RemoteAddress>> code_mappings_;
   std::uint64_t first_edition_ = 0;
 };
 

@@ -44,6 +44,12 @@ struct SharedMemory {
   agent::Data& data() const { return *reinterpret_cast<agent::Data*>(data_region.bytes()); }
   std::uint8_t* pools() const { return data_region.bytes() + geometry.pools_offset(); }
   const std::uint8_t* chunks() const { return data_region.bytes() + geometry.chunks_offset(); }
+  /// The descriptors are closed once the agent has been sent them.
+  bool has_fds() const { return control_region.fd() >= 0; }
+  void close_fds() {
+    control_region.close_fd();
+    data_region.close_fd();
+  }
   /// How many thread slots need a look.
   std::uint32_t slots_used() const;
   /// Gives back the pages of the rings, which a former target would otherwise keep.

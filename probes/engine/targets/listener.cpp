@@ -24,9 +24,10 @@ bool is_owner(uid_t uid) { return uid == geteuid() || uid == 0; }
 
 }  // namespace
 
-Caller::Caller(Loop& loop, UniqueFd socket) : socket_(std::move(socket)), timer_(loop) {
+Caller::Caller(Loop& loop, UniqueFd socket)
+    : socket_(std::make_shared<UniqueFd>(std::move(socket))), timer_(loop) {
   socklen_t size = sizeof credentials_;
-  if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &credentials_, &size) != 0) {
+  if (getsockopt(socket_->get(), SOL_SOCKET, SO_PEERCRED, &credentials_, &size) != 0) {
     credentials_ = {0, ~0U, ~0U};
   }
 }
@@ -38,7 +39,19 @@ void Caller::reply(const Result<void>& result, std::span<const int> fds) {
     reply.error = result.error().code;
     result.error().message.copy(reply.message, sizeof reply.message - 1);
   }
-  static_cast<void>(send_message(socket_.get(), &reply, sizeof reply, fds));
+  static_cast<void>(send_message(socket_->get(), &reply, sizeof reply, fds));
+}
+
+void Caller::send_regions(std::span<const int> fds) const {
+  agent::Reply reply;
+  reply.error = agent::Reply::kMapRegions;
+  static_cast<void>(send_message(socket_->get(), &reply, sizeof reply, fds));
+}
+
+std::function<void(const agent::Reply&)> Caller::sender() const {
+  return [socket = socket_](const agent::Reply& reply) {
+    static_cast<void>(send_message(socket->get(), &reply, sizeof reply, {}));
+  };
 }
 
 void Caller::keep_waiting() {
@@ -50,7 +63,7 @@ void Caller::keep_waiting() {
 
 bool Caller::has_given_up() const {
   char byte = 0;
-  return may_have_left_ || recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+  return may_have_left_ || recv(socket_->get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
 }
 
 Listener::Listener(Loop& loop, Handler handler)
@@ -104,14 +117,14 @@ void Listener::adopt(UniqueFd socket) {
 Caller& Listener::add(UniqueFd socket) {
   auto caller = std::make_shared<Caller>(loop_, std::move(socket));
   caller->watch_ = std::make_unique<ReadWatch>(
-      loop_, caller->socket_.get(),
+      loop_, caller->socket_->get(),
       [this, key = caller.get()] { read(std::shared_ptr(callers_.at(key))); });
   return *callers_.emplace(caller.get(), caller).first->second;
 }
 
 void Listener::read(const std::shared_ptr<Caller>& caller) {
   agent::Hello hello;
-  auto received = receive_message(caller->socket_.get(), &hello, sizeof hello);
+  auto received = receive_message(caller->socket_->get(), &hello, sizeof hello);
   if (!received && received.error().code == EAGAIN) return;
   if (!received || received->size == 0) {
     drop(*caller);

@@ -20,6 +20,10 @@ class Caller {
   pid_t pid() const { return credentials_.pid; }
 
   void reply(const Result<void>& result, std::span<const int> fds = {});
+  /// Sends the descriptors ahead of the reply.
+  void send_regions(std::span<const int> fds) const;
+  /// For any thread. It keeps the socket open.
+  std::function<void(const agent::Reply&)> sender() const;
   /// Says "wait" now and then, until the reply.
   void keep_waiting();
 
@@ -35,7 +39,7 @@ class Caller {
  private:
   friend class Listener;
 
-  UniqueFd socket_;
+  std::shared_ptr<const UniqueFd> socket_;
   ucred credentials_{};
   bool adopted_ = false;
   bool may_have_left_ = false;

@@ -88,7 +88,7 @@ Job<> Reception::admit(std::shared_ptr<Caller> caller, agent::Hello hello, Uniqu
   // One that has given up keeps what hooks it has. Its kFailed comes next.
   if (caller->has_given_up()) co_return;
 
-  if (const auto added = add_target(caller->pid(), hello, std::move(memory))) {
+  if (const auto added = add_target(*caller, hello, std::move(memory))) {
     target = *added;
   } else {
     caller->reply(added.error());
@@ -114,25 +114,38 @@ Job<> Reception::admit(std::shared_ptr<Caller> caller, agent::Hello hello, Uniqu
     }
     const bool is_starting = hello.kind == HelloKind::kStart &&
                              status_field(target.lock()->process().status(), "Threads") == "1";
-    const Latch started =
-        target.lock()->start(is_starting ? Target::Entry::kStarting : Target::Entry::kRunning);
+    const Latch started = target.lock()->start(
+        is_starting ? Target::Entry::kStarting : Target::Entry::kRunning,
+        hello.help == agent::Hello::Help::kWriteJumps ? caller->sender() : nullptr);
     co_await context_.jobs.wait(started);
   }
   welcome(target.lock().get(), *caller);
 }
 
-Result<std::shared_ptr<Target>> Reception::add_target(pid_t pid, const agent::Hello& hello,
-                                                      UniqueFd memory) {
+Result<std::shared_ptr<Target>> Reception::add_target(const Caller& caller,
+                                                      const agent::Hello& hello, UniqueFd memory) {
   UTRACEFS_TRY(check_room(0));
-  auto process = Process::open(pid, {hello.info}, std::move(memory));
-  UTRACEFS_TRY(process);
   auto shared = spare_ && hello.shrink == 0 ? std::exchange(spare_, nullptr)
                                             : SharedMemory::create({hello.shrink});
   UTRACEFS_TRY(shared);
+  if (hello.help != agent::Hello::Help::kNone && context_.settings.follow_children) {
+    const auto bindings = context_.bindings_for((*shared)->geometry);
+    UTRACEFS_TRY(bindings);
+    caller.send_regions(descriptors(**shared, **bindings));
+    (*shared)->close_fds();
+  }
+  auto process = Process::open(caller.pid(), {hello.info}, std::move(memory));
+  UTRACEFS_TRY(process);
   const pid_t creator = hello.kind == HelloKind::kAttach ? 0 : process->parent();
   return targets_.add(
       *std::move(process), *std::move(shared), creator,
       hello.kind == HelloKind::kStart ? Target::Past::kNone : Target::Past::kUnknown);
+}
+
+Reception::Descriptors Reception::descriptors(const SharedMemory& shared,
+                                              const Bindings& bindings) {
+  return {shared.control_region.fd(), shared.data_region.fd(), context_.drain.liveness_fd(),
+          untraced_->fd(), bindings.fd()};
 }
 
 void Reception::welcome(const Target* target, Caller& caller) {
@@ -143,12 +156,9 @@ void Reception::welcome(const Target* target, Caller& caller) {
     return;
   }
   SharedMemory& shared = *target->shared();
-  const int fds[] = {shared.control_region.fd(), shared.data_region.fd(),
-                     context_.drain.liveness_fd(), untraced_->fd(),
-                     target->patcher().bindings()->fd()};
-  caller.reply({}, fds);
-  shared.control_region.close_fd();
-  shared.data_region.close_fd();
+  const Descriptors fds = descriptors(shared, *target->patcher().bindings());
+  caller.reply({}, shared.has_fds() ? fds : std::span<const int>());
+  shared.close_fds();
   if (spare_) return;
   if (auto next = SharedMemory::create({})) spare_ = *std::move(next);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "probes/engine/targets/doorbell.h"
 #include "probes/engine/targets/listener.h"
 #include "probes/engine/targets/target_set.h"
@@ -21,10 +23,14 @@ class Reception {
   UntracedLog& untraced() { return *untraced_; }
 
  private:
+  using Descriptors = std::array<int, agent::Reply::kFdCount>;
+
   void answer(const std::shared_ptr<Caller>& caller, const agent::Hello& hello, UniqueFd fd);
   Result<void> check_room(pid_t pid);
   Job<> admit(std::shared_ptr<Caller> caller, agent::Hello hello, UniqueFd memory);
-  Result<std::shared_ptr<Target>> add_target(pid_t pid, const agent::Hello& hello, UniqueFd memory);
+  Result<std::shared_ptr<Target>> add_target(const Caller& caller, const agent::Hello& hello,
+                                             UniqueFd memory);
+  Descriptors descriptors(const SharedMemory& shared, const Bindings& bindings);
   void welcome(const Target* target, Caller& caller);
   Job<> arm(std::shared_ptr<Caller> caller, std::weak_ptr<Target> target);
   Job<> detach(std::shared_ptr<Caller> caller, std::weak_ptr<Target> target);

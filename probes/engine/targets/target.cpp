@@ -4,19 +4,9 @@
 
 #include <fmt/core.h>
 
-#include <thread>
-
 #include "probes/base/task.h"
 
 namespace utracefs::probes {
-namespace {
-
-Task first_task(const Process& process, pid_t creator) {
-  const std::string name = ThreadIds(process.pid(), false).name_of(process.pid());
-  return {process.pid(), process.pid(), creator, name};
-}
-
-}  // namespace
 
 Target::Target(Context& context, std::shared_ptr<Process> process,
                std::shared_ptr<SharedMemory> shared, std::shared_ptr<Bindings> bindings,
@@ -25,7 +15,8 @@ Target::Target(Context& context, std::shared_ptr<Process> process,
       on_gone_(std::move(on_gone)),
       process_(std::move(process)),
       shared_(std::move(shared)),
-      feed_(std::make_shared<Feed>(shared_, bindings->sources(), first_task(*process_, creator),
+      feed_(std::make_shared<Feed>(shared_, bindings->sources(),
+                                   Task{pid(), pid(), creator, process_->first_name()},
                                    process_->in_own_pid_namespace())),
       loader_(shared_),
       patcher_(std::move(bindings), shared_, process_),
@@ -46,14 +37,15 @@ TargetStatus Target::status() const {
   const std::string_view state = state_ == State::kTraced      ? "traced"
                                  : state_ == State::kDetaching ? "detaching"
                                                                : "starting";
-  return {pid(), first_task(*process_, 0).name, state,
+  return {pid(), ThreadIds(pid(), false).name_of(pid()), state,
           agent::kHeapObstacleNames[static_cast<int>(heap_.obstacle())]};
 }
 
-Latch Target::start(Entry entry) {
+Latch Target::start(Entry entry, TellAgent tell_agent) {
   if (state_ == State::kJoining) {
     state_ = State::kStarting;
     entry_ = entry;
+    tell_agent_ = std::move(tell_agent);
     ask_round();
   }
   return started_;
@@ -90,19 +82,18 @@ Latch Target::halt() {
   return round_ ? round_->done : Latch::already_set();
 }
 
-void Target::detach_now() {
-  constexpr std::chrono::milliseconds kPatience{250};
+std::function<bool()> Target::begin_last_restore() {
   if (work_) static_cast<void>(finish_write());
-  if (state_ == State::kJoining || state_ == State::kGone) return;
-  begin_detach();
-  for (const auto deadline = Jobs::Clock::now() + kPatience; Jobs::Clock::now() < deadline;) {
-    if (!loader_.is_current()) static_cast<void>(take_findings(survey_errand()()));
-    work_ = std::make_shared<Patcher::Work>(patcher_.restore());
-    write_errand()();
-    const Result<void> restored = finish_write();
-    if (restored || restored.error().cause != Cause::kTryAgain) return;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
+  if (state_ == State::kJoining || state_ == State::kGone) return nullptr;
+  if (state_ != State::kDetaching) begin_detach();
+  if (!loader_.is_current()) static_cast<void>(take_findings(survey_errand()()));
+  work_ = std::make_shared<Patcher::Work>(patcher_.restore());
+  return write_errand();
+}
+
+bool Target::finish_last_restore() {
+  const Result<void> restored = finish_write();
+  return !restored && restored.error().cause == Cause::kTryAgain;
 }
 
 void Target::give_up(const Error& error) {

@@ -63,8 +63,9 @@ class Target : public std::enable_shared_from_this<Target> {
 
   /// Takes over the modules and patches of its parent, if those have not changed since the fork.
   void inherit(const Target& parent);
-  /// Arms the enabled probes. The latch is set when the process may go on.
-  Latch start(Entry entry);
+  /// Arms the enabled probes. The latch is set when the process may go on. `tell_agent` is for
+  /// one that has offered to write jumps itself.
+  Latch start(Entry entry, TellAgent tell_agent = nullptr);
   /// The latch is set once the modules are known and each enabled probe is armed or refused.
   Latch settle();
   /// Settles, and restores the lingering sites as far as that can be done.
@@ -73,8 +74,11 @@ class Target : public std::enable_shared_from_this<Target> {
   std::shared_ptr<const Round> detach();
   /// Starts no more work. The latch is set when no worker has the process any more.
   Latch halt();
-  /// Detaches on this thread, for an engine whose workers have stopped.
-  void detach_now();
+  /// For an engine whose loop and workers have stopped: an attempt at detach(). Run the result on
+  /// any thread, unless it is null, and then call finish_last_restore().
+  std::function<bool()> begin_last_restore();
+  /// Returns whether another attempt may do better.
+  bool finish_last_restore();
   /// The engine lets go of it. Not for use from one of its own jobs. Returns whether the
   /// program runs on.
   bool abandon();
@@ -112,7 +116,9 @@ class Target : public std::enable_shared_from_this<Target> {
   const std::shared_ptr<Round>& ask_round();
   Job<> serve();
   Job<Result<void>> follow_loader();
+  Job<bool> advance_program();
   Job<bool> follow_probes();
+  Job<> use_stencil();
   Job<> guard_modules();
   Job<> arm();
   Job<Result<void>> arm_once();
@@ -154,6 +160,7 @@ class Target : public std::enable_shared_from_this<Target> {
   bool hooked_late_ = false;        ///< Hooks have gone into the running process since then.
 
   Entry entry_ = Entry::kRunning;
+  TellAgent tell_agent_;
   Latch started_;
   std::vector<Latch> announcements_;  ///< The process waits for these too.
   std::shared_ptr<Round> round_;

@@ -56,6 +56,7 @@ Job<> Target::arm() {
 
 Job<Result<void>> Target::arm_once() {
   const Result<void> known = co_await follow_loader();
+  if (known && entry_ == Entry::kStarting) co_await use_stencil();
   bool goes_on = co_await follow_probes();
   if (!goes_on || !known) co_return known;
   if (entry_ == Entry::kStarting || !patcher_.has_queued(Patcher::Which::kHooks)) {
@@ -100,14 +101,30 @@ Job<Result<void>> Target::follow_loader() {
   co_return taken;
 }
 
+/// The tables are filled afterwards, while the agent may still be busy with its part.
+Job<> Target::use_stencil() {
+  const bool goes_on = co_await advance_program();
+  if (!goes_on || !program_->first_start || !patcher_.is_untouched()) co_return;
+  co_await guard_modules();
+  if (!is_traced() || !program_ || !program_->first_start) co_return;
+  Patcher::Work work = patcher_.replay(program_->first_start);
+  work.tell_agent = tell_agent_;
+  // If it does not suit, an ordinary batch follows.
+  static_cast<void>(co_await write(std::move(work)));
+}
+
 Job<bool> Target::follow_probes() {
+  const bool goes_on = co_await advance_program();
+  if (!goes_on) co_return false;
+  patcher_.follow(program_);
+  leave_former_program();
+  co_return true;
+}
+
+Job<bool> Target::advance_program() {
   while (is_traced() && program_) {
     const ProgramProbes::Progress progress = program_->advance({});
-    if (progress.done) {
-      patcher_.follow(program_);
-      leave_former_program();
-      co_return true;
-    }
+    if (progress.done) co_return true;
     keep_loader_waiting();
     if (const auto& study = progress.to_study) {
       const Latch answered =
@@ -194,9 +211,11 @@ std::function<bool()> Target::write_errand() {
   edition_ = ++context_.last_edition;
   return [process = process_, work = work_, loader = loader_, entry = entry_, edition = edition_] {
     const LoaderWatch::Pin pin(loader);
-    const bool is_starting = process->begin_writing() && entry == Entry::kStarting;
+    const Process::Stage stage = process->begin_writing();
+    const bool is_starting = stage != Process::Stage::kRunning && entry == Entry::kStarting;
     // A batch for a program that has started meanwhile would have its hooks and probes together.
-    if (pin.holds() && (is_starting || entry == Entry::kRunning)) {
+    if (pin.holds() && stage != Process::Stage::kPatchingItself &&
+        (is_starting || entry == Entry::kRunning)) {
       for (std::size_t i = 0; i < work->patches.size(); ++i) {
         work->batch.patches[i].unentered =
             is_starting || loader.is_unentered(work->patches[i].load);
@@ -265,6 +284,7 @@ void Target::let_process_go_on() {
   if (next_round_ && context_.announcer.is_listening() && program_ && program_->is_behind()) return;
   heartbeat_.cancel();
   entry_ = Entry::kRunning;
+  tell_agent_ = nullptr;
   state_ = State::kTraced;
   loader_.release();
   started_.set();

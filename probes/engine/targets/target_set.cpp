@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <deque>
+#include <thread>
 #include <unordered_set>
 
 #include "probes/engine/targets/reports.h"
@@ -17,6 +19,24 @@ void add_counters(const Target& target, Stats& stats) {
   stats.stale_reads += data.stale_reads;
 }
 
+/// Returns those for which it was the wrong moment.
+std::vector<Target*> restore_side_by_side(std::span<Target* const> targets) {
+  const std::size_t most_at_once = 2 * std::size_t{cpu_count()};
+  std::vector<Target*> left;
+  std::deque<std::pair<Target*, std::jthread>> running;
+  const auto finish_oldest = [&] {
+    running.front().second.join();
+    if (running.front().first->finish_last_restore()) left.push_back(running.front().first);
+    running.pop_front();
+  };
+  for (Target* target : targets) {
+    if (running.size() == most_at_once) finish_oldest();
+    if (auto errand = target->begin_last_restore()) running.emplace_back(target, std::move(errand));
+  }
+  while (!running.empty()) finish_oldest();
+  return left;
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only a bug or a lack of memory throws, and is fatal
@@ -24,10 +44,17 @@ TargetSet::~TargetSet() {
   context_.on_garbage = [] {};
   context_.workers.reset();
   context_.drain.flush();
-  for (const auto& [pid, target] : targets_) {
-    target->detach_now();
-    target->abandon();
+  std::vector<Target*> left;
+  left.reserve(targets_.size());
+  for (const auto& [pid, target] : targets_) left.push_back(target.get());
+  left = restore_side_by_side(left);
+  constexpr std::chrono::milliseconds kPatience{250};
+  for (const auto end = Jobs::Clock::now() + kPatience;
+       !left.empty() && Jobs::Clock::now() < end;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    left = restore_side_by_side(left);
   }
+  for (const auto& [pid, target] : targets_) target->abandon();
 }
 
 std::vector<std::weak_ptr<Target>> TargetSet::snapshot() const {

@@ -78,6 +78,7 @@ std::optional<Stencil> Stencil::of(const CodeBatch& batch, const Addresses& addr
     if (!runs) return std::nullopt;
     part.runs = *std::move(runs);
   }
+  stencil.choose_agents_part();
   return stencil;
 }
 
@@ -124,61 +125,75 @@ bool Stencil::suits(const Process& process, const Addresses& addresses) const {
   });
 }
 
-Result<bool> Stencil::write(const Process& process, const Addresses& addresses,
-                            bool allow_pause) const {
-  if (parts_.empty() || !suits(process, addresses)) return false;
-  CodeEditor editor(process, allow_pause);
-  // In this order the process can go on at any moment, as it does if we are killed.
-  Teamwork work;
+void Stencil::add_trampolines(const Use& use, Teamwork& work) const {
   for (const Part& part : parts_) {
-    const RemoteAddress arena = addresses.arenas[part.arena].address;
+    const RemoteAddress arena = use.addresses.arenas[part.arena].address;
     for (const Block& block : part.blocks) {
-      work.add([&, arena, shift = shift_of(part, addresses)](std::vector<std::uint8_t>& bytes) {
+      work.add([&, arena, shift = shift_of(part, use.addresses)](std::vector<std::uint8_t>& bytes) {
         bytes = block.bytes;
         shift.apply(bytes, block.links);
-        return editor.append(arena + block.offset, bytes);
+        return use.editor.append(arena + block.offset, bytes);
       });
     }
   }
   work.wait_for_those();
   work.add([&](std::vector<std::uint8_t>& /*bytes*/) -> Result<void> {
-    for (const Part& part : parts_) {
-      ArenaHeader header = addresses.arenas[part.arena].header;
-      header.used = arenas_used_[part.arena];
-      UTRACEFS_TRY(editor.append(addresses.arenas[part.arena].address,
-                                 {reinterpret_cast<const std::uint8_t*>(&header), sizeof header}));
-      for (const Patch& relay : part.early_relays) {
-        const Patch moved = shift_of(part, addresses).apply(relay);
-        UTRACEFS_TRY(editor.append(moved.address, moved.code()));
-      }
+    for (std::size_t i = 0; i < arenas_used_.size(); ++i) {
+      if (arenas_used_[i] == sizeof(ArenaHeader)) continue;
+      ArenaHeader header = use.addresses.arenas[i].header;
+      header.used = arenas_used_[i];
+      UTRACEFS_TRY(
+          use.editor.append(use.addresses.arenas[i].address,
+                            {reinterpret_cast<const std::uint8_t*>(&header), sizeof header}));
     }
     return {};
   });
   work.wait_for_those();
-  for (const Part& part : parts_) {
-    const Addresses::Module& module = origin_.modules[part.module];
-    for (const Run& run : part.runs) {
-      work.add([&, shift = shift_of(part, addresses)](std::vector<std::uint8_t>& bytes) {
-        const auto original = module.image->code({run.range.begin.value - module.bias});
-        bytes.assign(original.data(), original.data() + run.range.size());
-        for (const Patch& patch : run.patches) {
-          const Patch moved = shift.apply(patch);
-          std::ranges::copy(moved.code(), &bytes[patch.address - run.range.begin]);
-        }
-        return editor.append(run.range.begin + shift.module, bytes);
-      });
-    }
-  }
+}
 
+void Stencil::add_jumps(const Use& use, const Part& part, Teamwork& work) const {
+  const Shift shift = shift_of(part, use.addresses);
+  for (const Patch& relay : part.early_relays) {
+    work.add([&, moved = shift.apply(relay)](std::vector<std::uint8_t>& /*bytes*/) {
+      return use.editor.append(moved.address, moved.code());
+    });
+  }
+  if (!part.early_relays.empty()) work.wait_for_those();
+  const Addresses::Module& module = origin_.modules[part.module];
+  for (const Run& run : part.runs) {
+    work.add([&, shift](std::vector<std::uint8_t>& bytes) {
+      const auto original = module.image->code({run.range.begin.value - module.bias});
+      bytes.assign(original.data(), original.data() + run.range.size());
+      for (const Patch& patch : run.patches) {
+        const Patch moved = shift.apply(patch);
+        std::ranges::copy(moved.code(), &bytes[patch.address - run.range.begin]);
+      }
+      return use.editor.append(run.range.begin + shift.module, bytes);
+    });
+  }
+}
+
+Result<bool> Stencil::write(const Process& process, const Addresses& addresses, bool allow_pause,
+                            const TellAgent& tell_agent) const {
+  if (parts_.empty() || !suits(process, addresses)) return false;
+  CodeEditor editor(process, allow_pause);
+  const Use use{process, addresses, editor};
   bool written = false;
   const Part& first = parts_.front();
   const RemoteAddress code = first.runs.front().range.begin + shift_of(first, addresses).module;
   UTRACEFS_TRY(editor.editing(code, [&]() -> Result<void> {
-    constexpr std::size_t kWorthASecondThread = 256;
     if (editor.access() == CodeAccess::kPoke) return {};
     written = true;
-    const bool is_shared = editor.access() == CodeAccess::kOpen && patches_ >= kWorthASecondThread;
-    return is_shared ? work.run_on_two_threads() : work.run();
+    const bool is_open = editor.access() == CodeAccess::kOpen;
+    if (const auto own = is_open && tell_agent ? own_code(use) : std::nullopt) {
+      return write_with_agent(use, *own, tell_agent);
+    }
+    // In this order the process can go on at any moment, as it does if we are killed.
+    Teamwork work;
+    add_trampolines(use, work);
+    for (const Part& part : parts_) add_jumps(use, part, work);
+    constexpr std::size_t kWorthASecondThread = 256;
+    return is_open && patches_ >= kWorthASecondThread ? work.run_on_two_threads() : work.run();
   }));
   return written;
 }
