@@ -27,13 +27,20 @@ Reclaimer::Reclaimer(Context& context, TargetSet& targets)
 
 void Reclaimer::note_change() {
   probes_changed_ = true;
+  // Once for all the probes of a write, and after its answer.
+  if (!std::exchange(timers_are_due_, true)) context_.jobs.start(start_timers());
+}
+
+Job<> Reclaimer::start_timers() {
+  timers_are_due_ = false;
+  if (!probes_changed_) co_return;  // a batch has begun meanwhile
   schedule();
   switch_off_.request();
 }
 
-void Reclaimer::add(std::size_t count, Loop::Task reclaimed) {
-  next_->probes += count;
-  pending_ += count;
+void Reclaimer::add(std::vector<std::unique_ptr<Probe>> probes, Loop::Task reclaimed) {
+  pending_ += probes.size();
+  std::ranges::move(probes, std::back_inserter(next_->probes));
   if (reclaimed) next_->callbacks.push_back(std::move(reclaimed));
   note_change();
 }
@@ -41,6 +48,12 @@ void Reclaimer::add(std::size_t count, Loop::Task reclaimed) {
 Job<> Reclaimer::synchronize() {
   start_batch(Wait::kForAll);
   co_await context_.jobs.wait_all(running_);
+}
+
+Job<> Reclaimer::await_handlers() {
+  Batch batch;
+  batch.wait = Wait::kForAll;
+  co_await collect(batch);
 }
 
 void Reclaimer::start_batch(Wait wait) {
@@ -65,7 +78,11 @@ Job<> Reclaimer::run(std::shared_ptr<Batch> batch) {
   const Latch restored;
   context_.jobs.start(count_restores(std::move(rounds), restored));
   co_await collect(*batch);
-  pending_ -= batch->probes;
+  for (TimeSlice slice; !batch->probes.empty(); batch->probes.pop_back(), --pending_) {
+    if (!slice.is_over()) continue;
+    co_await context_.jobs.yield();
+    slice = {};
+  }
   co_await context_.jobs.wait(restored);
   batch->complete.set();
 }
@@ -150,7 +167,7 @@ Job<std::vector<Reclaimer::Laggard>> Reclaimer::start_grace_period(const Batch& 
 Job<> Reclaimer::release_cookies(Batch& batch) {
   const Latch delivered = context_.after_hits(Drain::Haste::kAtOnce);
   co_await context_.jobs.wait(delivered);
-  if (batch.retired.empty() && batch.probes == 0 && batch.callbacks.empty()) co_return;
+  if (batch.retired.empty() && batch.probes.empty() && batch.callbacks.empty()) co_return;
   Bindings::forget_hits(batch.retired);
   const Latch unread;
   rcu::defer([&loop = context_.loop, set = unread.setter()] { loop.post(set); });

@@ -18,10 +18,13 @@ class Reclaimer {
   void schedule() { debouncer_.request(); }
   /// A probe has been disabled or unregistered.
   void note_change();
-  /// `reclaimed` is called once no hit can carry the cookies of those `count` probes.
-  void add(std::size_t count, Loop::Task reclaimed);
+  /// `reclaimed` is called once no hit can carry the cookies of those probes, which are then
+  /// destroyed.
+  void add(std::vector<std::unique_ptr<Probe>> probes, Loop::Task reclaimed);
   /// Runs a batch now, and ends when it and all before it are complete.
   Job<> synchronize();
+  /// A grace period alone: it restores and frees nothing.
+  Job<> await_handlers();
   /// The unregistered probes that are not yet freed everywhere.
   std::uint64_t pending() const { return pending_; }
 
@@ -30,7 +33,7 @@ class Reclaimer {
   enum class Wait : std::uint8_t { kForRecords, kForAll };
 
   struct Batch {
-    std::uint64_t probes = 0;
+    std::vector<std::unique_ptr<Probe>> probes;
     std::vector<Loop::Task> callbacks;
     std::vector<Bindings::Pointer> retired;
     Wait wait = Wait::kForRecords;
@@ -43,6 +46,7 @@ class Reclaimer {
     std::vector<ControlTables::Pool> pools;
   };
 
+  Job<> start_timers();
   void start_batch(Wait wait);
   Job<> run(std::shared_ptr<Batch> batch);
   Job<> count_restores(std::vector<std::shared_ptr<const Target::Round>> rounds, Latch restored);
@@ -57,6 +61,7 @@ class Reclaimer {
   Debouncer debouncer_;
   Debouncer switch_off_;
   bool probes_changed_ = false;
+  bool timers_are_due_ = false;
   std::shared_ptr<Batch> next_ = std::make_shared<Batch>();
   std::vector<Latch> running_;
   std::uint64_t pending_ = 0;

@@ -79,16 +79,17 @@ void Switchboard::disable(ProbeId id) {
 
 void Switchboard::remove(std::span<const ProbeId> ids, Loop::Task reclaimed) {
   context_.strand.check();
-  std::size_t count = 0;
+  std::vector<std::unique_ptr<Probe>> removed;
+  removed.reserve(ids.size());
   for (const ProbeId id : ids) {
-    const std::unique_ptr<Probe> probe = context_.probes.take(id);
+    std::unique_ptr<Probe> probe = context_.probes.take(id);
     if (!probe) continue;
-    ++count;
     if (probe->enabled) switch_off(*probe);
     if (probe->spec.study) *probe->spec.study->abandoned = true;
     Bindings::retire(*probe);
+    removed.push_back(std::move(probe));
   }
-  reclaimer_.add(count, std::move(reclaimed));
+  reclaimer_.add(std::move(removed), std::move(reclaimed));
 }
 
 void Switchboard::update_tracing() {
