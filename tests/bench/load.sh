@@ -36,7 +36,8 @@ remove_histogram_and_group() {
 
 tear_down_in_floods() {
   local event=$MNT/events/$GROUP/e teardown=remove_group
-  for _ in $(seq $((SHORT ? 3 : 7))); do
+  # Now and then a writer waits out a flooding thread's time slice, so a median needs this many.
+  for _ in $(seq $((SHORT ? 9 : 15))); do
     echo "p:$GROUP/e pushes a=\$arg1 b=\$arg2" >>"$EVENTS"
     case $1 in
       stacks) put options/stacktrace 1 ;;
@@ -69,6 +70,27 @@ list_flood() {
     figure_row "${entry#*:}, ms" "flood-${entry%%:*}"
     read_rows "flood-${entry%%:*}"
   done
+}
+
+measure_pauses() {
+  local before
+  mount_for_load
+  converse traced "$SUBJECT"
+  tell flood 1
+  echo "p:$GROUP/e pushes" >>"$EVENTS"
+  before=$(stat_of pauses)
+  timed busy-enable switch_group 1
+  assert_no_match ' multi ' "$(<"$MNT/utracefs/list")"
+  switch_group 0
+  synchronize
+  assert_eq 0 "$(stat_of armed_sites)"
+  sample pauses "$(stat_of pauses) - $before"
+  hang_up
+}
+
+list_pauses() {
+  figure_row 'Enable and restore a one-instruction site in a busy process, pauses' pauses
+  figure_row '- the write to enable, ms' busy-enable
 }
 
 define_all_of_libc() { echo "p:$GROUP/ libc:*" >>"$EVENTS"; }

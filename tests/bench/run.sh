@@ -46,7 +46,7 @@ run_part() {
   fi
 }
 
-(($#)) || set -- teardown hits throughput processes pool source flood workers execs signal names profile dwarf
+(($#)) || set -- teardown hits throughput processes pool source flood pauses workers execs signal names profile dwarf
 for part; do declare -F "measure_$part" >/dev/null || fail "there is no part called $part"; done
 
 echo "$(awk -F ': ' '/^model name/ { print $2; exit }' /proc/cpuinfo), $(nproc) CPUs, Linux $(uname -r)"
