@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "probes/base/loop.h"
@@ -116,12 +117,22 @@ class Engine {
   /// is as in SymbolLocation, but must be loaded; if empty, all modules are searched.
   virtual Result<std::vector<FunctionMatch>> match_functions(const std::string& module,
                                                              const std::string& pattern) = 0;
+  /// The same, with the search made on another thread.
+  virtual void match_functions_async(const std::string& module, const std::string& pattern,
+                                     std::function<void(Result<std::vector<FunctionMatch>>)> done) {
+    std::exchange(done, nullptr)(match_functions(module, pattern));
+  }
   virtual const SymbolMap& symbols() = 0;
   virtual std::vector<BinaryStatus> binaries() = 0;
   virtual std::vector<TargetStatus> targets() = 0;
   /// Has sites() say which probes on a bare symbol miss the copies of their function.
   virtual void count_copies(Done done) = 0;
   virtual std::vector<SiteStatus> sites() = 0;
+  /// The same in parts, between which other work runs. It ends early if `take` returns false.
+  virtual void sites_async(std::function<bool(std::span<const SiteStatus>)> take, Done done) {
+    std::exchange(take, nullptr)(sites());
+    std::exchange(done, nullptr)();
+  }
   virtual Stats stats() = 0;
 };
 

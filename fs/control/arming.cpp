@@ -17,16 +17,55 @@ void for_each_probe(const Event& event, Visit visit) {
   }
 }
 
+bool ends_a_part(std::size_t index) { return (index + 1) % Arming::kEventsAtOnce == 0; }
+
+/// For work that is finished even if its request is cancelled.
+Job<> let_others_in(Request& request) {
+  if (request.is_due()) static_cast<void>(co_await request.give_way());
+}
+
+bool is_armed(const Event& event) {
+  bool found = false;
+  for_each_probe(event, [&](const ProbeDefinition& definition) {
+    found = found || definition.arming.state != ProbeDefinition::Arming::State::kDisarmed;
+  });
+  return found;
+}
+
 }  // namespace
 
-Job<Result<void>> Arming::apply(Request& request) {
+void Arming::publish(Model::Events& published) {
   Model::Events events = model_.publish_changes();
-  for (const auto& event : events) {
-    if (event->active() || !disarm(*event) || async) continue;
-    // The event is disabled all the same, so a signal only ends the waiting.
-    [[maybe_unused]] const Result<void> waited = co_await synchronize(request);
+  if (published.empty()) {
+    published = std::move(events);
+  } else {
+    std::ranges::move(events, std::back_inserter(published));
   }
-  co_return co_await arm(request, std::move(events));
+}
+
+Job<Result<void>> Arming::apply(Request& request, Model::Events published) {
+  publish(published);
+  // Without async, each event is waited for before the next, and the last wait restores the code of
+  // them all. They are disabled all the same, so a signal only ends the waiting.
+  bool owes_wait = false;
+  bool any_active = false;
+  for (std::size_t index = 0; index < published.size(); ++index) {
+    const Event& event = *published[index];
+    if (owes_wait && !event.active() && is_armed(event)) {
+      const Latch left;
+      engine_.await_handlers(left.setter());
+      static_cast<void>(co_await request.wait(left));
+    }
+    if (event.active()) {
+      any_active = true;
+    } else if (disarm(event) && !async) {
+      owes_wait = true;
+    }
+    if (ends_a_part(index)) co_await let_others_in(request);
+  }
+  if (owes_wait) static_cast<void>(co_await synchronize(request));
+  if (!any_active) co_return Result<void>();
+  co_return co_await arm(request, std::move(published));
 }
 
 void Arming::apply_now() {
@@ -63,7 +102,15 @@ bool Arming::disarm(const Event& event) {
 }
 
 Job<Result<void>> Arming::arm(Request& request, Model::Events events) {
-  const std::vector<Wanted> wanted = begin_arming(events);
+  std::vector<Wanted> wanted;
+  for (std::size_t index = 0; index < events.size(); ++index) {
+    begin_arming(*events[index], wanted);
+    if (ends_a_part(index)) co_await let_others_in(request);
+  }
+  // Another request may have disabled some meanwhile.
+  std::erase_if(wanted, [](const Wanted& each) {
+    return each.definition->arming.disarmings != each.disarmings;
+  });
   if (wanted.empty()) co_return Result<void>();
 
   std::vector<probes::ProbeId> probes;
@@ -81,25 +128,21 @@ Job<Result<void>> Arming::arm(Request& request, Model::Events events) {
   for (std::size_t index = 0; index < wanted.size(); ++index) {
     const Result<void> result = finish_arming(wanted[index], waited ? (*results)[index] : waited);
     if (first_failure) first_failure = result;
+    if (ends_a_part(index) && result) co_await let_others_in(request);
   }
   apply_now();
   co_return first_failure;
 }
 
-std::vector<Arming::Wanted> Arming::begin_arming(const Model::Events& events) {
-  std::vector<Wanted> wanted;
-  for (const auto& event : events) {
-    if (!event->active()) continue;
-    update_stack_capture(*event);
-    for_each_probe(*event, [&](ProbeDefinition& definition) {
-      if (definition.arming.state == State::kArmed) return;
-      definition.arming.state = State::kArming;
-      ++definition.arming.waiters;
-      wanted.push_back(
-          {{definition.shared_from_this(), &definition}, definition.arming.disarmings});
-    });
-  }
-  return wanted;
+void Arming::begin_arming(const Event& event, std::vector<Wanted>& wanted) {
+  if (!event.active()) return;
+  update_stack_capture(event);
+  for_each_probe(event, [&](ProbeDefinition& definition) {
+    if (definition.arming.state == State::kArmed) return;
+    definition.arming.state = State::kArming;
+    ++definition.arming.waiters;
+    wanted.push_back({{definition.shared_from_this(), &definition}, definition.arming.disarmings});
+  });
 }
 
 Result<void> Arming::finish_arming(const Wanted& wanted, const Result<void>& result) {
@@ -127,6 +170,9 @@ void Arming::give_up(const ProbeDefinition& definition, const Error& error) {
 }
 
 Job<Result<void>> Arming::remove(Request& request, std::vector<Definition*> definitions) {
+  if (definitions.size() > kEventsAtOnce) {
+    co_return co_await remove_in_parts(request, std::move(definitions));
+  }
   DefinitionList removed = model_.remove(definitions);
   const bool met_busy_event = removed.size() < definitions.size();
   while (!async && !removed.empty()) {
@@ -138,6 +184,22 @@ Job<Result<void>> Arming::remove(Request& request, std::vector<Definition*> defi
   }
   unregister(std::move(removed));
   if (met_busy_event) co_return Error{EBUSY, {}};
+  co_return Result<void>();
+}
+
+Job<Result<void>> Arming::remove_in_parts(Request& request, std::vector<Definition*> definitions) {
+  std::vector<std::weak_ptr<Definition>> left;
+  left.reserve(definitions.size());
+  for (Definition* definition : definitions) left.push_back(definition->weak_from_this());
+  std::vector<Definition*> part;
+  for (std::size_t index = 0; index < left.size(); ++index) {
+    // Another request may have removed it meanwhile. If not, the registry keeps it.
+    const auto definition = left[index].lock();
+    if (definition && definition->registered()) part.push_back(definition.get());
+    if (!ends_a_part(index) && index + 1 < left.size()) continue;
+    UTRACEFS_JOB_TRY(co_await remove(request, std::exchange(part, {})));
+    co_await let_others_in(request);
+  }
   co_return Result<void>();
 }
 

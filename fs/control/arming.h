@@ -17,10 +17,17 @@ namespace utracefs::fs {
 /// active, and unregistered once it is removed. Belongs to the strand, and takes no lock.
 class Arming {
  public:
+  /// So many events take well under a millisecond. A request gives way between such parts.
+  static constexpr std::size_t kEventsAtOnce = 512;
+
   Arming(Model& model, probes::Engine& engine) : model_(model), engine_(engine) {}
 
   /// Follows every change to EventFiles: publishes it, and disarms and arms probes to match.
-  Job<Result<void>> apply(Request& request);
+  ///
+  /// A request that gives way between its changes calls publish() before it does, or another's
+  /// apply() would take them over. It passes all that it got from there as `published`.
+  Job<Result<void>> apply(Request& request, Model::Events published = {});
+  void publish(Model::Events& published);
   /// The same for changes that cannot need a probe armed. It never waits, whatever `async` says.
   void apply_now();
   /// Arms the probes of those events that are active, in one request to the engine.
@@ -57,7 +64,8 @@ class Arming {
   void update_stack_capture(const Event& event);
   /// Returns whether any of its probes was armed.
   bool disarm(const Event& event);
-  std::vector<Wanted> begin_arming(const Model::Events& events);
+  void begin_arming(const Event& event, std::vector<Wanted>& wanted);
+  Job<Result<void>> remove_in_parts(Request& request, std::vector<Definition*> definitions);
   Result<void> finish_arming(const Wanted& wanted, const Result<void>& result);
   void give_up(const ProbeDefinition& definition, const Error& error);
   /// Frees the definitions once no hit can refer to them. Returns whether any had a probe.

@@ -47,6 +47,20 @@ std::string function_name(const probes::FunctionMatch& match) {
   return match.module.empty() ? match.name : match.module + ':' + match.name;
 }
 
+using Matches = Result<std::vector<probes::FunctionMatch>>;
+
+Job<Matches> match_functions(Request& request, probes::Engine& engine,
+                             const WrittenLocation& given) {
+  const auto matches = std::make_shared<Matches>(Error{});
+  const Latch found;
+  engine.match_functions_async(given.module, given.name, [matches, found](Matches result) {
+    *matches = std::move(result);
+    found.set();
+  });
+  UTRACEFS_JOB_TRY(co_await request.wait(found));
+  co_return std::move(*matches);
+}
+
 }  // namespace
 
 Job<Result<void>> define_pattern(Request& request, probes::Engine& engine, Definer& definer,
@@ -54,7 +68,8 @@ Job<Result<void>> define_pattern(Request& request, probes::Engine& engine, Defin
   const WrittenLocation& given = pattern.command.location;
   const probes::Location module = pattern.location();
   UTRACEFS_JOB_TRY(co_await prepare(request, engine, module));
-  const auto matches = engine.match_functions(given.module, given.name);
+  const auto matches = co_await match_functions(request, engine, given);
+  if (!matches && matches.error().code == EINTR) co_return matches.error();
   if (!matches) co_return pattern.refusal(matches.error());
   if (matches->empty()) {
     co_return pattern.line.error(pattern.line.word(1), "No function matches the pattern");

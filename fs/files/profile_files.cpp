@@ -9,34 +9,26 @@ namespace utracefs::fs {
 namespace {
 
 /// A line of `utracefs/list`.
-struct SiteRow {
-  probes::SiteStatus site;
-  std::string event;
-};
-
-std::string site_line(const SiteRow& row) {
-  const probes::SiteStatus& site = row.site;
+std::string site_line(const probes::SiteStatus& site, std::string_view event) {
   return fmt::format("{:016x} {} {} {} {} {}{}{}\n", site.address.value, printable(site.symbol),
-                     site.kind, site.state, site.pid, row.event, site.reason.empty() ? "" : " ",
+                     site.kind, site.state, site.pid, event, site.reason.empty() ? "" : " ",
                      printable(site.reason));
 }
 
-std::vector<SiteRow> site_rows(probes::Engine& engine, Definer& definer) {
-  std::vector<SiteRow> rows;
-  for (probes::SiteStatus& site : engine.sites()) {
-    if (Tap::of(site.cookie) != nullptr) {
-      rows.push_back({std::move(site), "ftrace/function"});
-      continue;
-    }
-    const Event& event = static_cast<const ProbeDefinition*>(site.cookie)->event();
-    rows.push_back({std::move(site), event.group() + '/' + event.name()});
-  }
+std::string event_of(const probes::SiteStatus& site) {
+  if (Tap::of(site.cookie) != nullptr) return "ftrace/function";
+  const Event& event = static_cast<const ProbeDefinition*>(site.cookie)->event();
+  return event.group() + '/' + event.name();
+}
+
+std::string skipped_lines(Definer& definer) {
+  std::string text;
   for (const auto& [group, functions] : definer.skipped()) {
     for (const auto& [function, reason] : functions) {
-      rows.push_back({{{}, nullptr, 0, {}, function, "-", "refused", reason}, group + '/'});
+      text += site_line({{}, nullptr, 0, {}, function, "-", "refused", reason}, group + '/');
     }
   }
-  return rows;
+  return text;
 }
 
 Job<Result<std::string>> site_list(Request& request, probes::Engine& engine, Definer& definer,
@@ -45,7 +37,17 @@ Job<Result<std::string>> site_list(Request& request, probes::Engine& engine, Def
   const Latch counted;
   engine.count_copies(counted.setter());
   UTRACEFS_JOB_TRY(co_await request.wait(counted));
-  co_return co_await lines_of(request, site_rows(engine, definer), site_line);
+  const auto text = std::make_shared<std::string>();
+  const auto add_lines = [wanted = std::weak_ptr(text)](std::span<const probes::SiteStatus> sites) {
+    const auto lines = wanted.lock();
+    if (!lines) return false;
+    for (const probes::SiteStatus& site : sites) *lines += site_line(site, event_of(site));
+    return true;
+  };
+  const Latch listed;
+  engine.sites_async(add_lines, listed.setter());
+  UTRACEFS_JOB_TRY(co_await request.wait(listed));
+  co_return std::move(*text) + skipped_lines(definer);
 }
 
 struct ProfileRow {

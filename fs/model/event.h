@@ -108,6 +108,11 @@ class Definition : public std::enable_shared_from_this<Definition> {
   virtual ~Definition() = default;
 
   Event& event() const { return *event_; }
+  /// False once it has been removed.
+  bool registered() const {
+    const std::vector<Definition*>& siblings = event_->definitions();
+    return position_in_event_ < siblings.size() && siblings[position_in_event_] == this;
+  }
   /// The line, without its newline.
   virtual std::string text() const = 0;
   /// Whether a command that deletes its event, with these words after the name, means this line.

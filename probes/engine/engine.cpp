@@ -93,9 +93,13 @@ class LocalEngine final : public Engine {
   void synchronize(Done done) override {
     context_.jobs.start(then(reclaimer_.synchronize(), std::move(done)));
   }
+  void await_handlers(Done done) override {
+    context_.jobs.start(then(reclaimer_.await_handlers(), std::move(done)));
+  }
   void flush() override { context_.drain.flush(); }
   void in_hit_order(std::function<void()> action) override {
-    context_.drain.mark(std::move(action), Drain::Haste::kAtOnce);
+    context_.drain.mark(std::move(action), Drain::Haste::kAtLeisure);
+    if (!std::exchange(will_hurry_drain_, true)) context_.jobs.start(hurry_drain());
   }
   void flush_async(Done done) override {
     // The calls that exited threads had in flight keep their pools from being freed.
@@ -115,7 +119,15 @@ class LocalEngine final : public Engine {
   Result<std::vector<FunctionMatch>> match_functions(const std::string& module,
                                                      const std::string& pattern) override {
     update_modules();
-    return probes::match_functions(targets_, module, pattern);
+    return match_errand(targets_, module, pattern)();
+  }
+
+  void match_functions_async(
+      const std::string& module, const std::string& pattern,
+      std::function<void(Result<std::vector<FunctionMatch>>)> done) override {
+    update_modules();
+    context_.jobs.start(
+        hand_over(context_.jobs.offload(match_errand(targets_, module, pattern)), std::move(done)));
   }
 
   const SymbolMap& symbols() override {
@@ -143,6 +155,12 @@ class LocalEngine final : public Engine {
     return lines;
   }
 
+  void sites_async(std::function<bool(std::span<const SiteStatus>)> take, Done done) override {
+    targets_.remove_departed();
+    update_modules();
+    context_.jobs.start(then(describe_in_parts(std::move(take)), std::move(done)));
+  }
+
   Stats stats() override {
     targets_.remove_departed();
     reception_.untraced().collect();
@@ -160,7 +178,8 @@ class LocalEngine final : public Engine {
     done();
   }
 
-  static Job<> hand_over(Job<std::vector<Result<void>>> job, Enabled done) {
+  template <typename T>
+  static Job<> hand_over(Job<T> job, std::function<void(T)> done) {
     done(co_await std::move(job));
   }
 
@@ -182,6 +201,29 @@ class LocalEngine final : public Engine {
     done(std::move(studied));
   }
 
+  /// After the present task, since the drain may take this processor before a write is answered.
+  Job<> hurry_drain() {
+    will_hurry_drain_ = false;
+    context_.drain.mark([] {}, Drain::Haste::kAtOnce);
+    co_return;
+  }
+
+  Job<> describe_in_parts(std::function<bool(std::span<const SiteStatus>)> take) {
+    std::vector<ProbeId> ids;
+    context_.probes.for_each([&](const Probe& probe) { ids.push_back(probe.id); });
+    std::vector<SiteStatus> lines;
+    TimeSlice slice;
+    for (const ProbeId id : ids) {
+      if (slice.is_over()) {
+        co_await context_.jobs.yield();
+        slice = {};
+      }
+      lines.clear();
+      if (const Probe* probe = context_.probes.find(id)) describe_sites(*probe, targets_, lines);
+      if (!take(lines)) break;
+    }
+  }
+
   Job<> prepare_for(Location location) {
     std::vector<Latch> steps;
     for (const auto& [pid, target] : targets_.all()) {
@@ -197,6 +239,7 @@ class LocalEngine final : public Engine {
     reception_.untraced().collect();
   }
 
+  bool will_hurry_drain_ = false;
   Context context_;
   TargetSet targets_{context_};
   Reclaimer reclaimer_{context_, targets_};

@@ -245,29 +245,36 @@ bool is_mid_function(const FixedLocation& location, const TargetSet& targets) {
   return found ? inside : symbol != nullptr;
 }
 
-Result<std::vector<FunctionMatch>> match_functions(const TargetSet& targets,
-                                                   const std::string& module_name,
-                                                   const std::string& pattern) {
-  if (targets.all().empty()) return Error{ENOENT, "no process is being traced", Cause::kNoTargets};
-  std::vector<FunctionMatch> matches;
+std::function<Result<std::vector<FunctionMatch>>()> match_errand(const TargetSet& targets,
+                                                                 const std::string& module_name,
+                                                                 const std::string& pattern) {
+  using Matches = Result<std::vector<FunctionMatch>>;
+  std::vector<std::pair<std::shared_ptr<const PlacedProgram>, std::uint32_t>> chosen;
   std::unordered_set<const Binary*> searched;
   for (const Target* target : targets.distinct()) {
-    const std::vector<Module>& modules = target->modules().program.modules;
+    const auto placed = std::make_shared<const PlacedProgram>(*target);
+    const std::vector<Module>& modules = placed->program.modules;
     for (std::uint32_t position = 0; position < modules.size(); ++position) {
       if ((module_name.empty() || modules[position].is_called(module_name)) &&
           searched.insert(modules[position].binary.get()).second) {
-        match_in_module(PlacedProgram(*target), position, pattern, Unfollowed::kGiveResolver,
-                        matches);
+        chosen.emplace_back(placed, position);
       }
     }
   }
-  if (searched.empty()) {
-    return Error{ENOENT, fmt::format("no target has loaded {}", module_name),
-                 Cause::kUnknownSymbol};
-  }
-  sort_matches(matches);
-  matches.erase(std::ranges::unique(matches, {}, &FunctionMatch::address).begin(), matches.end());
-  return matches;
+  return [chosen, module_name, pattern, has_targets = !targets.all().empty()]() -> Matches {
+    if (!has_targets) return Error{ENOENT, "no process is being traced", Cause::kNoTargets};
+    if (chosen.empty()) {
+      return Error{ENOENT, fmt::format("no target has loaded {}", module_name),
+                   Cause::kUnknownSymbol};
+    }
+    std::vector<FunctionMatch> matches;
+    for (const auto& [placed, position] : chosen) {
+      match_in_module(*placed, position, pattern, Unfollowed::kGiveResolver, matches);
+    }
+    sort_matches(matches);
+    matches.erase(std::ranges::unique(matches, {}, &FunctionMatch::address).begin(), matches.end());
+    return matches;
+  };
 }
 
 void describe_sites(const Probe& probe, const TargetSet& targets, std::vector<SiteStatus>& lines) {

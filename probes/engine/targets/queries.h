@@ -21,10 +21,10 @@ bool is_bare_symbol(const FixedLocation& location);
 
 bool is_mid_function(const FixedLocation& location, const TargetSet& targets);
 
-/// See Engine::match_functions.
-Result<std::vector<FunctionMatch>> match_functions(const TargetSet& targets,
-                                                   const std::string& module_name,
-                                                   const std::string& pattern);
+/// The search of Engine::match_functions, for any thread.
+std::function<Result<std::vector<FunctionMatch>>()> match_errand(const TargetSet& targets,
+                                                                 const std::string& module_name,
+                                                                 const std::string& pattern);
 
 /// Adds a line for each site that the probe has, or would have, in each target.
 void describe_sites(const Probe& probe, const TargetSet& targets, std::vector<SiteStatus>& lines);
