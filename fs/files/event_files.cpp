@@ -15,21 +15,60 @@ bool is_active_in(const Instance& instance, const Event& event) {
   return file != nullptr && file->active();
 }
 
+/// Calls `visit` with each event that can be switched, in Linux's order.
+template <typename Events, typename Visit>
+void in_switching_order(const Events& events, Visit visit) {
+  bool has_uprobes = false;
+  for (Event* event : events) {
+    if (event->kind() == Event::Kind::kUprobe) {
+      has_uprobes = true;
+    } else if (event->kind() != Event::Kind::kBuiltin) {
+      visit(*event);
+    }
+  }
+  if (!has_uprobes) return;
+  // Linux takes the newest first, and with uprobes that decides the order of their records.
+  for (Event* event : std::views::reverse(events)) {
+    if (event->kind() == Event::Kind::kUprobe) visit(*event);
+  }
+}
+
+void switch_event(Instance& instance, Event& event, bool on) {
+  EventFile* file = on ? &instance.file(event) : instance.find_file(event);
+  if (file != nullptr) file->set_enabled(on);
+}
+
 /// Follow it with Arming::apply.
 template <typename Events>
 void switch_events(Instance& instance, const Events& events, bool on) {
-  const auto turn = [&](Event& event) {
-    EventFile* file = on ? &instance.file(event) : instance.find_file(event);
-    if (file != nullptr) file->set_enabled(on);
-  };
-  for (Event* event : events) {
-    if (event->kind() != Event::Kind::kBuiltin && event->kind() != Event::Kind::kUprobe)
-      turn(*event);
+  in_switching_order(events, [&](Event& event) { switch_event(instance, event, on); });
+}
+
+Job<Result<void>> switch_in_parts(Request& request, Arming& arming, Instance& instance,
+                                  Model::Events events, bool on) {
+  Model::Events published;
+  for (std::size_t index = 0; index < events.size(); ++index) {
+    if (index % Arming::kEventsAtOnce == 0 && request.is_due()) {
+      arming.publish(published);
+      static_cast<void>(co_await request.give_way());  // a signal ends only the arming
+    }
+    if (const auto event = std::move(events[index]); event->registered()) {
+      switch_event(instance, *event, on);
+    }
   }
-  // Linux takes the newest first, and with uprobes that decides the order of their records.
-  for (Event* event : std::views::reverse(events)) {
-    if (event->kind() == Event::Kind::kUprobe) turn(*event);
+  co_return co_await arming.apply(request, std::move(published));
+}
+
+Job<Result<void>> switch_and_apply(Request& request, Arming& arming, Instance& instance,
+                                   const std::list<Event*>& events, bool on) {
+  if (events.size() <= Arming::kEventsAtOnce) {
+    switch_events(instance, events, on);
+    return arming.apply(request);
   }
+  Model::Events held;
+  held.reserve(events.size());
+  in_switching_order(events, [&](Event& event) { held.push_back(event.shared_from_this()); });
+  return switch_in_parts(request, arming, instance, std::move(held), on);
 }
 
 class EventEnableFile final : public TextFile {
@@ -81,8 +120,7 @@ class GroupEnableFile final : public TextFile {
   Job<Result<void>> write(Request& request, std::string_view text) override {
     const Result<bool> on = parse_switch(text);
     if (!on) return finished(on.error());
-    switch_events(instance_, events(), *on);
-    return arming_.apply(request);
+    return switch_and_apply(request, arming_, instance_, events(), *on);
   }
 
  private:
@@ -181,8 +219,7 @@ class SetEventFile final : public TextFile {
   }
 
   Job<Result<void>> truncate(Request& request) override {
-    switch_events(instance_, instance_.registry().events(), false);
-    return arming_.apply(request);
+    return switch_and_apply(request, arming_, instance_, instance_.registry().events(), false);
   }
 
  private:

@@ -35,6 +35,58 @@ test_four_threads_give_every_record_and_none_after_disable() {
   hang_up
 }
 
+test_hits_that_still_wait_for_the_drain_count_after_a_disable() {
+  mount_tracefs
+  converse traced "$PROGRAMS/callers"
+  probe 'p:t/pair pair_0 n=%di:s64'
+  exec 7>"$MNT/events/t/pair/enable"
+  freeze "$DAEMON"
+  tell 'burst 100000'
+  kill -CONT "$DAEMON"
+  echo 0 >&7
+  exec 7>&-
+  tell 'burst 10'
+  assert_eq 400000 "$(hits_of pair)"
+  hang_up
+}
+
+test_writers_that_give_way_to_each_other_leave_the_truth() {
+  mount_tracefs
+  converse traced "$PROGRAMS/callers"
+  seq -f 'p:t/e%g pair_0' 4000 >definitions
+  dd if=definitions bs=1M status=none >>"$MNT/kprobe_events"
+  local round n
+  for round in {0..9}; do
+    put events/t/enable 0
+    spawn put events/t/enable 1
+    # Each round lets the other writer get further first.
+    for ((n = 0; n < round * 2; n++)); do read -r _ <"$MNT/tracing_on"; done
+    append set_event '!t:*'
+    finish
+    assert_eq "$(sed 's|:|/|' "$MNT/set_event" | sort)" \
+      "$(awk '$4 == "armed" { print $6 }' "$MNT/utracefs/list" | sort)"
+  done
+  put events/t/enable 0
+  spawn put kprobe_events ''
+  put kprobe_events ''
+  finish
+  synchronize
+  assert_eq '0 0 0' "$(stat_of probes) $(stat_of pending_reclaim) $(stat_of armed_sites)"
+  hang_up
+}
+
+test_without_async_a_disable_waits_for_each_event_and_restores_once() {
+  mount_tracefs
+  converse traced "$PROGRAMS/callers"
+  define_events 16
+  put utracefs/async 0
+  put events/t/enable 0
+  assert_eq '16 1' "$(stat_of grace_periods) $(stat_of optimizer_runs)"
+  tell 'intact'
+  assert_eq 1 "$REPLY" "unpatched with no sync"
+  hang_up
+}
+
 test_a_write_for_each_of_256_events_costs_few_grace_periods() {
   mount_tracefs
   converse traced "$PROGRAMS/callers"
