@@ -70,6 +70,12 @@ Job<Result<void>> define_pattern(Request& request, probes::Engine& engine, Defin
   UTRACEFS_JOB_TRY(co_await prepare(request, engine, module));
   const auto matches = co_await match_functions(request, engine, given);
   if (!matches && matches.error().code == EINTR) co_return matches.error();
+  if (!matches && matches.error().cause == Cause::kNoTargets) {
+    co_return pattern.line.error(pattern.line.word(1),
+                                 "No process is traced yet, and a pattern cannot wait for one. "
+                                 "Start one with 'utracefs run' or 'utracefs attach'",
+                                 EINVAL);
+  }
   if (!matches) co_return pattern.refusal(matches.error());
   if (matches->empty()) {
     co_return pattern.line.error(pattern.line.word(1), "No function matches the pattern");
