@@ -9,9 +9,16 @@ namespace utracefs::probes {
 namespace {
 
 constexpr std::uint64_t kScanWord = sizeof(std::uint64_t);
+/// Any further one counts without a second look.
+constexpr std::size_t kMostStraySlots = 1 << 16;
 constexpr std::size_t kWordsFromIpToMark = SignalContext::kMarkAfterIp / kScanWord;
 
 }  // namespace
+
+void StrayAddresses::watch(RemoteAddress address) {
+  sieve_[address.value % kSieveSize] = true;
+  watched_.insert(address);
+}
 
 Result<void> FrameScan::search(Range<RemoteAddress> range) {
   constexpr std::uint64_t kPage = 4096;
@@ -44,6 +51,16 @@ void FrameScan::search_block(RemoteAddress address) {
                                  ? RemoteAddress{block_[index - kWordsFromIpToMark]}
                                  : saved_at(slot);
     if (is_wanted_(ip)) slots_.push_back(slot);
+  }
+  for (std::size_t index = 0; strays_ != nullptr && index < block_.size(); ++index) {
+    if (!strays_->is_watched(block_[index])) continue;
+    // It is read again, since a frame's mark may lie in the next block.
+    const RemoteAddress slot = address + index * kScanWord;
+    if (stray_slots_.size() == kMostStraySlots) {
+      strays_->note_found({block_[index]});
+    } else if (saved_at(slot).value == 0) {
+      stray_slots_.push_back(slot);
+    }
   }
 }
 

@@ -18,13 +18,15 @@ class Pause final : public PausedProcess {
   Pause(pid_t pid, const RemoteMemory& memory) : memory_(memory), held_(pid, memory) {}
 
   Result<void> stop_all() { return held_.stop_all(); }
-  Result<void> move_threads(const Move& move) override;
+  Result<void> move_threads(const Move& move, StrayAddresses* strays) override;
   Result<CodeWriter> code_writer(CodeAccess access) override;
   Result<void> for_each_thread(const std::function<Result<void>(Tracee&)>& visit) override;
 
  private:
   Result<void> search_memory(pid_t tid, const std::vector<MapEntry>& map, const Move& move,
                              FrameScan& scan);
+  Result<void> check_strays(const FrameScan& scan, std::span<const Range<RemoteAddress>> dead,
+                            StrayAddresses& strays) const;
   /// Gives its stack pointer.
   Result<RemoteAddress> move_thread(const HeldThreads::Thread& thread, const Move& move) const;
   Result<RemoteAddress> move_stopped(const Tracee& tracee, const Move& move) const;
@@ -82,7 +84,30 @@ Result<void> Pause::search_memory(pid_t tid, const std::vector<MapEntry>& map, c
   return searched ? stopped : searched;
 }
 
-Result<void> Pause::move_threads(const Move& move) {
+/// Whether it is the first stack, or has a guard page.
+bool is_one_stack(const std::vector<MapEntry>& map, const MapEntry& entry) {
+  const MapEntry* const below = find_entry(map, entry.range.begin - 1);
+  return entry.path == "[stack]" || (entry.path.empty() && below != nullptr && !below->readable);
+}
+
+/// Stacks keep what is left of old frames, but nothing goes on from a part that is `dead`.
+Result<void> Pause::check_strays(const FrameScan& scan, std::span<const Range<RemoteAddress>> dead,
+                                 StrayAddresses& strays) const {
+  for (const RemoteAddress slot : scan.stray_slots()) {
+    if (std::ranges::any_of(dead, [slot](auto range) { return range.contains(slot); })) continue;
+    const auto address = memory_.load<RemoteAddress>(slot);
+    if (address && strays.is_watched(address->value) && scan.saved_at(slot).value == 0) {
+      strays.note_found(*address);
+    }
+  }
+  if (strays.found().empty()) return {};
+  return Error{EBUSY,
+               "its jump covers several instructions, and the process keeps the address of one of "
+               "them, as if to go on there",
+               Cause::kTryAgain};
+}
+
+Result<void> Pause::move_threads(const Move& move, StrayAddresses* strays) {
   std::vector<MapEntry> map;
   pid_t mapper = 0;
   for (auto thread = held_.threads().begin(); map.empty() && thread != held_.threads().end();
@@ -90,9 +115,10 @@ Result<void> Pause::move_threads(const Move& move) {
     map = read_memory_map(mapper = thread->first);
   }
   if (map.empty()) return Error{ESRCH, "cannot read the process's mappings"};
-  FrameScan scan(memory_, [&](RemoteAddress ip) { return move(ip) != ip; });
+  FrameScan scan(memory_, [&](RemoteAddress ip) { return move(ip) != ip; }, strays);
   UTRACEFS_TRY(search_memory(mapper, map, move, scan));
 
+  std::vector<Range<RemoteAddress>> dead;
   for (const auto& [tid, thread] : held_.threads()) {
     const Result<RemoteAddress> sp = move_thread(thread, move);
     UTRACEFS_TRY(sp);
@@ -100,8 +126,13 @@ Result<void> Pause::move_threads(const Move& move) {
     if (const MapEntry* stack = find_entry(map, *sp)) {
       const RemoteAddress end = stack->shared ? stack->range.end : *sp + kTopOfStack;
       UTRACEFS_TRY(scan.search({*sp, std::min(stack->range.end, end)}));
+      if (is_one_stack(map, *stack)) {
+        dead.push_back(
+            {std::max(stack->range.begin, *sp - kTopOfStack), *sp - ThreadState::kRedZone});
+      }
     }
   }
+  if (strays != nullptr) UTRACEFS_TRY(check_strays(scan, dead, *strays));
   for (const RemoteAddress slot : scan.slots()) {
     const RemoteAddress ip = scan.saved_at(slot);
     if (move(ip) != ip) UTRACEFS_TRY(memory_.store(slot, move(ip)));

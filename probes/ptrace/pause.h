@@ -7,6 +7,7 @@
 
 #include "probes/base/remote_memory.h"
 #include "probes/ptrace/code_writer.h"
+#include "probes/ptrace/frame_scan.h"
 #include "probes/ptrace/tracee.h"
 
 namespace utracefs::probes {
@@ -21,7 +22,8 @@ class PausedProcess {
   /// Both addresses must lead to the same. Fails with kTryAgain if one cannot be changed now.
   ///
   /// Call it first. Unless its memory is small, the process runs again while that is searched.
-  virtual Result<void> move_threads(const Move& move) = 0;
+  /// If any of `strays` is found, it moves no saved context and fails.
+  virtual Result<void> move_threads(const Move& move, StrayAddresses* strays = nullptr) = 0;
   /// It lasts until the pause ends.
   virtual Result<CodeWriter> code_writer(CodeAccess access) = 0;
   /// Fails with kTryAgain if a thread is held in a sleep, and not in a ptrace stop.

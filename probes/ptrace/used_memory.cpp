@@ -15,9 +15,15 @@ namespace {
 constexpr std::uint64_t kUsedPageSize = 4096;
 constexpr std::uint64_t kPagesInPiece = 512;
 
+/// That is the name of shared anonymous memory.
+bool is_shared_file(const MapEntry& entry) { return entry.shared && entry.path != "/dev/zero"; }
+
 bool can_hold_a_stack(const MapEntry& entry) {
-  // That is the name of shared anonymous memory.
-  return entry.writable && entry.readable && (!entry.shared || entry.path == "/dev/zero");
+  // To read a device's memory could change it.
+  const bool is_device = entry.path.starts_with("anon_inode:") ||
+                         (entry.path.starts_with("/dev/") && !entry.path.starts_with("/dev/shm/"));
+  const bool is_ours = entry.path.starts_with("/memfd:utracefs-");
+  return entry.writable && entry.readable && !(is_shared_file(entry) && (is_device || is_ours));
 }
 
 /// Given its word in /proc/PID/pagemap.
@@ -53,7 +59,13 @@ Result<UsedMemory> UsedMemory::of(pid_t tid, const std::vector<MapEntry>& map,
   used.page_map_.reset(::open(task_path(tid, "pagemap").c_str(), O_RDONLY | O_CLOEXEC));
   const std::string status = read_task_file(tid, "status");
   used.bytes_ = (numeric_field(status, "RssAnon") + numeric_field(status, "VmSwap")) << 10;
-  for (const MapEntry& entry : used.mappings_) used.bytes_ += entry.shared ? entry.range.size() : 0;
+  std::uint64_t in_files = 0;
+  for (const MapEntry& entry : used.mappings_) {
+    if (entry.shared) (is_shared_file(entry) ? in_files : used.bytes_) += entry.range.size();
+  }
+  const std::uint64_t resident =
+      numeric_field(status, "RssFile") + numeric_field(status, "RssShmem");
+  used.bytes_ += std::min(in_files, resident << 10);
   if (!used.page_map_) used.bytes_ = used.address_space_;
   if (used.bytes_ > kMostBytes) return too_much_to_search("memory", kMostBytes);
   return used;

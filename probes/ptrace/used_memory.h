@@ -11,8 +11,8 @@
 
 namespace utracefs::probes {
 
-/// The memory in which a process can keep a stack: its writable mappings that are private or
-/// anonymous, less the pages that it has never written.
+/// The memory in which a process can keep a stack: its writable mappings, less the pages that it
+/// has never written, and those of a shared file that are not in memory.
 class UsedMemory {
  public:
   /// Reading it takes time in proportion to both.

@@ -49,6 +49,23 @@ check_held_handler() {
 test_a_signal_handler_returns_into_a_patched_window() { check_held_handler 0; }
 test_so_does_one_on_an_alternate_stack() { release_only; check_held_handler 1; }
 
+test_a_site_is_refused_while_an_address_inside_its_jump_is_kept() {
+  local where
+  start_windows
+  for where in 1 2; do
+    tell keep "$where"
+    ! put events/w/enable 1 2>/dev/null || fail 'it was accepted'
+    assert_match 'keeps the address of one of them' "$(<"$MNT/error_log")"
+    assert_eq '0 63' "$(<"$MNT/events/w/p_window_00_0/enable") $(stat_of armed_sites)"
+    put events/w/enable 0
+    synchronize
+  done
+  tell keep 0
+  put events/w/enable 1
+  assert_windows_work
+  hang_up
+}
+
 test_a_stopped_target_is_patched_and_stays_stopped() {
   release_only
   start_windows

@@ -4,10 +4,12 @@
 // "call N" calls each N times with the argument -1. "rounds" answers how far the threads have come.
 // After "hold", one thread's handler has interrupted window_00 in its first bytes, and waits for
 // "release". "hold 1" uses an alternate stack. "switch" writes 1 to the file of that name, and
-// "read" reads from the file `source`; neither tries twice.
+// "read" reads from the file `source`; neither tries twice. "keep 1" and "keep 2" store an address
+// inside window_00, and "keep 0" forgets it.
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 #include <atomic>
@@ -112,6 +114,22 @@ void* keep_signalling(void* /*unused*/) {
   }
 }
 
+/// As a scheduler would that saves a context in a form of its own, or in a shared file.
+void keep_address(long where) {
+  static volatile long in_variable;
+  static auto* const in_file = [] {
+    const int fd = memfd_create("contexts", 0);
+    CHECK(ftruncate(fd, 4096) == 0);
+    return static_cast<volatile long*>(
+        mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
+  }();
+  constexpr long kSecondInstruction = 2;
+  const long first = program::opaque(reinterpret_cast<long>(&window_00));
+  in_variable = where == 1 ? first + kSecondInstruction : 0;
+  *in_file = where == 2 ? first + kSecondInstruction : 0;
+  CHECK(in_variable == 0 || *in_file == 0);
+}
+
 }  // namespace
 
 int main() {
@@ -132,6 +150,7 @@ int main() {
     if (char byte = 0; word == "read") CHECK(read(open("source", O_RDONLY), &byte, 1) == 1);
     if (word == "switch") CHECK(write(open("switch", O_WRONLY), "1", 1) == 1);
     if (word == "release") hold = Hold::kNo;
+    if (word == "keep") keep_address(number);
     if (word == "hold") {
       held_signal = number == 0 ? SIGUSR1 : SIGUSR2;
       hold = Hold::kWanted;

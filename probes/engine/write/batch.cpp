@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <set>
 
 #include "probes/engine/process/shared_memory.h"
 #include "probes/engine/write/live_writer.h"
@@ -23,6 +25,12 @@ void add_ways_out(const Edit& edit, std::map<RemoteAddress, RemoteAddress>& move
       moves[start + origin.original] = body + origin.relocated;
     }
   }
+}
+
+bool covers_any(const Edit& edit, const std::set<RemoteAddress>& addresses) {
+  const RemoteAddress start{edit.recipe->plan().site.value + edit.bias};
+  const auto first = addresses.upper_bound(start);
+  return first != addresses.end() && *first < start + edit.recipe->plan().length;
 }
 
 class BatchWriter {
@@ -193,22 +201,43 @@ class BatchWriter {
       for (const std::uint32_t i : ready) note_patch(i, relays);
       return;
     }
+    barrier_in_targets();  // no core may fetch a trampoline's or a relay's old bytes
+    for (std::vector<std::uint32_t> left = ready; !left.empty();) left = write_jumps(left);
+    barrier_in_targets();  // nor a site's, once we have said that it is armed
+  }
+
+  /// Returns the edits that have failed only for another's stray address.
+  std::vector<std::uint32_t> write_jumps(std::span<const std::uint32_t> edits) {
     std::vector<LiveWriter::Edit> jumps;
     std::map<RemoteAddress, RemoteAddress> moves;
-    for (const std::uint32_t i : ready) {
+    for (const std::uint32_t i : edits) {
       const Edit& edit = batch_.patches[i];
       jumps.push_back({i, edit.jump(), edit.recipe->plan().needs_pause()});
       if (jumps.back().needs_pause) add_ways_out(edit, moves);
     }
-    const auto move_threads = [&moves](PausedProcess& process) {
-      return process.move_threads([&moves](RemoteAddress address) {
+    std::optional<StrayAddresses> strays;
+    const auto move_threads = [&](PausedProcess& process) {
+      strays.emplace();
+      for (const auto& [from, to] : moves) strays->watch(from);
+      const auto move = [&moves](RemoteAddress address) {
         const auto found = moves.find(address);
         return found != moves.end() ? found->second : address;
-      });
+      };
+      return process.move_threads(move, &*strays);
     };
-    barrier_in_targets();  // no core may fetch a trampoline's or a relay's old bytes
-    write_live(std::move(jumps), outcome_.failed_patches, move_threads);
-    barrier_in_targets();  // nor a site's, once we have said that it is armed
+    std::vector<BatchOutcome::Failure> failures;
+    write_live(std::move(jumps), failures, move_threads);
+
+    std::vector<std::uint32_t> innocent;
+    for (BatchOutcome::Failure& failure : failures) {
+      const bool has_strays = strays && !strays->found().empty();
+      if (has_strays && !covers_any(batch_.patches[failure.edit], strays->found())) {
+        innocent.push_back(failure.edit);
+      } else {
+        outcome_.failed_patches.push_back(std::move(failure));
+      }
+    }
+    return innocent;
   }
 
   const Process& process_;
