@@ -39,11 +39,12 @@ Obstacle obstacle_to_moving(const Instruction& instruction) {
 class SitePlanner {
  public:
   SitePlanner(const CodeMap& code, const Function& function, ImageAddress site,
-              const Neighbours& neighbours)
+              const Neighbours& neighbours, std::optional<ImageAddress> last = {})
       : image_(code.image()),
         facts_(code.facts()),
         function_(function),
         site_(site),
+        last_(last),
         neighbours_(neighbours) {}
 
   Result<PatchPlan> best_plan() const {
@@ -69,16 +70,21 @@ class SitePlanner {
     const Range<ImageAddress> patch{site_ + plan.skipped, site_ + plan.skipped + size};
     ImageAddress at = patch.begin;
     bool goes_on = true;
-    while (at < patch.end && goes_on) {
+    const ImageAddress needed = std::max(patch.end, last_.value_or(site_) + 1);
+    while (at < needed && goes_on) {
       const auto instruction = instruction_at(at);
       if (!instruction) return "the function is too short for a jump";
       if (const Obstacle obstacle = obstacle_to_moving(*instruction); !obstacle.empty()) {
         return obstacle;
       }
-      plan.several = at != patch.begin ? 1 : 0;
+      if (at < patch.end) plan.several = at != patch.begin ? 1 : 0;
       at = at + instruction->length;
-      if (instruction->is_call() && at < patch.end) return "a call would return into the jump";
-      goes_on = !instruction->ends_flow();
+      if (instruction->is_call() && at < needed) return "a call would return into the jump";
+      goes_on = !instruction->ends_flow() && !instruction->is_call();
+    }
+    if (last_ && goes_on) at = run_on(at, patch.begin + PatchPlan::kJumpSize);
+    if (last_ && (at <= *last_ || std::max(at, patch.end) - site_ > kLongestWindow)) {
+      return "no one jump leads to it";
     }
     plan.length = static_cast<std::uint8_t>(at - site_);
     // Until there is a relay, any offset serves to give the patch its size.
@@ -112,6 +118,21 @@ class SitePlanner {
     return known.instruction;
   }
 
+  /// The end of the instructions from `at` that start before `end`, as far as a jump might cover
+  /// them.
+  ImageAddress run_on(ImageAddress at, ImageAddress end) const {
+    while (at < end && !function_.has_hidden_entries && !facts_.entered.contains(at)) {
+      const auto instruction = instruction_at(at);
+      if (!instruction || !obstacle_to_moving(*instruction).empty() ||
+          find_overlap(facts_.exclusions, {at, at + instruction->length}) != nullptr) {
+        break;
+      }
+      at = at + instruction->length;
+      if (instruction->is_call() || instruction->ends_flow()) break;
+    }
+    return at;
+  }
+
   /// `plan` with its patch one instruction later, if the trampoline can undo that instruction.
   std::optional<PatchPlan> skip(PatchPlan plan) const {
     const auto instruction = instruction_at(site_ + plan.skipped);
@@ -133,11 +154,13 @@ class SitePlanner {
     if (const Exclusion* exclusion = find_overlap(facts_.exclusions, whole)) {
       return exclusion->reason;
     }
-    if (facts_.entered.intersects(inside)) {
+    const ImageAddress last = last_.value_or(site_);
+    const Range<ImageAddress> closed{inside.begin, std::max(inside.end, last + 1)};
+    if (facts_.entered.intersects(closed)) {
       return "other code enters the bytes that a jump would replace";
     }
-    if (function_.has_hidden_entries && (plan.several != 0 || plan.skipped != 0) &&
-        !stays_in_prologue(inside.end)) {
+    if (function_.has_hidden_entries && (plan.several != 0 || plan.skipped != 0 || last != site_) &&
+        !stays_in_prologue(closed.end)) {
       return "a computed jump may enter the bytes that a jump would replace";
     }
     if (patch.begin.value / kPatchPageSize != (patch.end.value - 1) / kPatchPageSize) {
@@ -201,6 +224,7 @@ class SitePlanner {
   const CodeFacts& facts_;
   const Function& function_;
   const ImageAddress site_;
+  const std::optional<ImageAddress> last_;  ///< See plan_patch_through.
   const Neighbours& neighbours_;
   mutable std::array<Decoded, 8> decoded_;  ///< Each way of patching looks at the same few.
   const Instruction::Kind first_kind_ = instruction_at(site_).value_or(Instruction{}).kind;
@@ -216,6 +240,23 @@ Result<PatchPlan> stretch_to_system_call(const CodeMap& code, PatchPlan plan,
   }
   plan.length = static_cast<std::uint8_t>(*call - plan.site);
   return plan;
+}
+
+/// The function of an instruction that may be probed.
+Result<const Function*> function_to_patch(const CodeFacts& facts, ImageAddress site) {
+  const Range<ImageAddress> first_byte{site, site + 1};
+  const Function* function = facts.function_at(site);
+  const Exclusion* exclusion = find_overlap(facts.exclusions, first_byte);
+  if (exclusion != nullptr) return refuse_site(exclusion->reason);
+  if (!facts.extent.contains(site)) return refuse_site("it is not in the file's code");
+  if (!facts.starts.contains(site)) {
+    return Error{EILSEQ, "it is not the start of an instruction", Cause::kNotInstructionBoundary};
+  }
+  if (find_overlap(facts.padding, first_byte) != nullptr) {
+    return refuse_site("it is padding, which never runs");
+  }
+  if (function == nullptr) return refuse_site("no symbol or unwind entry says that it is code");
+  return function;
 }
 
 }  // namespace
@@ -241,22 +282,48 @@ std::optional<ImageAddress> system_call_after(const CodeMap& code, ImageAddress 
 
 Result<PatchPlan> plan_patch(const CodeMap& code, ImageAddress site, const Neighbours& neighbours,
                              agent::Hook hook) {
-  const CodeFacts& facts = code.facts();
-  const Range<ImageAddress> first_byte{site, site + 1};
-  const Function* function = facts.function_at(site);
-  const Exclusion* exclusion = find_overlap(facts.exclusions, first_byte);
-  if (exclusion != nullptr) return refuse_site(exclusion->reason);
-  if (!facts.extent.contains(site)) return refuse_site("it is not in the file's code");
-  if (!facts.starts.contains(site)) {
-    return Error{EILSEQ, "it is not the start of an instruction", Cause::kNotInstructionBoundary};
-  }
-  if (find_overlap(facts.padding, first_byte) != nullptr) {
-    return refuse_site("it is padding, which never runs");
-  }
-  if (function == nullptr) return refuse_site("no symbol or unwind entry says that it is code");
-  Result<PatchPlan> plan = SitePlanner(code, *function, site, neighbours).best_plan();
+  const auto function = function_to_patch(code.facts(), site);
+  UTRACEFS_TRY(function);
+  Result<PatchPlan> plan = SitePlanner(code, **function, site, neighbours).best_plan();
   if (!plan || !agent::precedes_system_call(hook)) return plan;
   return stretch_to_system_call(code, *plan, neighbours);
+}
+
+Error another_probe_is_in_the_way() { return refuse_site(kAnotherProbe); }
+
+Result<PatchPlan> plan_patch_through(const CodeMap& code, ImageAddress site, ImageAddress last,
+                                     const Neighbours& neighbours) {
+  const auto function = function_to_patch(code.facts(), site);
+  UTRACEFS_TRY(function);
+  return SitePlanner(code, **function, site, neighbours, last).best_plan();
+}
+
+std::vector<ImageAddress> possible_hosts(const CodeMap& code, ImageAddress site) {
+  const CodeFacts& facts = code.facts();
+  const auto function = function_to_patch(facts, site);
+  if (!function) return {};
+  std::vector<ImageAddress> hosts{site};
+  for (ImageAddress at = site; at > (*function)->range.begin && site - at < kLongestWindow &&
+                               !facts.entered.contains(at);) {
+    at = at - 1;
+    if (!facts.starts.contains(at)) continue;
+    const auto instruction = decode_instruction(code.image().code(at));
+    if (!instruction || at + instruction->length != hosts.back() || instruction->is_call() ||
+        instruction->ends_flow()) {
+      break;
+    }
+    hosts.push_back(at);
+  }
+  return hosts;
+}
+
+Result<void> check_site_alone(const CodeMap& code, ImageAddress site) {
+  const Result<PatchPlan> own = plan_patch(code, site, {});
+  if (own) return {};
+  for (const ImageAddress host : possible_hosts(code, site)) {
+    if (plan_patch_through(code, host, site, {})) return {};
+  }
+  return own.error();
 }
 
 std::optional<ImageAddress> first_plain_site(const CodeMap& code, ImageAddress function) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "probes/abi/hook.h"
 #include "probes/arch/patch.h"
@@ -24,6 +25,25 @@ struct Neighbours {
 /// call, the plan is stretched to resume at that call.
 Result<PatchPlan> plan_patch(const CodeMap& code, ImageAddress site, const Neighbours& neighbours,
                              agent::Hook hook = agent::Hook::kNone);
+
+/// What plan_patch fails with if only its neighbours are to blame.
+Error another_probe_is_in_the_way();
+
+/// The most bytes that one plan may displace or cover.
+inline constexpr std::uint64_t kLongestWindow = 64;
+
+/// The best plan for `site` whose trampoline also runs the instruction at `last`, which control
+/// must be able to reach only through `site`. Where it can, it resumes no less than a long jump
+/// after its own, so that a later patch nearby need not avoid that address.
+Result<PatchPlan> plan_patch_through(const CodeMap& code, ImageAddress site, ImageAddress last,
+                                     const Neighbours& neighbours);
+
+/// Where a patch that serves `site` might start: there, and then at each earlier instruction that
+/// all ways to it lead through.
+std::vector<ImageAddress> possible_hosts(const CodeMap& code, ImageAddress site);
+
+/// Whether some patch could serve `site` if there were no others. Fails as plan_patch does.
+Result<void> check_site_alone(const CodeMap& code, ImageAddress site);
 
 /// The most bytes from a hook's site to its system call.
 inline constexpr std::uint64_t kMaxHookLength = 48;

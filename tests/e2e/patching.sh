@@ -93,7 +93,7 @@ test_every_shape_works_or_is_refused_with_a_reason() {
   hang_up
 }
 
-# Which of two overlapping probes wins depends on their order, so both orders are tried.
+# Which probes share a patch depends on their order, so both orders are tried.
 check_every_instruction() {
   mount_tracefs
   converse traced "$PROGRAMS/$1"
@@ -113,18 +113,16 @@ check_every_instruction() {
 test_every_instruction_in_rising_order() { check_every_instruction shapes cat; }
 test_every_instruction_in_falling_order() { check_every_instruction shapes_fixed tac; }
 
-test_a_probe_inside_anothers_jump_is_refused_until_that_goes() {
+test_a_probe_inside_anothers_jump_shares_it() {
   mount_tracefs
   converse traced "$PROGRAMS/shapes"
   define 'p:t/inner pushes_then_long+3'
   probe 'p:t/outer pushes_then_long'
-  assert_fails busy put events/t/inner/enable 1
-  assert_match 'another probe' "$(<"$MNT/error_log")"
+  put events/t/inner/enable 1
   tell 'call 5'
   put events/t/outer/enable 0
-  put events/t/inner/enable 1
   tell 'call 7'
-  assert_eq '5 7' "$(hits_of outer) $(hits_of inner)"
+  assert_eq '5 12' "$(hits_of outer) $(hits_of inner)"
   hang_up
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <string_view>
 
 #include "probes/base/address.h"
@@ -11,7 +12,11 @@ namespace utracefs::probes {
 /// The trampoline runs the instructions from `site` up to `resume()` out of line. The patch, a
 /// jump, goes `skipped` bytes into them, after pushes that the trampoline undoes. It may reach
 /// past `resume()`, into dead padding. Plain data, since a copy is kept in the target.
+///
+/// Other sites among those instructions are its *guests*. They have no jump of their own: the
+/// trampoline calls the agent for each, as it comes to it.
 struct PatchPlan {
+  std::uint64_t guests = 0;  ///< A bit for each one's distance from `site`.
   ImageAddress site;
   std::int16_t relay_offset = 0;  ///< From the patch to a relay in dead padding; 0 for none.
   std::uint8_t skipped = 0;
@@ -37,9 +42,18 @@ struct PatchPlan {
   bool straddles_line() const {
     return patch().begin.value / kCacheLine != (patch().end.value - 1) / kCacheLine;
   }
+  /// Calls `visit` with `site`, and then with each guest in order.
+  template <typename Visit>
+  void for_each_site(Visit visit) const {
+    visit(site);
+    for (std::uint64_t rest = guests; rest != 0; rest &= rest - 1) {
+      visit(site + static_cast<std::uint64_t>(std::countr_zero(rest)));
+    }
+  }
   bool needs_pause() const { return several != 0 || straddles_line(); }
-  /// One word: "jump", "relay", "push+jump", "push+relay" or "multi".
+  /// One word: "jump", "relay", "push+jump", "push+relay", "multi" or "shared".
   std::string_view kind() const {
+    if (guests != 0) return "shared";
     if (several != 0) return "multi";
     if (pushes != 0) return relay_offset != 0 ? "push+relay" : "push+jump";
     return relay_offset != 0 ? "relay" : "jump";

@@ -134,7 +134,7 @@ class Relocator {
 }  // namespace
 
 Result<RelocatedCode> relocate(std::span<const std::uint8_t> code, RemoteAddress from,
-                               RemoteAddress to) {
+                               RemoteAddress to, Gaps gaps) {
   RelocatedCode result;
   Relocator relocator(result, to);
   bool goes_on = true;
@@ -146,6 +146,7 @@ Result<RelocatedCode> relocate(std::span<const std::uint8_t> code, RemoteAddress
     }
     result.origins.push_back(
         {static_cast<std::uint16_t>(offset), static_cast<std::uint16_t>(result.bytes.size())});
+    if (gaps.is_before(offset)) result.bytes.resize(result.bytes.size() + gaps.size);
     UTRACEFS_TRY(
         relocator.add(*instruction, code.subspan(offset, instruction->length), from + offset));
     goes_on = !instruction->ends_flow() && !instruction->is_call();

@@ -34,10 +34,18 @@ struct RelocatedCode {
   std::size_t exit = 0;     ///< Where the stand-ins end, and the jump back, if any, starts.
 };
 
+/// Room to leave before the stand-ins of some instructions, which then counts as their start.
+struct Gaps {
+  std::uint64_t before = 0;  ///< A bit for each one's offset in the original code.
+  std::size_t size = 0;
+
+  bool is_before(std::size_t offset) const { return offset < 64 && (before >> offset & 1) != 0; }
+};
+
 /// Code for address `to` that does what the whole instructions in `code` do at `from`, and then
 /// goes on after them. A call pushes its original return address. Fails with ERANGE if an operand
 /// is out of reach from `to`.
 Result<RelocatedCode> relocate(std::span<const std::uint8_t> code, RemoteAddress from,
-                               RemoteAddress to);
+                               RemoteAddress to, Gaps gaps = {});
 
 }  // namespace utracefs::probes

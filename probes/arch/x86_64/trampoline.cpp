@@ -1,6 +1,7 @@
 #include "probes/arch/x86_64/trampoline.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "probes/arch/x86_64/hit_frame.h"
@@ -36,6 +37,9 @@ constexpr std::size_t kEntryOperand = 35;
 constexpr std::size_t kAfterCall = 39;
 constexpr int kRedZoneBytes = 128;
 constexpr std::uint8_t kFiller = 0xcc;
+/// A guest's prologue follows its address, as a trampoline's follows its header's.
+constexpr std::uint8_t kOverAddress[] = {0xeb, sizeof(RemoteAddress)};
+constexpr std::size_t kGuestPrologue = sizeof kOverAddress + sizeof(RemoteAddress);
 static_assert(sizeof kPrologue - kAfterCall == agent::kTrampolineBodyOffset);
 static_assert(sizeof(TrampolineHeader) % Trampoline::kAlignment == 0);
 
@@ -124,13 +128,28 @@ class SystemCallTail {
 
 RemoteAddress Trampoline::body(RemoteAddress header) { return code(header) + sizeof kPrologue; }
 
+Gaps Trampoline::gaps(const PatchPlan& plan) {
+  return {plan.guests, kGuestPrologue + sizeof kPrologue};
+}
+
+std::vector<std::uint32_t> TrampolineHeader::guest_indexes(
+    std::span<const std::uint8_t> whole) const {
+  std::vector<std::uint32_t> indexes(std::popcount(plan.guests));
+  const std::size_t table = indexes.size() * sizeof(std::uint32_t);
+  if (table == 0 || table > size || size > whole.size()) return {};
+  std::memcpy(indexes.data(), &whole[size - table], table);
+  for (std::uint32_t& index : indexes) index %= agent::kMaxSites;
+  return indexes;
+}
+
 Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& plan,
                                   agent::Hook hook, std::span<const std::uint8_t> displaced) {
   const RemoteAddress at{plan.site.value};
   const RemoteAddress entry_slot =
       at + (hook != agent::Hook::kNone ? offsetof(ArenaHeader, hook_entry)
                                        : offsetof(ArenaHeader, entry));
-  auto body = relocate(displaced, at, Trampoline::body(at));
+  const Gaps gaps = Trampoline::gaps(plan);
+  auto body = relocate(displaced, at, Trampoline::body(at), gaps);
   UTRACEFS_TRY(body);
   const bool hooks_call = agent::precedes_system_call(hook);
   if (hooks_call) {
@@ -142,9 +161,11 @@ Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& pl
   constexpr std::size_t kCode = sizeof(TrampolineHeader);
   constexpr std::size_t kBody = kCode + sizeof kPrologue;
   constexpr std::size_t kAlignment = Trampoline::kAlignment;
-  const std::size_t size = (kBody + body->bytes.size() + kAlignment - 1) / kAlignment * kAlignment;
+  const auto guests = static_cast<std::size_t>(std::popcount(plan.guests));
+  const std::size_t used = kBody + body->bytes.size() + guests * sizeof(std::uint32_t);
+  const std::size_t size = (used + kAlignment - 1) / kAlignment * kAlignment;
   const std::uint32_t kind = static_cast<std::uint32_t>(hook) << agent::kHookShift;
-  const TrampolineHeader header{fingerprint, 0, plan, kind, static_cast<std::uint32_t>(size), at};
+  const TrampolineHeader header{fingerprint, plan, kind, static_cast<std::uint32_t>(size), at};
   Blueprint blueprint;
   blueprint.plan_ = plan;
   blueprint.hook_ = hook;
@@ -168,7 +189,32 @@ Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& pl
     blueprint.referenced_.add({site + distance, site + distance});
   }
   blueprint.links_ = std::move(body->links);
+  for (const auto [original, relocated] : body->origins) {
+    if (original == 0 || !gaps.is_before(original)) continue;
+    blueprint.add_guest(kBody + relocated, plan.site + original);
+  }
+  if (blueprint.guest_prologues_.size() != guests) {
+    return Error{EILSEQ, "a site is not the start of an instruction",
+                 Cause::kNotInstructionBoundary};
+  }
   return blueprint;
+}
+
+void Blueprint::add_guest(std::size_t offset, ImageAddress guest) {
+  const std::size_t prologue = offset + kGuestPrologue;
+  std::memcpy(&bytes_[offset], kOverAddress, sizeof kOverAddress);
+  std::memcpy(&bytes_[offset + sizeof kOverAddress], &guest.value, sizeof guest.value);
+  std::memcpy(&bytes_[prologue], kPrologue, sizeof kPrologue);
+  bytes_[prologue + kStackOperand] = static_cast<std::uint8_t>(-kRedZoneBytes);
+  put_word32(&bytes_[prologue + kEntryOperand],
+             offsetof(ArenaHeader, entry) - (prologue + kAfterCall));
+  const auto link = [this](std::size_t at, Link::Kind kind) {
+    links_.push_back({static_cast<std::uint16_t>(at), kind});
+  };
+  link(offset + sizeof kOverAddress, Link::Kind::kInModule);
+  link(prologue + kTableOperand, Link::Kind::kInAgent);
+  link(prologue + kEntryOperand, Link::Kind::kToArena);
+  guest_prologues_.push_back(static_cast<std::uint16_t>(prologue));
 }
 
 bool Blueprint::reaches(RemoteAddress at, std::uint64_t bias) const {
@@ -217,10 +263,19 @@ void Blueprint::build(const Setting& setting, std::vector<std::uint8_t>& out) co
   add_to_word<std::uint32_t>(start + kCode + kIndexOperand, setting.index);
   add_to_word<std::uint32_t>(start + kCode + kSiteOperand, setting.index);
   add_to_word<std::uint32_t>(start + kCode + kEntryOperand, to_arena);
+  std::uint8_t* const table = start + size() - setting.guest_indexes.size_bytes();
+  for (std::size_t guest = 0; guest < guest_prologues_.size(); ++guest) {
+    const std::uint32_t index = setting.guest_indexes[guest];
+    put_word32(start + guest_prologues_[guest] + kIndexOperand, index);
+    put_word32(start + guest_prologues_[guest] + kSiteOperand, index);
+    put_word32(table + guest * sizeof index, index);
+  }
   const std::uint64_t to_module = plan_.site.value + setting.bias - setting.at.value;
   for (const auto [offset, kind] : links_) {
     if (kind == Link::Kind::kInModule) {
       add_to_word<std::uint64_t>(start + offset, setting.bias);
+    } else if (kind == Link::Kind::kInAgent) {
+      add_to_word<std::uint64_t>(start + offset, setting.active_sites.value);
     } else {
       add_to_word<std::uint32_t>(start + offset,
                                  kind == Link::Kind::kToArena ? to_arena : to_module);

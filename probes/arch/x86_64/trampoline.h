@@ -14,13 +14,14 @@ namespace utracefs::probes {
 /// What precedes each trampoline, so that a target's memory alone tells what has been done to it.
 struct TrampolineHeader {
   std::uint64_t fingerprint = 0;  ///< Of the module's file.
-  std::uint64_t reserved = 0;
   PatchPlan plan;
   std::uint32_t site = 0;  ///< Its index, and its kind of hook.
   std::uint32_t size = 0;  ///< With this header.
   RemoteAddress address;   ///< Last, where the agent's unwind information expects it.
 
   std::uint32_t index() const { return site % agent::kMaxSites; }
+  /// The indexes of its plan's guests, which end the trampoline. `whole` starts with this header.
+  std::vector<std::uint32_t> guest_indexes(std::span<const std::uint8_t> whole) const;
   agent::Hook hook() const { return static_cast<agent::Hook>(site >> agent::kHookShift); }
 };
 
@@ -41,6 +42,8 @@ struct Trampoline {
   /// Of the trampoline whose header is at `header`.
   static RemoteAddress code(RemoteAddress header) { return header + sizeof(TrampolineHeader); }
   static RemoteAddress body(RemoteAddress header);
+  /// Where its body calls the agent for the guests of `plan`.
+  static Gaps gaps(const PatchPlan& plan);
 };
 
 /// The addresses of a file that some trampolines refer to, to within their own size.
@@ -65,6 +68,7 @@ class Blueprint {
     std::uint32_t index;
     RemoteAddress arena;
     RemoteAddress active_sites;  ///< See AgentInfo.
+    std::span<const std::uint32_t> guest_indexes = {};
   };
 
   /// `displaced` has the instructions that `plan` runs out of line.
@@ -83,12 +87,16 @@ class Blueprint {
   void add_links(std::size_t offset, std::vector<Link>& links) const;
 
  private:
+  /// Writes the call of the agent for a guest into the gap at `offset`.
+  void add_guest(std::size_t offset, ImageAddress guest);
+
   PatchPlan plan_;
   References referenced_;
   agent::Hook hook_ = agent::Hook::kNone;
   /// As for a module at bias 0, with the trampoline and its arena at the site's own address.
   std::vector<std::uint8_t> bytes_;
   std::vector<Link> links_;
+  std::vector<std::uint16_t> guest_prologues_;
 };
 
 /// A few bytes of code, and where they go.

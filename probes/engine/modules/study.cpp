@@ -83,15 +83,9 @@ bool leave_out_unfit_sites(const Binary& binary, bool on_return, Study::Answer& 
     }
   }
   std::ranges::sort(answer.resolution->sites, {}, &SourceSite::address);
-  std::set<ImageAddress> wanted;
-  for (const SourceSite& site : answer.resolution->sites) wanted.insert(site.address);
-  Neighbours siblings;
-  siblings.entered = [&](Range<ImageAddress> range) {
-    return wanted.lower_bound(range.begin) != wanted.lower_bound(range.end);
-  };
   const auto check = [&](const SourceSite& site) -> Result<void> {
     if (on_return) UTRACEFS_TRY(binary.code->check_return_probe(site.address));
-    UTRACEFS_TRY(plan_patch(*binary.code, site.address, siblings));
+    UTRACEFS_TRY(check_site_alone(*binary.code, site.address));
     for (const FetchArg& arg : answer.args) {
       if (site.is_copy && arg.source == FetchArg::Source::kArgument) {
         UTRACEFS_TRY(*value_in(answer, site, arg));

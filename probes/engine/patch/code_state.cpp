@@ -12,7 +12,11 @@ void adopt_trampolines(ModuleCode& code, std::span<const History::Trampoline> tr
       if (found.in_place != in_place) continue;
       const Site* site = code.file->sites().adopt(found.plan, found.hook);
       if (site == nullptr) continue;
-      code.at(site->number) = {site->recipe, found.handle, found.index, true, in_place};
+      auto guest = found.guest_indexes.begin();
+      code.file->sites().for_each_served(*site->recipe, [&](const Site& served) {
+        const std::uint32_t index = &served == site ? found.index : *guest++;
+        code.at(served.number) = {site->recipe, found.handle, index, true, in_place};
+      });
     }
   }
 }

@@ -17,9 +17,11 @@ struct SiteState {
   bool hook_only : 1 = false;  ///< It is wanted, but by no probe.
   bool queued : 1 = false;     ///< For the next batch.
   bool counter_raised : 1 = false;
+  bool kept : 1 = false;  ///< It is not wanted, but another site of its patch is.
 
   /// Patched for no one, until the optimizer comes.
-  bool lingers() const { return patched && !wanted; }
+  bool lingers() const { return patched && !wanted && !kept; }
+  bool is_armed() const { return patched && !hook_only && !kept; }
 };
 
 /// The sites of one module in one process.

@@ -1,5 +1,6 @@
 #include "probes/engine/patch/history.h"
 
+#include <bit>
 #include <cstring>
 
 #include "probes/engine/patch/counters.h"
@@ -31,10 +32,18 @@ Result<History> History::read(const RemoteMemory& memory, const agent::AgentInfo
       const bool in_place =
           code.holds(jump.address, jump.code()) &&
           (header.plan.relay_offset == 0 || code.holds(relay.address, relay.code()));
-      if (in_place) Counters(memory, {info.raised_counters}).lower(header.index(), header.address);
+      const auto guests = header.guest_indexes(std::span(content).subspan(at));
+      if (std::ssize(guests) != std::popcount(header.plan.guests & ~1ULL)) return overwritten;
+      auto guest = guests.begin();
+      header.plan.for_each_site([&](ImageAddress site) {
+        const bool is_host = site == header.plan.site;
+        const std::uint32_t index = is_host ? header.index() : *guest++;
+        if (in_place) Counters(memory, {info.raised_counters}).lower(index, {site.value + bias});
+        history.next_index = std::max(history.next_index, index + 1);
+      });
       history.trampolines[{header.fingerprint, bias}].push_back(
-          {header.plan, header.hook(), header.index(), Arenas::handle(arena, at), in_place});
-      history.next_index = std::max(history.next_index, header.index() + 1);
+          {header.plan, header.hook(), header.index(), Arenas::handle(arena, at), in_place,
+           guests});
     }
   }
   return history;

@@ -15,6 +15,7 @@ struct History {
     std::uint32_t index;
     Arenas::Handle handle;
     bool in_place;  ///< Whether its site jumps to it now.
+    std::vector<std::uint32_t> guest_indexes;
   };
   using Key = std::pair<std::uint64_t, std::uint64_t>;  ///< A binary's fingerprint, and its bias.
 

@@ -2,8 +2,6 @@
 
 #include "probes/engine/patch/patcher.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "probes/engine/patch/counters.h"
@@ -107,21 +105,18 @@ void Patcher::follow_site(SiteRef ref) {
   SiteState& state = state_of(ref);
   if (!state.has_index) {
     if (use.recipe == nullptr) return;
-    if (code_.next_index == agent::kMaxSites) {
-      refuse(ref, {ENOSPC, fmt::format("a process can have at most {} different instructions "
-                                       "probed in its life",
-                                       agent::kMaxSites)});
+    if (const Result<void> given = give_index(state); !given) {
+      refuse(ref, given.error());
       return;
     }
-    state.index = code_.next_index++;
-    state.has_index = true;
   }
   tables_.set_site(state.index, use);
   update(state, [&](SiteState& site) {
     site.wanted = use.recipe != nullptr;
     site.hook_only = site.wanted && use.probes == 0;
   });
-  if (state.wanted && (!state.patched || state.recipe != use.recipe)) queue(ref, state);
+  update_kept(ref);
+  if (state.wanted && !is_served(ref)) queue(ref, state);
 }
 
 void Patcher::queue(SiteRef ref, SiteState& state) {
@@ -136,7 +131,7 @@ void Patcher::release_all() {
   for (ModuleCode& code : code_.modules) {
     for (SiteState& state : code.sites) {
       if (state.has_index) tables_.set_site(state.index, {});
-      state.wanted = state.hook_only = false;
+      state.wanted = state.hook_only = state.kept = false;
     }
   }
   counters_due_.clear();
@@ -197,6 +192,7 @@ void Patcher::lower_counter(const ModuleCode& code, const Site& site, SiteState&
 
 void Patcher::refuse(SiteRef ref, const Error& error) {
   update(state_of(ref), [](SiteState& state) { state.wanted = state.hook_only = false; });
+  update_kept(ref);
   if (!program_) return;
   const Site& site = site_of(ref);
   const FileBindings& file = *code_.modules[ref.module].file;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "probes/engine/patch/code_state.h"
 #include "probes/engine/patch/control_tables.h"
 
@@ -32,6 +34,7 @@ class Patcher {
     CodeBatch batch;
     std::vector<SiteRef> restores;
     std::vector<Arming> patches;
+    std::unordered_set<const Recipe*> shared;  ///< Those of its patches that have guests.
     /// For a new program: a stencil to write in place of a batch, or else the wish for one.
     std::shared_ptr<const FirstStart> replay;
     std::optional<Stencil::Addresses> addresses;
@@ -116,13 +119,13 @@ class Patcher {
   template <typename Change>
   void update(SiteState& state, Change change) {
     lingering_ -= state.lingers() ? 1 : 0;
-    armed_ -= state.patched && !state.hook_only ? 1 : 0;
+    armed_ -= state.is_armed() ? 1 : 0;
     change(state);
     count(state);
   }
   void count(const SiteState& state) {
     lingering_ += state.lingers() ? 1 : 0;
-    armed_ += state.patched && !state.hook_only ? 1 : 0;
+    armed_ += state.is_armed() ? 1 : 0;
   }
   void start_afresh();
   void follow_binding(std::uint32_t number);
@@ -132,10 +135,30 @@ class Patcher {
   void take_over(const FirstStart& start);
   void keep_stencil(Work& work);
   void add_restore(Work& work, SiteRef ref);
-  void add_obstacles(Work& work, SiteRef ref, const Recipe& recipe);
+  void add_patch(Work& work, SiteRef ref, std::vector<SiteRef>& displaced);
   void refuse(SiteRef ref, const Error& error);
   void refuse(const Binding& binding, const Error& error);
   void lower_counter(const ModuleCode& code, const Site& site, SiteState& state);
+
+  // These are in patcher_neighbours.cpp.
+  /// Calls `visit` with each site that `recipe` serves. `ref` is one of them.
+  template <typename Visit>
+  void for_each_served(SiteRef ref, const Recipe& recipe, Visit visit) {
+    if (recipe.plan().guests == 0) return visit(ref);
+    code_.modules[ref.module].file->sites().for_each_served(
+        recipe, [&](const Site& site) { visit(SiteRef{ref.module, site.number}); });
+  }
+  /// Whether a patch leads to it, even one that its binary now plans otherwise.
+  bool is_served(SiteRef ref);
+  Result<void> give_index(SiteState& state);
+  /// Finds or adds the trampoline of `recipe`, which serves `ref`.
+  Result<Arenas::Handle> trampoline_for(Work& work, SiteRef ref, const Recipe& recipe);
+  /// Has `work` restore the patches in the way of `recipe`, and adds to `displaced` the wanted
+  /// sites that this leaves without one. Returns whether any of them is in use.
+  bool add_obstacles(Work& work, SiteRef ref, const Recipe& recipe,
+                     std::vector<SiteRef>& displaced);
+  /// Keeps the site's patch for as long as any of its sites is wanted.
+  void update_kept(SiteRef ref);
 
   std::shared_ptr<Bindings> bindings_;
   std::shared_ptr<const Process> process_;

@@ -41,26 +41,24 @@ void Patcher::add_restore(Work& work, SiteRef ref) {
       {state.recipe, code.mapping.bias, code_.arenas.address(state.trampoline)});
 }
 
-void Patcher::add_obstacles(Work& work, SiteRef ref, const Recipe& recipe) {
-  const Site& site = site_of(ref);
-  const auto add = [&](std::uint32_t number) {
-    const bool is_listed = std::ranges::any_of(work.restores, [&](SiteRef other) {
-      return other.module == ref.module && other.site == number;
+void Patcher::add_patch(Work& work, SiteRef ref, std::vector<SiteRef>& displaced) {
+  // The binary's latest plan, which a neighbour in another program may have changed.
+  const Recipe& recipe = *site_of(ref).recipe;
+  if (recipe.plan().guests != 0 && !work.shared.insert(&recipe).second) return;
+  const Result<Arenas::Handle> trampoline = trampoline_for(work, ref, recipe);
+  if (!trampoline) {
+    for_each_served(ref, recipe, [&](SiteRef site) {
+      if (state_of(site).wanted && (site.site == ref.site || !is_served(site))) {
+        refuse(site, trampoline.error());
+      }
     });
-    if (!is_listed) add_restore(work, {ref.module, number});
-  };
-  if (state_of(ref).patched) add(ref.site);
-  if (!site.contested) return;
-  const ModuleCode& code = code_.modules[ref.module];
-  code.file->sites().for_each_near(site, [&](const Site& other) {
-    const SiteState* state = code.find(other);
-    if (state == nullptr || !state->patched) return;
-    const Range<ImageAddress> taken = state->recipe->extent();
-    const Range<ImageAddress> relay = recipe.plan().relay();
-    if (taken.overlaps(recipe.extent()) || (relay.size() != 0 && taken.overlaps(relay))) {
-      add(other.number);
-    }
-  });
+    return;
+  }
+  const Mapping& mapping = code_.modules[ref.module].mapping;
+  CodeBatch::Edit edit{&recipe, mapping.bias, code_.arenas.address(*trampoline)};
+  edit.swapped = add_obstacles(work, ref, recipe, displaced) || is_served(ref);
+  work.patches.push_back({ref, *trampoline, mapping.id});
+  work.batch.patches.push_back(edit);
 }
 
 Patcher::Work Patcher::arm(Which which) {
@@ -68,6 +66,7 @@ Patcher::Work Patcher::arm(Which which) {
   work.patches.reserve(queued_.size());
   work.batch.patches.reserve(queued_.size());
 
+  std::vector<SiteRef> displaced;
   for (const SiteRef ref : std::exchange(queued_, {})) {
     if (which == Which::kHooks && site_of(ref).hook == agent::Hook::kNone) {
       queued_.push_back(ref);
@@ -75,21 +74,10 @@ Patcher::Work Patcher::arm(Which which) {
     }
     SiteState& state = state_of(ref);
     state.queued = false;
-    if (!state.wanted) continue;
-    const Recipe& recipe = *program_->uses(ref.module)[ref.site].recipe;
-    if (state.patched && state.recipe == &recipe) continue;
-    const std::uint64_t bias = code_.modules[ref.module].mapping.bias;
-    const Result<Arenas::Handle> trampoline =
-        state.recipe == &recipe
-            ? state.trampoline
-            : code_.arenas.add({&recipe.trampoline, bias, state.index}, work.batch);
-    if (!trampoline) {
-      refuse(ref, trampoline.error());
-      continue;
-    }
-    add_obstacles(work, ref, recipe);
-    work.patches.push_back({ref, *trampoline, code_.modules[ref.module].mapping.id});
-    work.batch.patches.push_back({&recipe, bias, code_.arenas.address(*trampoline)});
+    if (state.wanted && !is_served(ref)) add_patch(work, ref, displaced);
+  }
+  while (!displaced.empty()) {
+    for (const SiteRef ref : std::exchange(displaced, {})) add_patch(work, ref, displaced);
   }
   return work;
 }
@@ -146,7 +134,7 @@ void Patcher::keep_stencil(Work& work) {
   FirstStart start{*std::move(work.stencil), {}, code_.next_index, work.patches.size()};
   for (const ModuleCode& code : code_.modules) {
     for (SiteState& state : start.sites.emplace_back(code.sites)) {
-      state.wanted = state.hook_only = false;
+      state.wanted = state.hook_only = state.kept = false;
     }
   }
   program_->first_start = std::make_shared<const FirstStart>(std::move(start));
@@ -157,7 +145,10 @@ Patcher::Work Patcher::restore() {
   for (std::uint32_t module = 0; module < code_.modules.size(); ++module) {
     const std::vector<SiteState>& sites = code_.modules[module].sites;
     for (std::uint32_t site = 0; site < sites.size(); ++site) {
-      if (sites[site].lingers()) add_restore(work, {module, site});
+      if (sites[site].lingers() &&
+          sites[site].recipe->plan().site == site_of({module, site}).address) {
+        add_restore(work, {module, site});
+      }
     }
   }
   return work;
@@ -168,7 +159,10 @@ Result<void> Patcher::finish(Work& work) {
   if (work.replayed) take_over(*work.replay);
   if (!work.outcome || !work.outcome->added_trampolines) code_.arenas.take_back(work.batch);
   if (!work.outcome) {
-    for (const Arming& arming : work.patches) queue(arming.site, state_of(arming.site));
+    for (std::size_t i = 0; i < work.patches.size(); ++i) {
+      for_each_served(work.patches[i].site, *work.batch.patches[i].recipe,
+                      [this](SiteRef site) { queue(site, state_of(site)); });
+    }
     return Error{EBUSY, "the process is starting, or unloading a library", Cause::kTryAgain};
   }
   const BatchOutcome& outcome = *work.outcome;
@@ -176,7 +170,9 @@ Result<void> Patcher::finish(Work& work) {
   const Error* failure = nullptr;
   for (std::size_t i = 0; i < work.restores.size(); ++i) {
     if (restore_errors[i] == nullptr) {
-      update(state_of(work.restores[i]), [](SiteState& state) { state.patched = false; });
+      for_each_served(work.restores[i], *work.batch.restores[i].recipe, [this](SiteRef site) {
+        update(state_of(site), [](SiteState& state) { state.patched = state.kept = false; });
+      });
     } else if (work.patches.empty() && (failure == nullptr || failure->cause != Cause::kTryAgain)) {
       failure = restore_errors[i];
     }
@@ -184,21 +180,24 @@ Result<void> Patcher::finish(Work& work) {
 
   const auto patch_errors = errors_by_edit(outcome.failed_patches, work.patches.size());
   for (std::size_t i = 0; i < work.patches.size(); ++i) {
-    const auto [ref, trampoline, load] = work.patches[i];
+    const Recipe& recipe = *work.batch.patches[i].recipe;
     const Error* error = patch_errors[i];
-    SiteState& state = state_of(ref);
-    if (outcome.added_trampolines && !state.patched) {
-      state.recipe = work.batch.patches[i].recipe;
-      state.trampoline = trampoline;
-    }
-    if (error == nullptr) {
-      update(state, [](SiteState& site) { site.patched = true; });
-    } else if (error->cause == Cause::kTryAgain) {
-      queue(ref, state);
-      failure = error;
-    } else {
-      refuse(ref, *error);
-    }
+    for_each_served(work.patches[i].site, recipe, [&](SiteRef ref) {
+      SiteState& state = state_of(ref);
+      if (outcome.added_trampolines && !state.patched) {
+        state.recipe = &recipe;
+        state.trampoline = work.patches[i].trampoline;
+      }
+      if (error == nullptr) {
+        update(state, [](SiteState& site) { site.patched = true; });
+      } else if (error->cause == Cause::kTryAgain) {
+        queue(ref, state);
+        failure = error;
+      } else if (state.wanted && !is_served(ref)) {
+        refuse(ref, *error);
+      }
+    });
+    update_kept(work.patches[i].site);
   }
   keep_stencil(work);
   return failure != nullptr ? Result<void>(*failure) : Result<void>();
@@ -208,7 +207,7 @@ void Patcher::refuse_queued(const Error& error) {
   for (const SiteRef ref : std::exchange(queued_, {})) {
     SiteState& state = state_of(ref);
     state.queued = false;
-    if (state.wanted) refuse(ref, error);
+    if (state.wanted && !is_served(ref)) refuse(ref, error);
   }
 }
 

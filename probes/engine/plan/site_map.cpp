@@ -5,6 +5,12 @@
 #include "probes/code/code_facts.h"
 
 namespace utracefs::probes {
+namespace {
+
+/// A plan whose jump reaches into padding ends in a `ret` or a `jmp`, and never resumes.
+ImageAddress window_end(const PatchPlan& plan) { return std::max(plan.resume(), plan.patch().end); }
+
+}  // namespace
 
 Site& SiteMap::at(ImageAddress address) {
   Site*& site = by_address_[address];
@@ -28,15 +34,21 @@ bool SiteMap::is_claimed(Range<ImageAddress> range, ImageAddress except) const {
   });
 }
 
-bool SiteMap::is_entered(Range<ImageAddress> range, ImageAddress except) const {
+bool SiteMap::is_resumed(Range<ImageAddress> range) const {
   const auto resume = resumes_.lower_bound(range.begin);
-  if (resume != resumes_.end() && *resume < range.end) return true;
-  return any_near(range, [&](const Site& other) {
-    // One that starts no instruction is about to be refused.
-    return (other.state == Site::State::kWanted || other.state == Site::State::kPlanned) &&
-           other.address != except && range.contains(other.address) &&
-           binary_->code->facts().starts.contains(other.address);
-  });
+  return resume != resumes_.end() && *resume < range.end;
+}
+
+bool SiteMap::is_wanted(const Site& site) const {
+  // One that starts no instruction is about to be refused.
+  return (site.state == Site::State::kWanted || site.state == Site::State::kPlanned) &&
+         binary_->code->facts().starts.contains(site.address);
+}
+
+bool SiteMap::is_entered(Range<ImageAddress> range, ImageAddress except) const {
+  return is_resumed(range) || any_near(range, [&](const Site& other) {
+           return other.address != except && range.contains(other.address) && is_wanted(other);
+         });
 }
 
 Neighbours SiteMap::neighbours(ImageAddress address) const {
@@ -47,9 +59,32 @@ Neighbours SiteMap::neighbours(ImageAddress address) const {
 }
 
 bool SiteMap::can_reuse_recipe(const Site& site) const {
-  return site.recipe != nullptr && site.recipe->trampoline.hook() == site.hook &&
-         !relays_.intersects(site.window()) && !is_claimed(site.window(), site.address) &&
-         !is_entered({site.address + 1, site.recipe->plan().resume()}, site.address);
+  if (site.recipe == nullptr || site.recipe->trampoline.hook() != site.hook) return false;
+  const PatchPlan& plan = site.recipe->plan();
+  bool is_latest = true;
+  plan.for_each_site([&](ImageAddress at) { is_latest &= find(at)->recipe == site.recipe; });
+  const Range<ImageAddress> window = site.window();
+  const auto is_in_the_way = [&](const Site& other) {
+    if (other.recipe == site.recipe) return false;
+    return (other.state == Site::State::kPlanned && other.window().overlaps(window)) ||
+           (window.contains(other.address) && other.address < plan.resume() && is_wanted(other));
+  };
+  return is_latest && !relays_.intersects(window) &&
+         !is_resumed({plan.site + 1, plan.patch().end}) && !any_near(window, is_in_the_way);
+}
+
+Result<PatchPlan> SiteMap::choose_plan(ImageAddress address, agent::Hook hook) const {
+  // Inside a function, a neighbour may yet come before the site, so sharing is tried first.
+  const bool may_share = hook == agent::Hook::kNone;
+  const bool is_entry = binary_->code->is_function_entry(address);
+  if (const auto plan = may_share && !is_entry ? shared_plan(address) : std::nullopt) return *plan;
+  Result<PatchPlan> own = plan_patch(*binary_->code, address, neighbours(address), hook);
+  if (own || !may_share) return own;
+  if (const auto plan = is_entry ? shared_plan(address) : std::nullopt) return *plan;
+  if (own.error().code != EBUSY && check_site_alone(*binary_->code, address)) {
+    return another_probe_is_in_the_way();
+  }
+  return own;
 }
 
 Result<PatchPlan> SiteMap::check(ImageAddress address) const {
@@ -57,7 +92,7 @@ Result<PatchPlan> SiteMap::check(ImageAddress address) const {
   if (site != nullptr && (site->state == Site::State::kPlanned || can_reuse_recipe(*site))) {
     return site->recipe->plan();
   }
-  return plan_patch(*binary_->code, address, neighbours(address));
+  return choose_plan(address, agent::Hook::kNone);
 }
 
 void SiteMap::acquire(Site& site) {
@@ -97,16 +132,16 @@ void SiteMap::settle(Site& site, const Result<void>& planned) {
 
 Result<void> SiteMap::plan(Site& site) {
   if (can_reuse_recipe(site)) return {};
-  const auto plan = plan_patch(*binary_->code, site.address, neighbours(site.address), site.hook);
+  const auto plan = choose_plan(site.address, site.hook);
   UTRACEFS_TRY(plan);
-  return add_recipe(site, *plan);
+  return add_recipe(at(plan->site), *plan);
 }
 
 Result<void> SiteMap::add_recipe(Site& site, const PatchPlan& plan) {
   const Image& image = *binary_->image;
   const std::span<const std::uint8_t> code = image.code(plan.site);
   const std::span<const std::uint8_t> padding = image.code(plan.relay().begin);
-  const std::uint64_t size = std::max(plan.resume(), plan.patch().end) - plan.site;
+  const std::uint64_t size = window_end(plan) - plan.site;
   if (size > std::min(code.size(), kLongestWindow) || padding.size() < plan.relay().size()) {
     return Error{EINVAL, "it is not in the file's code", Cause::kUnsafeSite};
   }
@@ -117,10 +152,15 @@ Result<void> SiteMap::add_recipe(Site& site, const PatchPlan& plan) {
       recipes_->emplace_back(Recipe{*std::move(blueprint), {window.begin(), window.end()}});
   std::ranges::copy(padding.first(plan.relay().size()), recipe.under_relay.begin());
 
-  site.recipe = &recipe;
-  site.published = false;
+  plan.for_each_site([&](ImageAddress address) {
+    Site& served = at(address);
+    served.recipe = &recipe;
+    // A shared recipe is never taken back: it may reach a process through any of its sites.
+    served.published = plan.guests != 0;
+  });
+  has_guests_ = has_guests_ || plan.guests != 0;
   site.reach = std::max(site.reach, static_cast<std::uint8_t>(size));
-  resumes_.insert(plan.resume());
+  resumes_.insert(window_end(plan));
   if (plan.relay_offset != 0) relays_.insert(plan.relay());
   for (const Range<ImageAddress> range : {site.window(), plan.relay()}) {
     if (range.size() == 0) continue;
@@ -157,7 +197,7 @@ Site* SiteMap::take_back_relay(ImageAddress address) {
       return range.begin != other.address || taken(range);
     };
     // No thread has been in its trampoline, so none will resume from there.
-    auto resume = resumes_.extract(resumes_.find(plan.resume()));
+    auto resume = resumes_.extract(resumes_.find(window_end(plan)));
     if (plan_patch(*binary_->code, other.address, no_relays, other.hook)) {
       donor = &other;
     } else {

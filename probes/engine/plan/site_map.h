@@ -2,8 +2,10 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 
+#include "probes/code/planner.h"
 #include "probes/engine/modules/binaries.h"
 #include "probes/engine/plan/sparse_bytes.h"
 #include "probes/engine/write/batch.h"
@@ -29,7 +31,7 @@ struct Site {
   /// Whether one of its recipes and one of another site's overlap.
   bool contested = false;
   std::uint8_t reach = 0;          ///< The longest window of its recipes.
-  const Recipe* recipe = nullptr;  ///< The latest.
+  const Recipe* recipe = nullptr;  ///< The latest. It may be a guest there; see PatchPlan.
   std::unique_ptr<Error> refusal;
 
   Range<ImageAddress> window() const { return recipe->extent(); }
@@ -37,8 +39,9 @@ struct Site {
 
 /// The sites of one binary, and how each is patched. It serves every process that maps the binary.
 ///
-/// No two planned sites overlap. A relay or a trampoline may stay in a process for good, so what
-/// they rule out is remembered for as long as the map lasts.
+/// No two planned recipes overlap: sites that are too close for a jump each share one, which takes
+/// the place of those that they had. A relay or a trampoline may stay in a process for good, so
+/// what they rule out is remembered for as long as the map lasts.
 class SiteMap {
  public:
   /// `binary` must have been analysed before anything is planned.
@@ -63,6 +66,11 @@ class SiteMap {
   /// Takes on a trampoline that a process already has. Null if its plan does not suit the file.
   Site* adopt(const PatchPlan& plan, agent::Hook hook);
 
+  /// Calls `visit` with the site at which `recipe` starts, and then with each of its guests.
+  template <typename Visit>
+  void for_each_served(const Recipe& recipe, Visit visit) const {
+    recipe.plan().for_each_site([&](ImageAddress address) { visit(*find(address)); });
+  }
   /// Calls `visit` with the other sites that an earlier or later recipe of `site` may overlap.
   template <typename Visit>
   void for_each_near(const Site& site, Visit visit) const {
@@ -76,15 +84,14 @@ class SiteMap {
 
  private:
   static constexpr std::uint64_t kRelayReach = 128;
-  /// No window is longer.
-  static constexpr std::uint64_t kLongestWindow = 64;
 
   /// Whether `accept` holds for any site whose window may reach into `range`.
   template <typename Accept>
   bool any_near(Range<ImageAddress> range, Accept accept) const {
     const ImageAddress first = range.begin - std::min(range.begin.value, kLongestWindow);
+    const ImageAddress end = range.end + (has_guests_ ? kLongestWindow : 0);
     for (auto entry = by_address_.lower_bound(first);
-         entry != by_address_.end() && entry->first < range.end; ++entry) {
+         entry != by_address_.end() && entry->first < end; ++entry) {
       if (accept(*entry->second)) return true;
     }
     return false;
@@ -92,8 +99,19 @@ class SiteMap {
 
   Neighbours neighbours(ImageAddress address) const;
   bool is_claimed(Range<ImageAddress> range, ImageAddress except) const;
+  bool is_resumed(Range<ImageAddress> range) const;
+  bool is_wanted(const Site& site) const;
   bool is_entered(Range<ImageAddress> range, ImageAddress except) const;
   bool can_reuse_recipe(const Site& site) const;
+  Result<PatchPlan> choose_plan(ImageAddress address, agent::Hook hook) const;
+
+  // These are in shared_plans.cpp.
+  /// A plan that serves `address`, and every other site that its window takes in.
+  std::optional<PatchPlan> shared_plan(ImageAddress address) const;
+  std::optional<PatchPlan> shared_plan_at(ImageAddress host, ImageAddress address) const;
+  /// The sites that a patch over `window` would have to serve. Nothing if one cannot be a guest.
+  std::optional<std::set<ImageAddress>> sites_under(Range<ImageAddress> window) const;
+
   Result<void> plan(Site& site);
   void settle(Site& site, const Result<void>& planned);
   Result<void> add_recipe(Site& site, const PatchPlan& plan);
@@ -108,6 +126,7 @@ class SiteMap {
   /// The next is last. It may have repeats, and sites that are no longer wanted.
   std::vector<Site*> wanted_;
   bool wanted_is_sorted_ = true;
+  bool has_guests_ = false;  ///< If so, a site's window may start before it.
   SparseBytes relays_;
   std::multiset<ImageAddress> resumes_;
 };

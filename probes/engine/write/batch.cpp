@@ -1,12 +1,14 @@
 #include "probes/engine/write/batch.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
 
 #include "probes/engine/process/shared_memory.h"
 #include "probes/engine/write/live_writer.h"
+#include "probes/engine/write/swap.h"
 
 namespace utracefs::probes {
 namespace {
@@ -18,7 +20,8 @@ void add_ways_out(const Edit& edit, std::map<RemoteAddress, RemoteAddress>& move
   const PatchPlan& plan = edit.recipe->plan();
   const RemoteAddress start{plan.site.value + edit.bias};
   const RemoteAddress body = Trampoline::body(edit.trampoline);
-  const auto code = relocate(std::span(edit.recipe->window).first(plan.length), start, body);
+  const auto code = relocate(std::span(edit.recipe->window).first(plan.length), start, body,
+                             Trampoline::gaps(plan));
   if (!code) return;
   for (const RelocatedCode::Origin origin : code->origins) {
     if (origin.original > plan.skipped && origin.original < plan.length) {
@@ -44,6 +47,7 @@ class BatchWriter {
     std::vector<std::uint32_t> unentered;
     std::vector<std::uint32_t> live;
     for (std::uint32_t i = 0; i < batch_.patches.size(); ++i) {
+      if (batch_.patches[i].swapped) continue;
       (batch_.patches[i].unentered ? unentered : live).push_back(i);
     }
     const auto write_unreached = [&]() -> Result<void> {
@@ -59,8 +63,12 @@ class BatchWriter {
     if (added) {
       patch_live(live);
     } else {
-      for (std::uint32_t i = 0; i < batch_.patches.size(); ++i) note_patch(i, added);
+      for (const std::uint32_t i : unentered) note_patch(i, added);
+      for (const std::uint32_t i : live) note_patch(i, added);
     }
+    swap_patches(
+        {process_, batch_, editor_, std::bind_front(&BatchWriter::prepare, this), add_ways_out},
+        added, outcome_);
     return std::move(outcome_);
   }
 
@@ -92,6 +100,7 @@ class BatchWriter {
     std::vector<LiveWriter::Edit> hooks;
     for (std::uint32_t i = 0; i < batch_.restores.size(); ++i) {
       const Edit& edit = batch_.restores[i];
+      if (edit.swapped) continue;
       const Patch jump = edit.jump();
       const Patch original = edit.recipe->original(edit.bias);
       if (editor_.holds(jump.address, jump.code())) {
@@ -132,8 +141,7 @@ class BatchWriter {
       for (const CodeBatch::NewTrampoline& next : addition.trampolines) {
         const RemoteAddress start = addition.arena + header.used;
         next.blueprint->build(
-            {start + bytes.size(), next.bias, next.index, addition.arena, batch_.active_sites},
-            bytes);
+            next.setting(start + bytes.size(), addition.arena, batch_.active_sites), bytes);
         if (bytes.size() < kBytesPerWrite && &next != &addition.trampolines.back()) continue;
         UTRACEFS_TRY(editor_.append(start, bytes));
         header.used += bytes.size();

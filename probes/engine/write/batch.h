@@ -27,6 +27,8 @@ struct CodeBatch {
     std::uint64_t bias;
     RemoteAddress trampoline;
     bool unentered = false;  ///< No thread can be in the module yet.
+    /// It is part of replacing patches that are in use, which must happen all at once; see swap.h.
+    bool swapped = false;
 
     Patch jump() const { return site_patch(recipe->plan(), bias, trampoline); }
     Patch relay() const { return relay_patch(recipe->plan(), bias, trampoline); }
@@ -37,6 +39,11 @@ struct CodeBatch {
     const Blueprint* blueprint;
     std::uint64_t bias;
     std::uint32_t index;
+    std::vector<std::uint32_t> guest_indexes = {};
+
+    Blueprint::Setting setting(RemoteAddress at, RemoteAddress arena, RemoteAddress sites) const {
+      return {at, bias, index, arena, sites, guest_indexes};
+    }
   };
   /// Trampolines to append to an arena, one after the other.
   struct Addition {

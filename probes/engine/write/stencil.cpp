@@ -58,9 +58,8 @@ std::optional<Stencil> Stencil::of(const CodeBatch& batch, const Addresses& addr
       }
       Block& block = part.blocks.back();
       next.blueprint->add_links(block.bytes.size(), block.links);
-      next.blueprint->build(
-          {addition.arena + used, next.bias, next.index, addition.arena, batch.active_sites},
-          block.bytes);
+      next.blueprint->build(next.setting(addition.arena + used, addition.arena, batch.active_sites),
+                            block.bytes);
       used += next.blueprint->size();
     }
   }
