@@ -16,6 +16,7 @@ constexpr const char* kListHelp =
     R"help(Without a pattern it lists the executable. A pattern is NAME or MODULE:NAME, with * ? and [...].
 CMD is loaded, but not run.
   utracefs list 'libc:*alloc' -p 1234
+  utracefs list --lines ./server handle
   utracefs list /usr/bin/redis-server '*Command')help";
 
 constexpr const char* kTraceHelp =
@@ -77,6 +78,21 @@ CLI::Option* add_words(CLI::App& subcommand, Request& request, const char* name,
   return subcommand.add_option(name, request.words, summary)->type_name("");
 }
 
+void add_topics(CLI::App& list, Request& request) {
+  CLI::App& topics = *list.add_option_group("In place of functions")->require_option(0, 1);
+  const auto add = [&](const std::string& topic, const char* summary) {
+    topics.add_flag_callback("--" + topic, [&request, topic] { request.topic = topic; }, summary);
+  };
+  add("signatures", "Functions with their types, and where they are defined");
+  add("lines", "The lines of one function, with the variables that can be read there");
+  add("files", "Source files");
+  add("markers", "USDT markers, with the types of their arguments");
+}
+
+void add_lines(CLI::App& subcommand, Request& request) {
+  subcommand.add_flag("--lines", request.lines, "Add FILE:LINE to functions and stacks");
+}
+
 CLI::Option* add_output(CLI::App& subcommand, Request& request) {
   return add_parsed(subcommand, "-o,--output", "FILE",
                     "Also write a flame graph (.svg), stacks (.folded) or a timeline (.json)",
@@ -91,6 +107,7 @@ CLI::Option* add_output(CLI::App& subcommand, Request& request) {
 void add_function_options(CLI::App& subcommand, Request& request) {
   add_words(subcommand, request, "PATTERN", "Functions: NAME or MODULE:NAME, with * ? and [...]");
   add_output(subcommand, request);
+  add_lines(subcommand, request);
   add_parsed(subcommand, "--overhead", "PERCENT",
              "Drop hot, short functions to cost less CPU time than this (5 with -p; 0: no limit)",
              "a percentage from 0 to 100", [&request](std::string text) {
@@ -125,12 +142,14 @@ void describe_questions(CLI::App& app, Request& request) {
       add_question(app, request, "list",
                    "List the functions that can be probed, and why others cannot", kListHelp);
   add_words(list, request, "PATTERN", "Which functions; without -p or CMD, also the FILE");
+  add_topics(list, request);
   list.get_option("--duration")->group("");
 
   CLI::App& trace = add_question(app, request, "trace",
                                  "Print calls and their arguments as they happen", kTraceHelp);
   add_words(trace, request, "PROBE", "'LOCATION [ARG...] [if FILTER]'")->required();
   trace.add_flag("--stack", request.stack, "Add the call stack");
+  add_lines(trace, request);
   trace
       .add_option("--hist", request.histogram_keys,
                   "Count by these keys, and print a chart at the end")

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "probes/base/address.h"
 
@@ -15,6 +17,15 @@ struct SymbolInfo {
   char type = 'T';          ///< As nm prints it.
   std::string_view name;    ///< Untrusted text. Like `module`, it is for use at once.
   std::string_view module;  ///< A library's name without `.so*`; empty for an executable.
+};
+
+class Source;
+
+/// A module of the SymbolMap, with the way to its debug information.
+struct ModuleSource {
+  std::string module;  ///< As in SymbolLocation.
+  bool is_executable = false;
+  std::shared_ptr<Source> source;
 };
 
 /// One address space for the modules of all targets, as /proc/kallsyms is for the kernel.
@@ -30,6 +41,8 @@ class SymbolMap {
   /// Visits the symbols of executables, then those of libraries, each module's in address order.
   /// The first executable's start with `_text`, at the module's lowest address.
   virtual void for_each(const std::function<void(const SymbolInfo&)>& visit) const = 0;
+  /// In the same order.
+  virtual std::vector<ModuleSource> sources() const { return {}; }
 
  protected:
   ~SymbolMap() = default;

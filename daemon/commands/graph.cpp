@@ -7,6 +7,7 @@
 #include "daemon/session/function_choice.h"
 #include "daemon/session/losses.h"
 #include "daemon/session/output_files.h"
+#include "daemon/session/source_lines.h"
 
 namespace utracefs::cli {
 namespace {
@@ -37,6 +38,7 @@ class GraphQuestion final : public Question {
       patterns.insert(patterns.end(), request_.under.begin(), request_.under.end());
     UTRACEFS_TRY(prepare_function_tracing(files, request_.subject, patterns, request_.overhead));
     UTRACEFS_TRY(outputs_.open(request_.output_files));
+    if (request_.lines) source_lines_.start(files);
     title_ = title_of(request_.subject);
 
     reader_.add_listener(request_.json ? static_cast<CallListener&>(lines_) : printer_);
@@ -53,7 +55,8 @@ class GraphQuestion final : public Question {
   std::string stream() const override { return "utracefs/call_pipe"; }
 
   void read(std::string_view line, std::string& out) override {
-    reader_.read(line);
+    reader_.read(request_.lines ? source_lines_.with_functions(line, SourceLines::kInCallPipe)
+                                : line);
     out += text_;
     text_.clear();
   }
@@ -87,6 +90,7 @@ class GraphQuestion final : public Question {
   CallTreeBuilder builder_{tree_};
   OutputFiles outputs_;
   CallReader reader_;
+  SourceLines source_lines_;
 };
 
 }  // namespace

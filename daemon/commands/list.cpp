@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "daemon/commands/list_source.h"
 #include "daemon/commands/questions.h"
 #include "daemon/format/json.h"
 #include "daemon/format/tables.h"
@@ -126,6 +127,7 @@ int list(const Request& request) {
     const std::string given = rest.words.empty() ? "" : "there is no file " + rest.words[0] + "; ";
     return fail({EINVAL, displayable(given) + "give a FILE, -p PID or -- CMD"}, kBadUsage);
   }
+  if (!rest.topic.empty()) return list_source(rest, file);
   ListQuestion question(file, rest.words, rest.json);
   return ask(question, rest.subject);
 }

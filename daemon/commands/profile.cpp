@@ -10,21 +10,23 @@
 #include "daemon/session/function_choice.h"
 #include "daemon/session/losses.h"
 #include "daemon/session/output_files.h"
+#include "daemon/session/source_lines.h"
 
 namespace utracefs::cli {
 namespace {
 
 constexpr std::size_t kRowsOnTerminal = 25;
 
-Result<Profile> read_profile(const Tracefs& files) {
+Result<Profile> read_profile(const Tracefs& files, SourceLines& lines) {
   const auto functions = files.read("utracefs/profile_functions");
   UTRACEFS_TRY(functions);
   const auto counters = files.read("utracefs/profile_stats");
   UTRACEFS_TRY(counters);
   auto untraced = take_untraced(files);
   UTRACEFS_TRY(untraced);
-  return Profile{parse_profile_functions(*functions), *std::move(untraced),
-                 parse_counters(*counters)};
+  return Profile{
+      parse_profile_functions(lines.with_functions(*functions, SourceLines::kInProfileFunctions)),
+      *std::move(untraced), parse_counters(*counters)};
 }
 
 class ProfileQuestion final : public Question {
@@ -64,7 +66,9 @@ class ProfileQuestion final : public Question {
 
   Result<void> answer(Tracefs& files, std::string& out) override {
     reader_.finish();
-    auto profile = read_profile(files);
+    SourceLines lines;
+    if (request_.lines) lines.start(files);
+    auto profile = read_profile(files, lines);
     UTRACEFS_TRY(profile);
     out += request_.json ? json_line(*profile) : table_of(*profile);
     report_count(profile->counters["truncated"], "call",
@@ -80,7 +84,8 @@ class ProfileQuestion final : public Question {
 
     const auto paths = outputs_.wants_tree() ? files.read("utracefs/profile_paths") : std::string();
     UTRACEFS_TRY(paths);
-    return outputs_.finish(parse_profile_paths(*paths), title_);
+    return outputs_.finish(
+        parse_profile_paths(lines.with_functions(*paths, SourceLines::kInProfilePaths)), title_);
   }
 
  private:

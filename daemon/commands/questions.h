@@ -18,6 +18,8 @@ struct Request {
   Words words;  ///< Probes or patterns.
   bool json = false;
   Words output_files;
+  std::string topic;   ///< Of utracefs/source, for `list`.
+  bool lines = false;  ///< Whether functions and frames get their FILE:LINE.
 
   bool stack = false;
   std::string histogram_keys;

@@ -11,6 +11,7 @@
 #include "daemon/session/defined_probe.h"
 #include "daemon/session/losses.h"
 #include "daemon/session/output_files.h"
+#include "daemon/session/source_lines.h"
 
 namespace utracefs::cli {
 namespace {
@@ -60,6 +61,10 @@ class RecordsQuestion final : public Question {
     if (request_.json || outputs_.timeline() != nullptr) {
       UTRACEFS_TRY(files.write("options/record-tgid", "1"));
     }
+    if (request_.lines) {
+      lines_.start(files);
+      UTRACEFS_TRY(files.write("options/sym-offset", "1"));
+    }
     title_ = title_of(request_.subject);
     return files.write(fmt::format("events/{}/enable", DefinedProbe::kGroup), "1");
   }
@@ -68,6 +73,8 @@ class RecordsQuestion final : public Question {
 
   void read(std::string_view line, std::string& out) override {
     if (is_loss_mark(line)) return;
+    const std::string placed = request_.lines ? lines_.with_frames(line) : "";
+    if (request_.lines) line = placed;
     if (!request_.json) out.append(readable_record(line)) += '\n';
     if (request_.json || !request_.output_files.empty()) reader_.read(line);
     out += std::exchange(json_, {});
@@ -105,6 +112,7 @@ class RecordsQuestion final : public Question {
   OutputFiles outputs_;
   CallTree stacks_{CallTree::Unit::kHits};
   std::string json_;
+  SourceLines lines_;
   RecordReader reader_{[this](const TraceRecord& record) { take(record); }};
 };
 
@@ -122,12 +130,14 @@ class HistogramQuestion final : public Question {
   }
 
   Result<void> answer(Tracefs& files, std::string& out) override {
+    SourceLines lines;
+    if (request_.lines) lines.start(files);
     for (const DefinedProbe& probe : probes_) {
       const auto text = files.read(probe.file("hist"));
       UTRACEFS_TRY(text);
       // The output may have to wait for a pager, and the target is not to pay meanwhile.
       UTRACEFS_TRY(files.open(probe.file("trigger"), O_WRONLY | O_TRUNC));
-      HistogramTable table = parse_histogram(*text);
+      HistogramTable table = parse_histogram(lines.with_frames(*text));
       table.event = probe.event();
       const Words typed = split(request_.histogram_keys, ", ");
       if (typed.size() == table.keys.size()) table.keys = typed;

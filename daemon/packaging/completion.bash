@@ -8,9 +8,10 @@ _utracefs_offer_own_processes() { _utracefs_offer -W "$(pgrep -u "$EUID")"; }
 _utracefs_question() {
   local options='--pid --tree --json --help --'
   case $1 in
-    trace) options+=' --duration --output --stack --hist' ;;
-    graph) options+=' --duration --output --overhead --depth --min-time --under' ;;
-    profile) options+=' --duration --output --overhead --top' ;;
+    list) options+=' --signatures --lines --files --markers' ;;
+    trace) options+=' --duration --output --lines --stack --hist' ;;
+    graph) options+=' --duration --output --lines --overhead --depth --min-time --under' ;;
+    profile) options+=' --duration --output --lines --overhead --top' ;;
   esac
   case $1:$2:${COMP_WORDS[COMP_CWORD]} in
     *:-p:* | *:--pid:*) _utracefs_offer_own_processes ;;

@@ -26,10 +26,13 @@ std::string_view take_until(std::string_view& text, std::string_view end) {
 /// The function of `name+0x4/0x20 [module]`.
 std::string function_at(std::string_view location) {
   location = fs::trim(location);
+  // See SourceLines.
+  const std::string line =
+      unescaped(location.substr(std::min(location.find(" at "), location.size())));
   location = location.substr(0, std::min(location.find("+0x"), location.find(" [")));
   const std::string symbol = unescaped(location);
   const std::string name = probes::demangle(symbol);
-  return name.empty() ? symbol : name;
+  return (name.empty() ? symbol : name) + line;
 }
 
 FieldValue value_of(std::string_view text) {

@@ -144,6 +144,9 @@ void add_control_files(Layout& layout, Instance& top, Arming& arming, FunctionTr
   static constexpr OptionName kEscapeStrings = {"escape_strings", &Options::escape_strings};
   layout.own.add<OptionsFile>("escape_strings", std::ref(top), &kEscapeStrings, std::ref(arming),
                               std::ref(tracing), std::ref(drain));
+  static constexpr OptionName kDemangle = {"demangle", &Options::demangle};
+  layout.own.add<OptionsFile>("demangle", std::ref(top), &kDemangle, std::ref(arming),
+                              std::ref(tracing), std::ref(drain));
   layout.instance.add<ErrorLogFile>("error_log", std::ref(drain));
 
   layout.root.add_report("printk_formats", constant_text(""));

@@ -1,9 +1,10 @@
 #include <fmt/core.h>
 
-#include <optional>
 #include <utility>
 
 #include "fs/files/catalog.h"
+#include "fs/files/question_file.h"
+#include "fs/files/source_questions.h"
 #include "fs/function/function_word.h"
 #include "fs/text/scan.h"
 #include "probes/base/text.h"
@@ -29,91 +30,48 @@ std::string listed_function_lines(const probes::FunctionList& list,
   return text;
 }
 
-/// `utracefs/functions`. Each open file takes a question, `WHAT[<tab>GLOB]`, and gives its answer.
-class FunctionListFile final : public File {
- public:
-  FunctionListFile(probes::Engine& engine, ErrorLog& log, Workers& printers)
-      : engine_(engine), log_(log), printers_(printers) {}
-
-  Access access() const override { return Access::kStream; }
-  bool needs_own_inode() const override { return true; }
-  Result<std::unique_ptr<Handle>> open(int /*flags*/) override { return handle<Open>(*this); }
-
- private:
-  class Open final : public Handle {
-   public:
-    explicit Open(FunctionListFile& file) : file_(file) {}
-
-    Job<Result<std::size_t>> write(Request& request, std::string_view bytes) override {
-      const auto [what, glob] = cut(cut(bytes, "\n").head, "\t");
-      UTRACEFS_JOB_TRY(co_await ask(request, std::string(what), std::string(glob.value_or(""))));
-      co_return bytes.size();
-    }
-
-    Job<Result<std::string>> read(Request& request, ReadRange range) override {
-      if (!answer_) UTRACEFS_JOB_TRY(co_await ask(request, "!*", ""));
-      std::string piece = answer_->substr(sent_, range.size);
-      sent_ += piece.size();
-      co_return std::move(piece);
-    }
-
-   private:
-    Job<Result<void>> ask(Request& request, std::string what, std::string glob) {
-      const std::function<Result<std::string>()> work = file_.answerer(what, glob);
-      Result<std::string> answer = co_await request.offload(work, &file_.printers_);
-      if (!answer) {
-        if (!answer.error().message.empty()) file_.log_.add(printable(answer.error().message));
-        co_return answer.error();
-      }
-      answer_ = *std::move(answer);
-      sent_ = 0;
-      co_return Result<void>();
-    }
-
-    FunctionListFile& file_;
-    std::optional<std::string> answer_;
-    std::size_t sent_ = 0;
-  };
-
-  /// Work for another thread.
-  std::function<Result<std::string>()> answerer(const std::string& what,
-                                                const std::string& glob) const {
-    const FunctionPattern pattern = {glob, what};
-    std::vector<std::function<Result<probes::FunctionList>()>> listers;
-    if (what.starts_with('/')) {
-      listers.emplace_back([what] { return probes::list_functions(what); });
-    } else {
-      for (probes::BinaryStatus& binary : engine_.binaries()) {
-        if (pattern.matches(FunctionModule{0, binary.module, binary.is_executable, {}})) {
-          listers.emplace_back(std::move(binary.judge_functions));
-        }
+/// The question is `WHAT[<tab>GLOB]`.
+QuestionFile::Work answer_on_functions(probes::Engine& engine, std::string_view question) {
+  const auto [head, glob] = cut(question, "\t");
+  const std::string what(question.empty() ? "!*" : head);
+  const FunctionPattern pattern = {std::string(glob.value_or("")), what};
+  std::vector<std::function<Result<probes::FunctionList>()>> listers;
+  if (what.starts_with('/')) {
+    listers.emplace_back([what] { return probes::list_functions(what); });
+  } else {
+    for (probes::BinaryStatus& binary : engine.binaries()) {
+      if (pattern.matches(FunctionModule{0, binary.module, binary.is_executable, {}})) {
+        listers.emplace_back(std::move(binary.judge_functions));
       }
     }
-    return [listers, pattern]() -> Result<std::string> {
-      if (listers.empty() && pattern.names_one_module()) {
-        return Error{ENOENT, fmt::format("No target has loaded {}", *pattern.module)};
-      }
-      std::string text = "# MODULE\tSYMBOL\tNAME\tOFFSET\tSTATE\tREASON\n";
-      for (const auto& lister : listers) {
-        const Result<probes::FunctionList> list = lister();
-        UTRACEFS_TRY(list);
-        text += listed_function_lines(*list, pattern);
-      }
-      return text;
-    };
   }
-
-  probes::Engine& engine_;
-  ErrorLog& log_;
-  Workers& printers_;
-};
+  return [listers, pattern](const probes::KeepGoing&) -> Result<std::string> {
+    if (listers.empty() && pattern.names_one_module()) {
+      return Error{ENOENT, fmt::format("No target has loaded {}", *pattern.module)};
+    }
+    std::string text = "# MODULE\tSYMBOL\tNAME\tOFFSET\tSTATE\tREASON\n";
+    for (const auto& lister : listers) {
+      const Result<probes::FunctionList> list = lister();
+      UTRACEFS_TRY(list);
+      text += listed_function_lines(*list, pattern);
+    }
+    return text;
+  };
+}
 
 }  // namespace
 
 void add_function_list_file(Layout& layout, probes::Engine& engine, ErrorLog& log,
                             Workers& printers) {
-  layout.own.add<FunctionListFile>("functions", std::ref(engine), std::ref(log),
-                                   std::ref(printers));
+  const QuestionFile::Answerer functions = [&engine](std::string_view question) {
+    return answer_on_functions(engine, question);
+  };
+  const QuestionFile::Answerer source = [&engine](std::string_view question) {
+    return answer_on_source(engine.symbols(), question);
+  };
+  layout.own.add<QuestionFile>("functions", functions, std::ref(log), std::ref(printers));
+  // A download may take minutes, and is to hold up no reader of a trace.
+  layout.own.add<QuestionFile>("source", source, std::ref(log));
 }
 
 }  // namespace utracefs::fs

@@ -49,10 +49,11 @@ place (kretprobe): [<module>:]<symbol>[+<offset>]%return|<memaddr>
 
 In utracefs/
   targets, kallsyms, list, stats   the processes, their symbols, the probed sites, and counters
+  source                           signatures, source files, lines, variables and markers
   local_events                     events that last as long as this file is open
   static_events                    events that kprobe_events neither lists nor clears
   sync                             a write waits until disabled probes are out of the code
-  async, allow_pause, trust_seccomp, follow_children, wait_when_full, escape_strings
+  async, allow_pause, trust_seccomp, follow_children, wait_when_full, escape_strings, demangle
 )readme";
 
 }  // namespace

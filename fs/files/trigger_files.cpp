@@ -107,6 +107,7 @@ class HistFile final : public QueryFile {
 
     SymbolPrinter symbols(file_.instance().symbols());
     symbols.escapes = file_.instance().options().escape_strings;
+    symbols.demangles = file_.instance().options().demangle;
     const std::function<Result<std::string>()> print = [reports, symbols] {
       return hist_text(*reports, symbols);
     };

@@ -35,6 +35,7 @@ struct Options {
   bool function_fork = false;
   bool stack_trace = false;
   bool escape_strings = false;  ///< Linux has no such option, so its file is in utracefs/.
+  bool demangle = false;        ///< Likewise.
 
   bool function_stack_trace = false;
   bool graph_overrun = false;

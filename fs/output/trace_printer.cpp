@@ -19,6 +19,7 @@ TracePrinter::TracePrinter(Instance& instance, TraceBuffer& buffer, CpuChoice cp
   symbols_.options = {options_.sym_offset, options_.sym_addr, options_.print_parent};
   symbols_.aliases = &instance.function_aliases();
   symbols_.escapes = options_.escape_strings;
+  symbols_.demangles = options_.demangle;
   if (instance.tracer() == TracerKind::kGraph) graph_.emplace(instance, symbols_, history);
 }
 

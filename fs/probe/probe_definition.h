@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 
 #include "fs/probe/probe_event.h"
@@ -30,7 +31,9 @@ class ProbeDefinition final : public Definition {
 
   /// The definition as a probe's, or null.
   static ProbeDefinition* of(Definition* definition) {
-    return dynamic_cast<ProbeDefinition*>(definition);
+    // A dynamic_cast would be a tenth of the time of a bulk disable.
+    const bool is_one = definition != nullptr && typeid(*definition) == typeid(ProbeDefinition);
+    return is_one ? static_cast<ProbeDefinition*>(definition) : nullptr;
   }
 
   probes::ProbeId probe{};

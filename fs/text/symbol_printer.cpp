@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "fs/text/escape.h"
+#include "probes/elf/demangle.h"
 
 namespace utracefs::fs {
 
@@ -45,10 +46,10 @@ const SymbolPrinter::Text& SymbolPrinter::look_up(std::uint64_t address) {
     const auto shown = [this](std::string_view name) {
       return escapes ? escaped_name(name) : std::string(name);
     };
-    text.full = shown(symbol->name);
-    if (aliases != nullptr && aliases->contains(symbol->address.value)) {
-      text.full = shown(aliases->at(symbol->address.value));
-    }
+    const bool has_alias = aliases != nullptr && aliases->contains(symbol->address.value);
+    const std::string_view name = has_alias ? aliases->at(symbol->address.value) : symbol->name;
+    const std::string readable = demangles ? probes::qualified_name(probes::demangle(name)) : "";
+    text.full = shown(readable.empty() ? name : readable);
     text.name_size = text.full.size();
     text.full += fmt::format("+0x{:x}/0x{:x}", address - symbol->address.value, symbol->size);
     text.module_at = text.full.size();

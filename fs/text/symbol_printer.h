@@ -39,6 +39,7 @@ class SymbolPrinter {
   Style options;
   /// Whether utracefs/escape_strings applies, to names here and to the strings around them.
   bool escapes = false;
+  bool demangles = false;  ///< utracefs/demangle.
   const Aliases* aliases = nullptr;
 
  private:

@@ -9,6 +9,7 @@
 #include "probes/dwarf/lines.h"
 #include "probes/dwarf/names.h"
 #include "probes/dwarf/site.h"
+#include "probes/dwarf/unrolling.h"
 #include "probes/elf/demangle.h"
 
 namespace utracefs::probes::dwarf {
@@ -278,6 +279,7 @@ class FunctionSearch {
         }
         site.address = *before;
       }
+      warn_of_unrolling(image_, site, found_);
       found_.sites.push_back(std::move(site));
     }
   }

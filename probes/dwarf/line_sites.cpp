@@ -8,6 +8,7 @@
 #include "probes/dwarf/lines.h"
 #include "probes/dwarf/names.h"
 #include "probes/dwarf/site.h"
+#include "probes/dwarf/unrolling.h"
 
 namespace utracefs::probes::dwarf {
 namespace {
@@ -158,6 +159,7 @@ class LineSearch {
     for (const auto& [owner, addresses] : by_owner) {
       for (const ImageAddress address : is_marked ? addresses : flow.first_reached(addresses)) {
         found_.sites.push_back(sites[address]);
+        warn_of_unrolling(index_.files().image(), sites[address], found_);
       }
     }
   }

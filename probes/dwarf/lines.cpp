@@ -58,6 +58,13 @@ std::vector<Row> Lines::rows_of(const Die& function) const {
   return rows;
 }
 
+std::optional<Row> Lines::row_at(ImageAddress address) const {
+  const std::size_t next = first_from(address + 1);
+  if (next == 0) return std::nullopt;
+  const Row row = (*this)[next - 1];
+  return row.ends_sequence ? std::nullopt : std::optional(row);
+}
+
 std::vector<const char*> Lines::files() const {
   Dwarf_Files* table = nullptr;
   std::size_t count = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,6 +30,7 @@ class Lines {
   std::vector<Row> rows_in(Range<ImageAddress> range) const;
   /// The rows of all of a function's code.
   std::vector<Row> rows_of(const Die& function) const;
+  std::optional<Row> row_at(ImageAddress address) const;
   /// The names of the source files that it may refer to, for Die::whole_path.
   std::vector<const char*> files() const;
 

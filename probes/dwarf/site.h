@@ -36,6 +36,9 @@ struct Sites {
   std::vector<Site> sites;  ///< In address order.
   /// What the user should know of copies that are not covered. Printable.
   std::vector<std::string> notes;
+  /// See warn_of_unrolling.
+  bool may_be_unrolled = false;
+  std::vector<std::string> look_unrolled = {};
 
   /// Sorts the sites, and keeps the first at each address. Fails if there are too many.
   Result<void> settle();

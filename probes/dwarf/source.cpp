@@ -7,6 +7,7 @@
 #include <set>
 
 #include "probes/base/text.h"
+#include "probes/dwarf/describe.h"
 #include "probes/dwarf/names.h"
 #include "probes/dwarf/types.h"
 #include "probes/dwarf/variables.h"
@@ -188,6 +189,14 @@ Result<Resolution> Source::resolve(const SourceQuery& query,
   }
   UTRACEFS_TRY(found);
   resolution.notes = std::move(found->notes);
+  if (!found->look_unrolled.empty()) {
+    resolution.notes.push_back(
+        "hits may be too few, since the code looks unrolled and LLVM marks only its first copy "
+        "(-fno-unroll-loops avoids that): " +
+        dwarf::list_some(found->look_unrolled));
+  } else if (found->may_be_unrolled) {
+    resolution.remarks.emplace_back("if LLVM has unrolled it, only the first copy is covered");
+  }
   if (!opened)
     resolution.remarks.push_back("inlined copies are not covered: " + opened.error().message);
   for (const dwarf::Site& each : found->sites) {
@@ -270,6 +279,34 @@ Result<void> Source::find_symbols(const KeepGoing& keep_going) {
   if (!state_->image->lacks_symbols()) return {};
   UTRACEFS_TRY(dwarf::obtain_debug_file(*state_->image, ".symtab", keep_going));
   return {};
+}
+
+const Image& Source::image() const { return *state_->image; }
+
+Result<std::vector<Declaration>> Source::declarations(std::span<const ImageAddress> functions,
+                                                      const KeepGoing& keep_going) {
+  const auto turn = state_->enter(keep_going);
+  UTRACEFS_TRY(turn);
+  return dwarf::describe_functions(*state_->index, functions, keep_going);
+}
+
+Result<std::vector<LineVariables>> Source::lines_of(std::string_view name, std::string_view file,
+                                                    const KeepGoing& keep_going) {
+  const auto turn = state_->enter(keep_going);
+  UTRACEFS_TRY(turn);
+  return dwarf::describe_lines(*state_->index, name, file, keep_going);
+}
+
+Result<std::set<std::string>> Source::files(const KeepGoing& keep_going) {
+  const auto turn = state_->enter(keep_going);
+  UTRACEFS_TRY(turn);
+  return dwarf::list_source_files(*state_->files, keep_going);
+}
+
+Result<SourceLine> Source::line_at(ImageAddress address, const KeepGoing& keep_going) {
+  const auto turn = state_->enter(keep_going);
+  UTRACEFS_TRY(turn);
+  return dwarf::find_line(*state_->index, address);
 }
 
 }  // namespace utracefs::probes

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "probes/dwarf/description.h"
 #include "probes/dwarf/markers.h"
 #include "probes/dwarf/progress.h"
 #include "probes/dwarf/value.h"
@@ -83,6 +84,18 @@ class Source {
                                                    const KeepGoing& keep_going = {});
   /// Looks again for the debug file of a binary that lacks symbols, and takes its symbols.
   Result<void> find_symbols(const KeepGoing& keep_going = {});
+
+  const Image& image() const;
+  /// One for each of the functions that start at these addresses.
+  Result<std::vector<Declaration>> declarations(std::span<const ImageAddress> functions,
+                                                const KeepGoing& keep_going = {});
+  /// The lines of a function, in order. `name` is as in SourceQuery, and `file` may be empty.
+  Result<std::vector<LineVariables>> lines_of(std::string_view name, std::string_view file,
+                                              const KeepGoing& keep_going = {});
+  /// Those that code comes from.
+  Result<std::set<std::string>> files(const KeepGoing& keep_going = {});
+  /// The line of the function that holds `address`. In inlined code, that is the line of the call.
+  Result<SourceLine> line_at(ImageAddress address, const KeepGoing& keep_going = {});
 
  private:
   struct State;

@@ -1,44 +1,34 @@
 # Probes by name in a program with over 100 MB of DWARF, beside perf probe. Part of run.sh.
 # shellcheck shell=bash disable=SC2016
 
-# One unit of C++ that uses much of the standard library is linked in again and again.
-build_big_program() {
-  local units=() size
-  cat >filler.cpp <<'END'
-#include <map>
-#include <regex>
-#include <sstream>
-[[gnu::used]] static bool filler(const std::string& text) {
-  std::map<std::string, std::regex> patterns{{text, std::regex(text)}};
-  return std::regex_match((std::ostringstream() << text).str(), patterns.at(text));
-}
-END
-  g++ -O2 -g -c filler.cpp
-  gcc -O2 -g -c -Dmain=web_main "$SOURCE_DIR/tests/sources/web.c"
-  echo '#include <unistd.h>
-    int main(void) { return pause(); }' >main.c
-  size=$(size -A filler.o | awk '$1 == ".debug_info" { print $2 }')
-  while ((${#units[@]} * size < 100000000)); do units+=(filler.o); done
-  gcc -o big main.c "${units[@]}" web.o -lstdc++
+# Ceph's largest library, from Debian's librados2 and librados2-dbg.
+BIG_LIBRARY=/usr/lib/x86_64-linux-gnu/ceph/libceph-common.so.2
+
+big_debug_file() {
+  readelf -n "$BIG_LIBRARY" 2>/dev/null |
+    sed -n 's|.*Build ID: \(..\)\(.*\)|/usr/lib/debug/.build-id/\1/\2.debug|p'
 }
 
 measure_dwarf() {
-  [[ -e big ]] || build_big_program
+  [[ -e $(big_debug_file) ]] || return 0
   fresh_mount
-  start_traced ./big
-  timed dwarf-first probe 'p:d/first big:"handle" req->body.length'
-  timed dwarf-later probe 'p:d/later big:"total" count served'
-  timed dwarf-plain probe 'p:d/plain big:many'
-  timed dwarf-first-line probe 'p:d/line big:web.c:34 flags'
-  timed dwarf-later-line probe 'p:d/next big:web.c:54 i'
+  start_traced env LD_PRELOAD="$BIG_LIBRARY" sleep 1000
+  wait_until is_loaded
+  timed dwarf-first probe 'p:d/first libceph-common:"ceph_str_hash" type len'
+  timed dwarf-later probe 'p:d/later libceph-common:"ceph_flags_to_mode" flags'
+  timed dwarf-plain probe 'p:d/plain libceph-common:_Z18ceph_caps_for_modei'
+  timed dwarf-first-line probe 'p:d/line libceph-common:ceph_hash.cc:LINE1 len'
+  timed dwarf-later-line probe 'p:d/next libceph-common:ceph_hash.cc:LINE2 length'
   stop
   command -v perf >/dev/null || return 0
-  timed dwarf-perf perf_defines 'handle req->body.length'
-  timed dwarf-perf-line perf_defines 'web.c:34 flags'
+  timed dwarf-perf perf_defines 'ceph_str_hash type len'
+  timed dwarf-perf-line perf_defines 'ceph_hash.cc:LINE1 len'
 }
 
+is_loaded() { grep -q 'ceph_str_hash' "$MNT/utracefs/kallsyms"; }
+
 # It only prints the definition, so the kernel's part is not counted.
-perf_defines() { HOME=$TMP perf probe -x big --definition "$1" >/dev/null; }
+perf_defines() { HOME=$TMP perf probe -x "$BIG_LIBRARY" --definition "name=$1" >/dev/null; }
 
 list_dwarf() {
   figure_row 'The first probe by name, ms' dwarf-first
@@ -49,9 +39,15 @@ list_dwarf() {
 }
 
 report_dwarf() {
-  local megabytes
-  megabytes=$(size -A big | awk '/^\.debug_/ { sum += $2 } END { printf "%d", sum / 1e6 }')
-  table "Define and enable, with $megabytes MB of DWARF, ms" utracefs Peer "The peer's" 'Times faster'
+  local size bytes=0
+  if [[ ! -e $(big_debug_file) ]]; then
+    printf '\nThe part dwarf is skipped: it needs the package librados2-dbg.\n'
+    return
+  fi
+  for size in $(readelf -tW "$(big_debug_file)" 2>/dev/null | awk -F '[ ,]+' '$2 == "ZLIB" { print $3 }'); do
+    bytes=$((bytes + 0x$size))
+  done
+  table "Define and enable, with $((bytes / 1000000)) MB of DWARF, ms" utracefs Peer "The peer's" 'Times faster'
   compare 'The first probe by name' dwarf-first 'perf probe' dwarf-perf
   compare 'A later one' dwarf-later 'perf probe' dwarf-perf
   compare 'Then the first on a line' dwarf-first-line 'perf probe' dwarf-perf-line

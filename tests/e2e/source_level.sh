@@ -107,6 +107,106 @@ END
   assert_match 'an inlined copy takes no return probe.*first' "$(<"$MNT/error_log")"
 }
 
+test_code_that_clang_has_unrolled_is_reported() {
+  require clang-19
+  cat >app.c <<'END'
+volatile long sink;
+static inline void put(long n) { sink = n * 77777; }
+__attribute__((noinline)) void once(long n) {
+  sink = n / 3;
+}
+int main(int argc, char **argv) {
+  for (long i = 0; i < 4; i++)
+    put(i);
+  once(argc);
+}
+END
+  clang-19 -O2 -g -o app app.c
+  mount_tracefs
+  probe 'p:t/once app:app.c:4'
+  traced ./app
+  assert_eq '' "$(<"$MNT/error_log")"
+  probe 'p:t/put app:"put"' 'p:t/line app:app.c:2'
+  traced ./app
+  assert_match 'put.*: hits may be too few.*unrolled.*main' "$(<"$MNT/error_log")"
+  assert_match 'app.c:2: hits may be too few' "$(<"$MNT/error_log")"
+}
+
+test_the_list_says_that_a_bare_symbol_has_other_copies() {
+  echo 'volatile long sink;
+    long put(long n) { return sink = n * 77777; }
+    long use(long n) { return put(n) + put(n + 1); }
+    long alone(long n) { return sink += n * 99999; }' >copies.c
+  gcc -O2 -g -shared -fPIC -fno-semantic-interposition -o libcopies.so copies.c
+  mount_tracefs
+  start_traced env LD_PRELOAD="$PWD/libcopies.so" sleep 1000
+  wait_until grep -q ' alone' "$MNT/utracefs/kallsyms"
+  probe 'p:t/bare libcopies:put' 'p:t/alone libcopies:alone' 'p:t/whole libcopies:"put"'
+  assert_match 't/bare .*copies that are not covered: 2; quote the name' "$(<"$MNT/utracefs/list")"
+  assert_no_match 't/(alone|whole) .*covered' "$(<"$MNT/utracefs/list")"
+  assert_eq 3 "$(grep -c ' armed .* t/whole' "$MNT/utracefs/list")"
+}
+
+test_every_kind_of_place_waits_for_a_library_that_is_loaded_later() {
+  echo '#include <sys/sdt.h>
+    void mark(int n) { DTRACE_PROBE1(web, marked, n); }' >mark.c
+  gcc -O2 -g -shared -fPIC -Dmain=web_main -o libweb.so "$SOURCES/web.c" mark.c
+  echo '#include <dlfcn.h>
+    int main(void) {
+      void *web = dlopen("./libweb.so", RTLD_NOW);
+      ((void (*)(int))dlsym(web, "mark"))(-5);
+      return ((int (*)(int, char **))dlsym(web, "web_main"))(1, 0);
+    }' >host.c
+  gcc -o host host.c
+  mount_tracefs
+  for line in 'p:t/quoted libweb:"handle" flags' 'p:t/in_file libweb:web.c:handle flags' \
+    "p:t/line libweb:web.c:$(line_of sum) i" "p:t/path $PWD/libweb.so:total count" \
+    't:t/ libweb:web:marked n=$arg1' 'f:t/whole libweb:"total" count $retval'; do
+    append dynamic_events "$line"
+  done
+  put events/t/enable 1
+  traced ./host
+  expect quoted flags=201 flags=1
+  expect in_file flags=201 flags=1
+  expect line i={0..4}
+  expect path count=5
+  expect marked n=-5
+  assert_match 'count=5 .*=30$' "$(records whole)"
+}
+
+test_a_download_shows_progress_and_ends_with_ctrl_c() {
+  require busybox script objcopy
+  gcc -O2 -g -shared -fPIC -Dmain=web_main -Wl,--build-id=0x1234abcd -o whole.so "$SOURCES/web.c"
+  objcopy --strip-debug whole.so libweb.so
+  mkdir -p www/buildid/1234abcd
+  cp whole.so www/buildid/1234abcd/debuginfo
+  # The first server sends a part of the file and then stalls. The loopback is this test's own.
+  local reply keys line='p:t/e libweb:handle req->user->id'
+  mkfifo reply keys
+  exec {reply}<>reply {keys}<>keys
+  printf 'HTTP/1.1 200 OK\r\nContent-Length: 102400\r\n\r\n%4096s' '' >&"$reply"
+  spawn sh -c 'exec busybox nc -l -p 8002 <reply >request'
+  local server=$PID
+  wait_until grep -q ':1F42 ' /proc/net/tcp /proc/net/tcp6
+  DEBUGINFOD_URLS=http://127.0.0.1:8002 DEBUGINFOD_CACHE_PATH=$TMP/cache no_proxy=127.0.0.1 mount_tracefs
+  start_traced env LD_PRELOAD="$PWD/libweb.so" sleep 1000
+  wait_until grep -q ' handle' "$MNT/utracefs/kallsyms"
+
+  echo "env --default-signal=INT echo '$line' >>$MNT/kprobe_events" >writer
+  spawn sh -c 'exec script -qefc "sh writer" screen <keys >/dev/null'
+  wait_until grep -sq 'downloading debug information for libweb.so: 4 of 100 KiB' screen
+  define 'p:t/other libc:getpid'
+  printf '\003' >&"$keys"
+  reap "$PID"
+  assert_eq '130 p:t/other libc:getpid' "$STATUS $(<"$MNT/kprobe_events")"
+
+  wait_until has_ended "$server"
+  spawn busybox httpd -f -p 127.0.0.1:8002 -h www
+  wait_until grep -q ':1F42 00000000:0000 0A' /proc/net/tcp
+  define "$line"
+  assert_match 'field:s32 id;' "$(<"$MNT/events/t/e/format")"
+}
+
 test_two_builds_are_traced_at_once() {
   mount_tracefs
   mkdir old new
@@ -184,15 +284,16 @@ test_cxx_members_references_and_strings() {
 test_rust_generics_methods_and_str() {
   require rustc
   cat >app.rs <<'END'
+#[inline(always)] fn keep<T>(value: T) -> T { let copy = unsafe { std::ptr::read_volatile(&value) }; std::mem::forget(value); copy }
 mod shop {
     pub struct Till { pub total: u64 }
-    impl Till { #[inline(never)] pub fn ring(&mut self, what: &str) { self.total += std::hint::black_box(what).len() as u64; } }
-    #[inline(never)] pub fn weigh<T: Into<u64>>(n: T) -> u64 { std::hint::black_box(n.into()) * 1000003 }
+    impl Till { #[inline(never)] pub fn ring(&mut self, what: &str) { self.total += crate::keep(what).len() as u64; } }
+    #[inline(never)] pub fn weigh<T: Into<u64>>(n: T) -> u64 { crate::keep(n.into()) * 1000003 }
 }
 fn main() {
     let mut till = shop::Till { total: 5 };
-    std::hint::black_box(&mut till).ring(std::hint::black_box(&"pears"[..4]));
-    std::hint::black_box(shop::weigh(std::hint::black_box(3u8)) + shop::weigh(std::hint::black_box(70000u32)));
+    crate::keep(&mut till).ring(crate::keep(&"pears"[..4]));
+    crate::keep(shop::weigh(crate::keep(3u8)) + shop::weigh(crate::keep(70000u32)));
 }
 END
   mount_tracefs
@@ -216,6 +317,25 @@ test_markers_of_python() {
   traced /usr/bin/python3 -c 'import gc, sys; sys.audit("shop.sold"); gc.collect(1)'
   assert_match 'what="shop.sold"$' "$(records audit)"
   assert_match 'arg1=1$' "$(records gc__start)"
+}
+
+test_markers_of_postgresql() {
+  local bin
+  bin=$(compgen -G '/usr/lib/postgresql/*/bin/postgres' | tail -n 1) || skip 'PostgreSQL is not installed'
+  # It refuses to run as root. Alone, it opens no socket.
+  local as_other=(unshare --map-user=1000 --map-group=1000)
+  "${as_other[@]}" "${bin%/*}/initdb" --no-sync -D data >/dev/null 2>&1
+  mount_tracefs
+  "$UTRACEFS" list --markers "$bin" | awk '{ print "t:pg/", $1, "$arg*" }' |
+    sed '/query__start/s/$arg\*/query=$arg1:string/' >"$MNT/kprobe_events"
+  put events/pg/enable 1
+  put buffer_size_kb 20000
+  traced "${as_other[@]}" "$bin" --single -D data postgres >answers 2>&1 <<<'select 6 * 7 order by 1'
+  assert_match '= "42"' "$(<answers)"
+  assert_match 'query="select 6 \* 7 order by 1' "$(records query__start)"
+  assert_eq '1 1 1' "$(hits_of query__parse__start) $(hits_of query__plan__done) $(hits_of query__done)"
+  assert_that "$(hits_of lwlock__acquire) > 0"
+  assert_eq '' "$(<"$MNT/error_log")" 'sites that were left out'
 }
 
 test_named_arguments_of_libc() {

@@ -46,8 +46,12 @@ inline bool exercise_source(const std::shared_ptr<const Image>& image) {
     ask({.kind = SourceQuery::Kind::kFunction, .name = std::string(symbol.name)});
     ask({.address = symbol.address + symbol.size / 2});
     source.count_copies({symbol.address});
+    static_cast<void>(source.declarations({&symbol.address, 1}));
+    static_cast<void>(source.line_at(symbol.address + symbol.size / 2));
   }
   ask({.kind = SourceQuery::Kind::kFunction, .name = "mix"});
+  static_cast<void>(source.lines_of("total", ""));
+  static_cast<void>(source.files());
   for (const std::uint32_t line : {34U, 48U, 54U}) {
     ask({.kind = SourceQuery::Kind::kLine, .scope = "web.c", .line = line});
   }

@@ -51,16 +51,26 @@ FunctionList list_functions(const CodeMap& code, std::string module) {
   return list;
 }
 
-Result<FunctionList> list_functions(const std::string& path) {
+Result<std::shared_ptr<const Image>> open_image(const std::string& path) {
   std::error_code failure;
   const std::string real_path = std::filesystem::canonical(path, failure);
   if (failure) return Error{failure.value(), fmt::format("{}: {}", path, failure.message())};
   UniqueFd file = open_if_regular(real_path);
   if (!file) return Error{EACCES, fmt::format("{} is not a file that can be read", path)};
-  const auto image = Image::open(std::move(file), {real_path, "/"});
+  auto image = Image::open(std::move(file), {real_path, "/"});
   if (!image) return Error{ENOEXEC, fmt::format("{}: {}", path, image.error().message)};
-  const std::string_view name = base_name(real_path);
-  return list_functions(*CodeMap::analyse(*image), std::string(name.substr(0, name.find(".so"))));
+  return image;
+}
+
+std::string module_name(const Image& image) {
+  const std::string_view name = base_name(image.origin().path);
+  return std::string(name.substr(0, name.find(".so")));
+}
+
+Result<FunctionList> list_functions(const std::string& path) {
+  const auto image = open_image(path);
+  UTRACEFS_TRY(image);
+  return list_functions(*CodeMap::analyse(*image), module_name(**image));
 }
 
 }  // namespace utracefs::probes

@@ -160,4 +160,15 @@ void GlobalSymbols::for_each(const std::function<void(const SymbolInfo&)>& visit
   }
 }
 
+std::vector<ModuleSource> GlobalSymbols::sources() const {
+  const rcu::ReadSection section;
+  std::vector<ModuleSource> modules;
+  for (const Placement* placement : listed()) {
+    const bool is_executable = placement->module.empty();
+    modules.push_back({is_executable ? placement->binary->name : placement->module, is_executable,
+                       placement->binary->source});
+  }
+  return modules;
+}
+
 }  // namespace utracefs::probes

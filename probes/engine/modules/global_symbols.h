@@ -48,6 +48,7 @@ class GlobalSymbols final : public SymbolMap {
   std::optional<SymbolInfo> find(GlobalAddress address) const override;
   std::optional<GlobalAddress> address_of(std::string_view name) const override;
   void for_each(const std::function<void(const SymbolInfo&)>& visit) const override;
+  std::vector<ModuleSource> sources() const override;
 
  private:
   /// How many placements are kept for old records after their last target has gone.
