@@ -76,12 +76,21 @@ class PatchSwap {
       }
       if (edit.recipe->plan().skipped != 0) moves[jump] = Trampoline::code(edit.trampoline);
     }
+    // An old site's own address is left on the stack by each of its hits.
+    StrayAddresses strays;
+    for (const auto& [from, to] : moves) {
+      const auto is_its_site = [address = from.value](const CodeBatch::Edit& edit) {
+        return edit.recipe->plan().site.value + edit.bias == address;
+      };
+      if (std::ranges::none_of(old_, is_its_site)) strays.watch(from);
+    }
     bool is_owed = false;
-    UTRACEFS_TRY(paused.move_threads([&](RemoteAddress address) {
+    const auto move = [&](RemoteAddress address) {
       const auto found = moves.find(address);
       is_owed = is_owed || owed.contains(address);
       return found != moves.end() && !owed.contains(address) ? found->second : address;
-    }));
+    };
+    UTRACEFS_TRY(paused.move_threads(move, &strays));
     if (!is_owed) return {};
     return Error{EBUSY, "a thread stands in the patch of the probe beside it", Cause::kTryAgain};
   }
