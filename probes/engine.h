@@ -18,6 +18,8 @@ namespace utracefs::probes {
 
 struct Sieve;
 
+class CallSums;
+
 struct Settings {
   /// Whether a target may be stopped briefly, for a patch that cannot be made while it runs.
   bool allow_pause = true;
@@ -122,6 +124,8 @@ class Engine {
                                      std::function<void(Result<std::vector<FunctionMatch>>)> done) {
     std::exchange(done, nullptr)(match_functions(module, pattern));
   }
+  /// Null if targets cannot add up their own calls; see call_sums.h.
+  virtual CallSums* call_sums() { return nullptr; }
   virtual const SymbolMap& symbols() = 0;
   virtual std::vector<BinaryStatus> binaries() = 0;
   virtual std::vector<TargetStatus> targets() = 0;

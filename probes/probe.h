@@ -74,6 +74,7 @@ struct FetchArg {
     kExpression,   ///< `text`, such as `req->size`, or a marker's `$arg1`.
     kParameters,   ///< Gives way to a kExpression for each parameter. Its type is open.
     kFaults,       ///< A bit for each of the first 64 arguments that met a bad address. Comes last.
+    kCpuTime,      ///< The nanoseconds that the thread has run, or 0. It takes a system call.
   };
   /// Where the type of a kExpression comes from. That of a kReturnValue may be open too.
   enum class Typing : std::uint8_t {
@@ -122,7 +123,7 @@ struct ProbeSpec {
   Location location;
   bool on_return = false;
   /// How many calls a return probe follows at once in each target. With 0 there is no limit,
-  /// unless it has entry arguments or a duration: then it is kDefaultMaxActive.
+  /// unless it has entry arguments: then it is kDefaultMaxActive.
   std::uint32_t max_active = 0;
   std::vector<FetchArg> args;
   /// Handed back with each hit.
@@ -132,6 +133,8 @@ struct ProbeSpec {
   /// For a probe that is registered with open types: gets the arguments when a binary has settled
   /// those, before any hit. It may widen or reorder them, or refuse. It must not call the Engine.
   std::function<Result<void>(std::vector<FetchArg>&)> on_typed = {};
+  /// If not 0, what its hits count as while the targets add them up; see CallSums.
+  std::uint32_t sum_tag = 0;
 };
 
 bool has_open_types(std::span<const FetchArg> args);

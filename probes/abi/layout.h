@@ -44,6 +44,7 @@ struct FetchOp {
     kText,
     kAddress,
     kCaller,
+    kCpuTime,
     kFormula,
     kFaults
   };
@@ -74,6 +75,9 @@ struct ProbeRecord {
   static constexpr std::uint8_t kStack = 4;
   static constexpr std::uint8_t kComplex = 8;  ///< Some value is more than a plain register.
   static constexpr std::uint8_t kPooled = 16;  ///< Each call needs an instance.
+  static constexpr std::uint8_t kSummed = 64;  ///< It has a `sum_tag`.
+  static constexpr std::uint8_t kTimed =
+      128;  ///< Each call saves only its time, and needs no pool.
   /// Among the numbers of arguments, this plus N stands for Step::Op::kVector's N.
   static constexpr std::uint64_t kSavedVector = std::uint64_t{1} << 32;
 
@@ -89,6 +93,7 @@ struct ProbeRecord {
   std::atomic<std::uint8_t> mode;
   std::uint8_t op_count;
   std::uint32_t saved_count;
+  std::uint32_t sum_tag;             ///< A SumTag.
   std::atomic<std::uint32_t> sieve;  ///< The offset of its first SieveStep, or 0.
 
   const FetchOp* ops() const { return reinterpret_cast<const FetchOp*>(this + 1); }
@@ -214,7 +219,16 @@ struct BindingCounters {
   std::atomic<std::uint64_t> dropped;
 };
 
-/// The start of the data region. The pool area and then the chunk area follow.
+/// The time of the handlers that a Stopwatch has timed, by either clock.
+struct HandlerTimes {
+  /// It is odd, so that entries and returns take turns.
+  static constexpr std::uint32_t kPeriod = 127;
+
+  std::atomic<std::uint64_t> ticks;
+  std::atomic<std::uint64_t> nanoseconds;
+};
+
+/// The start of the data region. The areas for sums, calls' stamps, pools and chunks follow.
 struct Data {
   static constexpr std::uint64_t kCanary = 0x7366656361727475;
 
@@ -230,6 +244,7 @@ struct Data {
   std::atomic<std::uint64_t> dropped_without_slot;
   std::atomic<std::uint64_t> stale_reads;
   std::atomic<std::uint32_t> last_drop_cpu;
+  HandlerTimes handler_times;
 
   alignas(64) std::atomic<std::uint64_t> chunks_in_use[kMaxChunks / 64];
   std::atomic<std::uint64_t> owners[kMaxThreads];
@@ -250,7 +265,12 @@ struct Geometry {
   std::size_t records_offset() const { return round_up(sizeof(Control)); }
   /// With the records.
   std::size_t control_size() const { return records_offset() + (std::size_t{64} << 20 >> shrink); }
-  std::size_t pools_offset() const { return round_up(sizeof(Data)); }
+  static constexpr std::size_t sums_offset() { return round_up(sizeof(Data)); }
+  std::uint32_t sums_size() const { return 256U << 20 >> shrink; }
+  /// A cell that starts at the end of the sums has room before this.
+  std::size_t stamps_offset() const { return sums_offset() + sums_size() + kChunkSize; }
+  std::uint32_t stamps_size() const { return 8U << 20 >> shrink; }
+  std::size_t pools_offset() const { return stamps_offset() + stamps_size(); }
   std::uint32_t pools_size() const { return 64U << 20 >> shrink; }
   std::size_t chunks_offset() const { return pools_offset() + pools_size(); }
   std::uint32_t chunks() const { return kMaxChunks >> shrink; }

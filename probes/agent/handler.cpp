@@ -2,13 +2,16 @@
 
 #include <ctime>
 
+#include "probes/agent/call_stamps.h"
 #include "probes/agent/calls.h"
 #include "probes/agent/fetch.h"
 #include "probes/agent/hit_record.h"
 #include "probes/agent/hooks.h"
 #include "probes/agent/memory.h"
 #include "probes/agent/permissions.h"
+#include "probes/agent/stopwatch.h"
 #include "probes/agent/stubs.h"
+#include "probes/agent/summed_hits.h"
 
 namespace utracefs::agent {
 namespace {
@@ -97,6 +100,11 @@ template <bool kAtReturn>
                                               const ProbeRecord& record, std::uint8_t mode,
                                               Occasion occasion) {
   constexpr std::uint32_t kLead = kHitLead<kAtReturn>;
+  if ((mode & ProbeRecord::kSummed) != 0 &&
+      (kAtReturn ? sum_return(thread, frame, record, occasion.time)
+                 : sum_entry(thread, frame, record, occasion.time, occasion.flags))) {
+    return;
+  }
   const bool plain = (mode & (ProbeRecord::kComplex | ProbeRecord::kStack)) == 0;
   if (!plain) [[unlikely]] {
     frame.set_ip(kAtReturn ? occasion.caller
@@ -140,6 +148,7 @@ template <bool kAtReturn>
     if (address != 0 && ((mode & ProbeRecord::kPooled) == 0 ||
                          begin_call(thread, frame, record, key, hit_time(thread)))) {
       followed = true;
+      if ((mode & ProbeRecord::kTimed) != 0) stamp_call(record, key, hit_time(thread));
     } else {
       count_miss(record);
       stub.partial = 1;
@@ -178,6 +187,7 @@ extern "C" Outcome utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uin
     return Outcome::kGoOn;
   }
   Thread& thread = section.thread();
+  const Stopwatch stopwatch(*thread.slot, [&thread] { return hit_time(thread); });
   bool follows_return = false;
   for_each_record(site, [&](const ProbeRecord& /*record*/, std::uint8_t mode) {
     follows_return = follows_return || (mode & ProbeRecord::kOnReturn) != 0;
@@ -200,6 +210,7 @@ extern "C" void utracefs_on_return(HitFrame& frame, const StubRecord& stub) {
     return;
   }
   Thread& thread = section.thread();
+  const Stopwatch stopwatch(*thread.slot, [&thread] { return hit_time(thread); });
   const CallKey key{frame.sp() - sizeof stub.return_address, stub.depth};
   claim_parked_calls(thread, key);
   for_each_record(stub.site, [&](const ProbeRecord& record, std::uint8_t mode) {
@@ -212,6 +223,11 @@ extern "C" void utracefs_on_return(HitFrame& frame, const StubRecord& stub) {
         return;
       }
       saved = call->saved();
+    }
+    std::uint64_t stamp = 0;
+    if ((mode & ProbeRecord::kTimed) != 0) {
+      if (!take_stamp(record, key, stamp)) return count_miss(record);
+      saved = &stamp;
     }
     record_hit<true>(thread, frame, record, mode, {hit_time(thread), stub.caller, saved});
   });

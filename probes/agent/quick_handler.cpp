@@ -3,6 +3,7 @@
 
 #include "probes/agent/hit_record.h"
 #include "probes/agent/stubs.h"
+#include "probes/agent/summed_hits.h"
 
 namespace utracefs::agent {
 namespace {
@@ -13,8 +14,13 @@ template <bool kAtReturn>
                                                   std::uint16_t flags = 0) {
   // The record is shared, and may have changed before this target's table.
   constexpr std::uint8_t kPlain = ProbeRecord::kEnabled | (kAtReturn ? ProbeRecord::kOnReturn : 0);
-  if (record.mode.load(std::memory_order_relaxed) != kPlain) [[unlikely]]
-    return false;
+  if (const std::uint8_t mode = record.mode.load(std::memory_order_relaxed); mode != kPlain) {
+    if (mode != (kPlain | ProbeRecord::kSummed)) return false;
+    if (kAtReturn ? sum_return_quickly(thread, frame, record)
+                  : sum_entry_quickly(thread, frame, record, flags)) {
+      return true;
+    }
+  }
   const std::uint32_t size = kHitLead<kAtReturn> + record.fixed_size;
   RecordHeader* const header = reserve_in_chunk(*thread.slot, size);
   if (header == nullptr) [[unlikely]]

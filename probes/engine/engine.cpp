@@ -96,6 +96,7 @@ class LocalEngine final : public Engine {
   void await_handlers(Done done) override {
     context_.jobs.start(then(reclaimer_.await_handlers(), std::move(done)));
   }
+  CallSums* call_sums() override { return &context_.drain.summer(); }
   void flush() override { context_.drain.flush(); }
   void in_hit_order(std::function<void()> action) override {
     context_.drain.mark(std::move(action), Drain::Haste::kAtLeisure);

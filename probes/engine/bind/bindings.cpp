@@ -14,8 +14,13 @@ constexpr std::uint32_t kPoison = 0x6b6b6b6b;
 /// More rings than this cost more memory than they save contention.
 constexpr std::uint32_t kMaxPoolRings = 16;
 
+bool is_timed(const ProbeSpec& spec, const FetchProgram& fetches) {
+  return spec.max_active == 0 && fetches.saves_only_stamp;
+}
+
 agent::Pool::Shape pool_shape(const ProbeSpec& spec, const FetchProgram& fetches) {
   if (!spec.on_return || (spec.max_active == 0 && fetches.saved_count == 0)) return {};
+  if (is_timed(spec, fetches)) return {};
   return agent::Pool::Shape::of(spec.max_active != 0 ? spec.max_active : kDefaultMaxActive,
                                 sizeof(agent::Call) + fetches.saved_count * sizeof(std::uint64_t),
                                 std::min(cpu_count(), kMaxPoolRings));
@@ -144,7 +149,10 @@ Result<Bindings::Pointer> Bindings::add(Probe& probe, const std::shared_ptr<File
   record.fixed_size = static_cast<std::uint16_t>(probe.form->layout.fixed_size);
   record.op_count = static_cast<std::uint8_t>(probe.spec.args.size());
   record.saved_count = fetches.saved_count;
+  record.sum_tag = probe.spec.sum_tag;
   record.mode = (binding->on_return ? ProbeRecord::kOnReturn : 0) |
+                (probe.spec.sum_tag != 0 ? ProbeRecord::kSummed : 0) |
+                (is_timed(probe.spec, fetches) ? ProbeRecord::kTimed : 0) |
                 (fetches.complex ? ProbeRecord::kComplex : 0) |
                 (binding->pool_shape.objects != 0 ? ProbeRecord::kPooled : 0);
   std::ranges::copy(fetches.bytes, reinterpret_cast<std::uint8_t*>(&record + 1));

@@ -178,6 +178,9 @@ class FetchCompiler {
       case FetchArg::Source::kCaller:
         op.source = FetchOp::Source::kCaller;
         break;
+      case FetchArg::Source::kCpuTime:
+        op.source = FetchOp::Source::kCpuTime;
+        break;
       case FetchArg::Source::kImmediate:
         break;
       case FetchArg::Source::kFaults:
@@ -257,6 +260,7 @@ class FetchCompiler {
   FetchProgram link() {
     FetchProgram program;
     program.saved_count = static_cast<std::uint32_t>(saved_.size());
+    program.saves_only_stamp = saved_ == std::vector{agent::ProbeRecord::kEntryStamp};
     for (FetchOp& op : ops_) {
       op.extra += sizeof(agent::ProbeRecord) + std::span(ops_).size_bytes() +
                   std::span(saved_).size_bytes();

@@ -15,6 +15,7 @@ Result<DataLayout> lay_out(const ProbeSpec& spec);
 struct FetchProgram {
   std::vector<std::uint8_t> bytes;
   std::uint32_t saved_count = 0;
+  bool saves_only_stamp = false;
   bool complex = false;
   bool quick = true;  ///< Whether a quick handler has all that it reads.
 };

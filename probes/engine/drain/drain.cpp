@@ -54,7 +54,13 @@ Drain::~Drain() {
   if (merger_.has_marks()) pass();
 }
 
+void Drain::add(std::shared_ptr<Feed> feed) {
+  summer_.add(feed);
+  merger_.add(std::move(feed));
+}
+
 void Drain::remove(std::shared_ptr<Feed> feed, Rings rings) {
+  summer_.let_go(*feed);
   mark(
       [this, feed = std::move(feed), rings] {
         merger_.remove(*feed);

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "probes/engine/drain/call_summer.h"
 #include "probes/engine/drain/merger.h"
 
 namespace utracefs::probes {
@@ -21,6 +22,7 @@ class Drain {
   ~Drain();
 
   static Result<SharedRegion> create_liveness();
+  CallSummer& summer() { return summer_; }
   int liveness_fd() const { return liveness_.fd(); }
   bool uses_tsc() const { return merger_.uses_tsc(); }
 
@@ -31,7 +33,7 @@ class Drain {
   enum class Rings : std::uint8_t { kLeave, kDiscard };
 
   /// None of these waits for a pass.
-  void add(std::shared_ptr<Feed> feed) { merger_.add(std::move(feed)); }
+  void add(std::shared_ptr<Feed> feed);
   /// Its hits so far are still delivered. Discarding gives back the pages of its rings.
   void remove(std::shared_ptr<Feed> feed, Rings rings);
   void set_active(bool active);
@@ -55,6 +57,7 @@ class Drain {
   HitConsumer& consumer_;
   SharedRegion liveness_;
   Attention attention_;
+  CallSummer summer_;
 
   std::atomic<int> callers_waiting_ = 0;
   std::mutex pass_mutex_;

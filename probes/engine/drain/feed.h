@@ -55,6 +55,11 @@ class Feed : public std::enable_shared_from_this<Feed> {
 
   pid_t pid() const { return process_.pid; }
   const SharedMemory& shared() const { return *shared_; }
+  const AddressSpace& space() const { return modules_; }
+  /// The thread that has that slot, or 0.
+  pid_t tid_in(std::uint32_t slot) const {
+    return slot < streams_.size() ? streams_[slot].task.tid : 0;
+  }
   bool is_corrupt() const { return corrupt_; }
   /// Whether the loader or the state of the memory has changed since this last said so.
   bool needs_attention();
