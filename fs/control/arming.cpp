@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "fs/control/sieves.h"
 #include "fs/tree/node.h"
 #include "probes/base/rcu.h"
 #include "probes/base/text.h"
@@ -36,6 +37,7 @@ bool is_armed(const Event& event) {
 
 void Arming::publish(Model::Events& published) {
   Model::Events events = model_.publish_changes();
+  for (const auto& event : events) update_sieves(model_, engine_, *event);
   if (published.empty()) {
     published = std::move(events);
   } else {
@@ -72,6 +74,7 @@ void Arming::apply_now() {
   for (const auto& event : model_.publish_changes()) {
     if (event->active()) {
       update_stack_capture(*event);
+      update_sieves(model_, engine_, *event);
     } else {
       disarm(*event);
     }
@@ -137,6 +140,7 @@ Job<Result<void>> Arming::arm(Request& request, Model::Events events) {
 void Arming::begin_arming(const Event& event, std::vector<Wanted>& wanted) {
   if (!event.active()) return;
   update_stack_capture(event);
+  update_sieves(model_, engine_, event, SievesOf::kDisarmedProbes);
   for_each_probe(event, [&](ProbeDefinition& definition) {
     if (definition.arming.state == State::kArmed) return;
     definition.arming.state = State::kArming;

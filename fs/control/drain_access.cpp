@@ -3,6 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include "fs/control/sieves.h"
+
 namespace utracefs::fs {
 
 DrainAccess::DrainAccess(Loop& loop, Model& model, probes::Engine& engine)
@@ -42,6 +44,8 @@ Job<Result<void>> DrainAccess::settle_tracing(Request& request, Instance& instan
   instance.tracing().catch_up();
   co_return Result<void>();
 }
+
+void DrainAccess::tell_targets(const Event& event) { update_sieves(model_, engine_, event); }
 
 Latch DrainAccess::more_records() {
   model_.expect_records();

@@ -21,6 +21,9 @@ class DrainAccess {
   /// Makes Instance::tracing_on true to what triggers have done. It waits only if there are some.
   Job<Result<void>> settle_tracing(Request& request, Instance& instance);
 
+  /// Has the targets follow a change to the event's filters or histograms. Without the lock.
+  void tell_targets(const Event& event);
+
   /// Is set when there may be more to read. Under the lock.
   Latch more_records();
 

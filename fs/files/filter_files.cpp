@@ -1,30 +1,42 @@
+#include <list>
 #include <utility>
 
+#include "fs/control/drain_access.h"
 #include "fs/files/catalog.h"
-#include "fs/files/settled_file.h"
 #include "fs/filter/event_filter.h"
+#include "fs/tree/text_file.h"
 
 namespace utracefs::fs {
 namespace {
 
-class FilterFile : public SettledFile {
+class FilterFile : public TextFile {
+ public:
+  Job<Result<std::string>> read(Request& /*request*/) final { return finished_read(show()); }
+
+  Job<Result<void>> write(Request& request, std::string_view written) final {
+    Result<DrainLock::Guard> guard = co_await drain_.settle(request);
+    if (!guard) co_return guard.error();
+    const auto text = query_text(written);
+    const Result<void> result = text ? set(*text) : text.error();
+    if (!result) explain_refused_query(instance_, written);
+    guard->unlock();
+    // A refused filter has taken the old one away too.
+    for (const Event* event : events()) drain_.tell_targets(*event);
+    co_return result;
+  }
+
  protected:
-  FilterFile(Instance& instance, DrainAccess& drain)
-      : SettledFile(drain, Reading::kAtOnce), instance_(instance) {}
+  FilterFile(Instance& instance, DrainAccess& drain) : instance_(instance), drain_(drain) {}
 
   Instance& instance() const { return instance_; }
 
  private:
+  virtual std::string show() = 0;
   virtual Result<void> set(std::string_view text) = 0;
-
-  Result<void> change(std::string_view written) final {
-    const auto text = query_text(written);
-    Result<void> result = text ? set(*text) : text.error();
-    if (!result) explain_refused_query(instance_, written);
-    return result;
-  }
+  virtual std::list<Event*> events() const = 0;
 
   Instance& instance_;
+  DrainAccess& drain_;
 };
 
 class EventFilterFile final : public FilterFile {
@@ -35,6 +47,7 @@ class EventFilterFile final : public FilterFile {
  private:
   std::string show() override { return event_filter_text(file_); }
   Result<void> set(std::string_view text) override { return set_event_filter(file_, text); }
+  std::list<Event*> events() const override { return {&file_.event()}; }
 
   EventFile& file_;
 };
@@ -48,6 +61,10 @@ class GroupFilterFile final : public FilterFile {
   std::string show() override { return group_filter_text(instance(), group_); }
   Result<void> set(std::string_view text) override {
     return set_group_filter(instance(), group_, text);
+  }
+  std::list<Event*> events() const override {
+    const Registry::Group* members = instance().registry().group(group_);
+    return members != nullptr ? members->events : std::list<Event*>();
   }
 
   std::string group_;

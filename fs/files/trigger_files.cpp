@@ -60,6 +60,7 @@ class TriggerFile final : public QueryFile {
       arming_.apply_now();
       co_return change.error();
     }
+    if (*change == TriggerChange::kOther) drain_.tell_targets(file_.event());
     const Result<void> armed = co_await arming_.apply(request);
     if (!armed && *change == TriggerChange::kAdded) co_await take_out(request, *text);
     co_return armed;

@@ -16,6 +16,7 @@ class Condition {
   static Result<Condition> compile(EventFile& file, std::optional<std::string_view> text);
 
   bool holds(const Record& record) const { return filter_.empty() || filter_.matches(record); }
+  const Filter& filter() const { return filter_; }
   /// ` if FILTER`, or nothing.
   const std::string& text() const { return text_; }
 

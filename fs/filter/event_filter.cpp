@@ -17,6 +17,7 @@ class ShownFilter final : public RecordFilter {
       : filter_(std::move(filter)), text_(std::move(text)) {}
 
   bool matches(const Record& record) const override { return filter_.matches(record); }
+  const Filter& filter() const { return filter_; }
   const std::string& text() const { return text_; }
 
  private:
@@ -79,6 +80,11 @@ Result<void> set_event_filter(EventFile& file, std::string_view text) {
   install_filter(file, text, filter);
   UTRACEFS_TRY(filter);
   return {};
+}
+
+const Filter* event_filter(const EventFile& file) {
+  const auto* shown = dynamic_cast<const ShownFilter*>(file.filter.get());
+  return shown == nullptr ? nullptr : &shown->filter();
 }
 
 std::string event_filter_text(const EventFile& file) {

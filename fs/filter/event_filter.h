@@ -24,6 +24,8 @@ Result<Filter> compile_filter(EventFile& file, std::string_view text);
 
 /// Replaces the filter, or with `0` removes it. After a refusal every record passes.
 Result<void> set_event_filter(EventFile& file, std::string_view text);
+/// Null if it has none.
+const Filter* event_filter(const EventFile& file);
 std::string event_filter_text(const EventFile& file);
 
 /// Sets the filter of each event in the group. Fails only if none of them can take it.

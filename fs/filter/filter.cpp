@@ -1,5 +1,6 @@
 #include "fs/filter/filter.h"
 
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -130,6 +131,25 @@ Result<Filter> Filter::parse(std::string_view text, const FilterScope& scope) {
   UTRACEFS_TRY(check_pairs(text));
   if (text.find_first_not_of("() \t\n\v\f\r") == std::string_view::npos) return Error{};
   return Compiler(text, scope).compile();
+}
+
+probes::Sieve::Condition Filter::tests(const HitFields& fields) const {
+  using Kind = probes::Sieve::Test::Kind;
+  probes::Sieve::Condition tests;
+  for (const auto& [predicate, next] : steps_) {
+    probes::Sieve::Test& test = tests.emplace_back();
+    test = {Kind::kUnknown, {}, predicate.low, predicate.span, next};
+    std::optional<probes::Sieve::Value> value;
+    if (predicate.subject == Predicate::Subject::kCpu) value = HitFields::cpu();
+    if (predicate.subject == Predicate::Subject::kField) value = fields.find(predicate.field);
+    if (!value) continue;
+    test.value = *value;
+    if (predicate.test == Predicate::Test::kAnyBit) test.kind = Kind::kAnyBit;
+    if (predicate.test != Predicate::Test::kInRange) continue;
+    test.kind = Kind::kInRange;
+    if (predicate.negated) std::swap(test.next[0], test.next[1]);
+  }
+  return tests;
 }
 
 bool Filter::matches(const Record& record) const {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fs/filter/hit_fields.h"
 #include "fs/filter/predicate_parser.h"
 
 namespace utracefs::fs {
@@ -22,6 +23,8 @@ class Filter {
   /// A filter that was not parsed from anything matches every record.
   bool matches(const Record& record) const;
   bool empty() const { return steps_.empty(); }
+  /// The same condition for a target, which can compare integers and leaves the rest to this.
+  probes::Sieve::Condition tests(const HitFields& fields) const;
 
  private:
   class Compiler;

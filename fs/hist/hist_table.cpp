@@ -24,12 +24,12 @@ HistTable::HistTable(std::size_t capacity, Shape shape)
       seed_(mix(std::random_device()())),
       buckets_(kFirstBuckets, kNoEntry) {}
 
-HistTable::Entry HistTable::add(Key added) {
+HistTable::Entry HistTable::add(Key added, std::uint64_t hits) {
   if (entries_.size() == capacity_) {
-    ++totals.dropped;
+    totals.dropped += hits;
     return kNoEntry;
   }
-  ++totals.hits;
+  totals.hits += hits;
   if (kBucketsPerEntry * entries_.size() == buckets_.size()) {
     buckets_.assign(2 * buckets_.size(), kNoEntry);
     for (const Entry old : entries_) buckets_[bucket_of(key(old))] = old;
@@ -44,6 +44,10 @@ HistTable::Entry HistTable::add(Key added) {
   return entry;
 }
 
-void HistTable::clear() { *this = HistTable(capacity_, shape_); }
+void HistTable::clear() {
+  const std::uint64_t clearings = clearings_ + 1;
+  *this = HistTable(capacity_, shape_);
+  clearings_ = clearings;
+}
 
 }  // namespace utracefs::fs

@@ -51,14 +51,15 @@ class HistTable {
   HistTable(std::size_t capacity, Shape shape);
 
   Entry find(Key key) const { return buckets_[bucket_of(key)]; }
-  /// Finds or adds the entry, unless the table is full, and counts that in `totals`.
-  Entry hit(Key key) {
+  /// Finds or adds the entry, unless the table is full, and counts the hits in `totals`.
+  Entry hit(Key key, std::uint64_t hits = 1) {
     const Entry entry = find(key);
-    if (entry == kNoEntry) return add(key);
-    ++totals.hits;
+    if (entry == kNoEntry) return add(key, hits);
+    totals.hits += hits;
     return entry;
   }
   void clear();
+  std::uint64_t clearings() const { return clearings_; }
 
   /// Valid until the next hit().
   std::span<std::uint64_t> numbers(Entry entry) {
@@ -106,11 +107,12 @@ class HistTable {
     }
     return bucket;
   }
-  Entry add(Key added);
+  Entry add(Key added, std::uint64_t hits);
 
   std::size_t capacity_;
   Shape shape_;
   std::uint64_t seed_;
+  std::uint64_t clearings_ = 0;
   std::vector<Entry> buckets_;  ///< A power of two.
   std::vector<Entry> entries_;
   std::vector<std::uint64_t> words_;

@@ -103,7 +103,7 @@ struct ProbeRecord {
 };
 
 /// The offsets of a site's only enabled records, where those need no more than a time stamp from
-/// the TSC and registers that a call may change. Both are 0 for any other site.
+/// the TSC and registers that hold arguments or results. Both are 0 for any other site.
 struct alignas(8) QuickRecords {
   std::uint32_t at_entry;
   std::uint32_t at_return;
@@ -233,6 +233,7 @@ struct Data {
   static constexpr std::uint64_t kCanary = 0x7366656361727475;
 
   std::uint64_t canary;
+  std::atomic<std::uint64_t> stale_reads;
   std::atomic<std::uint32_t> slots_used;  ///< No slot past these has ever had an owner.
   Loader loader;
   GuardReport guard;
@@ -242,7 +243,6 @@ struct Data {
   alignas(64) std::atomic<std::uint64_t> missed;
   std::atomic<std::uint64_t> dropped;
   std::atomic<std::uint64_t> dropped_without_slot;
-  std::atomic<std::uint64_t> stale_reads;
   std::atomic<std::uint32_t> last_drop_cpu;
   HandlerTimes handler_times;
 

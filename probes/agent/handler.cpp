@@ -12,6 +12,7 @@
 #include "probes/agent/stopwatch.h"
 #include "probes/agent/stubs.h"
 #include "probes/agent/summed_hits.h"
+#include "probes/agent/tally.h"
 
 namespace utracefs::agent {
 namespace {
@@ -95,29 +96,27 @@ struct Occasion {
   std::uint16_t flags = 0;  ///< For RecordHeader::cpu.
 };
 
+/// A hit that is in its ring, but is not published.
+struct Draft {
+  RecordHeader* header;  ///< Null if there was no room.
+  std::uint32_t size;
+};
+
 template <bool kAtReturn>
-[[gnu::always_inline]] inline void record_hit(const Thread& thread, HitFrame& frame,
+[[gnu::always_inline]] inline Draft draft_hit(const Thread& thread, HitFrame& frame,
                                               const ProbeRecord& record, std::uint8_t mode,
-                                              Occasion occasion) {
+                                              const Occasion& occasion) {
   constexpr std::uint32_t kLead = kHitLead<kAtReturn>;
-  if ((mode & ProbeRecord::kSummed) != 0 &&
-      (kAtReturn ? sum_return(thread, frame, record, occasion.time)
-                 : sum_entry(thread, frame, record, occasion.time, occasion.flags))) {
-    return;
-  }
   const bool plain = (mode & (ProbeRecord::kComplex | ProbeRecord::kStack)) == 0;
   if (!plain) [[unlikely]] {
     frame.set_ip(kAtReturn ? occasion.caller
                            : process.control->biases[record.file] + record.address);
     if ((mode & ProbeRecord::kStack) != 0) record_stack(thread, frame, occasion.time);
   }
-  ThreadSlot& slot = *thread.slot;
   std::uint32_t size = kLead + record.fixed_size;
-  RecordHeader* const header = reserve(slot, plain ? size : kLead + kFetchRoom);
-  if (header == nullptr) [[unlikely]] {
-    count_drop(thread, record);
-    return;
-  }
+  RecordHeader* const header = reserve(*thread.slot, plain ? size : kLead + kFetchRoom);
+  if (header == nullptr) [[unlikely]]
+    return {};
   std::uint8_t* const data = reinterpret_cast<std::uint8_t*>(header) + kLead;
   if constexpr (kAtReturn) *reinterpret_cast<std::uint64_t*>(header + 1) = occasion.caller;
   if (plain) [[likely]] {
@@ -126,7 +125,54 @@ template <bool kAtReturn>
     size = kLead + fetch(thread, frame, record, occasion.saved, data);
   }
   header->time = occasion.time;
-  publish_hit(thread, record, header, size, occasion.flags);
+  return {header, size};
+}
+
+[[gnu::always_inline]] inline void publish_or_drop(const Thread& thread, const ProbeRecord& record,
+                                                   Draft draft, std::uint16_t flags) {
+  if (draft.header == nullptr) [[unlikely]]
+    return count_drop(thread, record);
+  publish_hit(thread, record, draft.header, draft.size, flags);
+}
+
+/// Values that are more than registers are fetched into the ring, for the sieve to look at.
+template <bool kAtReturn>
+[[gnu::noinline]] void sift_hit(Thread& thread, HitFrame& frame, const ProbeRecord& record,
+                                std::uint8_t mode, Occasion occasion, std::uint32_t sieve) {
+  // Recorded hits see that the engine has died when they fill a chunk, which these never do.
+  if (!process.engine_lives()) return gate.close();
+  SieveInput input{frame, nullptr, occasion.time};
+  Draft draft{};
+  if ((mode & ProbeRecord::kComplex) != 0) {
+    draft = draft_hit<kAtReturn>(thread, frame, record, mode & ~ProbeRecord::kStack, occasion);
+    if (draft.header == nullptr) return count_drop(thread, record);
+    input.data = reinterpret_cast<const std::uint8_t*>(draft.header) + kHitLead<kAtReturn>;
+  }
+  Share share;
+  const Sifted sifted = sift(thread, sieve, input, share);
+  if (sifted == Sifted::kCounted) return;
+  // A stack goes before its hit, so that is drafted again.
+  if (draft.header == nullptr || (mode & ProbeRecord::kStack) != 0) {
+    draft = draft_hit<kAtReturn>(thread, frame, record, mode, occasion);
+  }
+  publish_or_drop(thread, record, draft, occasion.flags);
+  if (sifted == Sifted::kFirst && draft.header != nullptr) add_cell(thread, share);
+}
+
+template <bool kAtReturn>
+[[gnu::always_inline]] inline void record_hit(Thread& thread, HitFrame& frame,
+                                              const ProbeRecord& record, std::uint8_t mode,
+                                              Occasion occasion) {
+  if ((mode & ProbeRecord::kSummed) != 0 &&
+      (kAtReturn ? sum_return(thread, frame, record, occasion.time)
+                 : sum_entry(thread, frame, record, occasion.time, occasion.flags))) {
+    return;
+  }
+  if (const std::uint32_t sieve = sieve_of(record); sieve != 0) {
+    return sift_hit<kAtReturn>(thread, frame, record, mode, occasion, sieve);
+  }
+  publish_or_drop(thread, record, draft_hit<kAtReturn>(thread, frame, record, mode, occasion),
+                  occasion.flags);
 }
 
 /// Sends the call through a return stub. Returns false if no probe can follow it.

@@ -24,6 +24,11 @@ inline std::uint32_t pool_of(const ProbeRecord& record) {
   return process.control->admitted[record.binding].load(std::memory_order_acquire);
 }
 
+/// Where its SieveSteps are, or 0.
+[[gnu::always_inline]] inline std::uint32_t sieve_of(const ProbeRecord& record) {
+  return record.sieve.load(std::memory_order_acquire);  // pairs with Bindings::set_sieve
+}
+
 /// For after the last read of a record. It fails only if a grace period was cut short.
 [[gnu::always_inline]] inline bool check_still_live(const ProbeRecord& record) {
   if (record.magic == ProbeRecord::kLive) [[likely]]

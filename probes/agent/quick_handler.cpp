@@ -1,15 +1,16 @@
-// The commonest hits, in functions that call nothing and so save few registers. Where anything is
-// out of the ordinary, they do nothing and leave the hit to handler.cpp.
+// Hits that need only argument registers, and that shortcut.S has passed over. Where anything is
+// out of the ordinary, these do nothing and leave the hit to handler.cpp.
 
 #include "probes/agent/hit_record.h"
 #include "probes/agent/stubs.h"
 #include "probes/agent/summed_hits.h"
+#include "probes/agent/tally.h"
 
 namespace utracefs::agent {
 namespace {
 
 template <bool kAtReturn>
-[[gnu::always_inline]] inline bool record_quickly(const Thread& thread, const HitFrame& frame,
+[[gnu::always_inline]] inline bool record_quickly(Thread& thread, const HitFrame& frame,
                                                   const ProbeRecord& record, std::uint64_t caller,
                                                   std::uint16_t flags = 0) {
   // The record is shared, and may have changed before this target's table.
@@ -20,6 +21,11 @@ template <bool kAtReturn>
                   : sum_entry_quickly(thread, frame, record, flags)) {
       return true;
     }
+  }
+  if (const std::uint32_t sieve = sieve_of(record); sieve != 0) {
+    Share share;
+    const Sifted sifted = sift(thread, sieve, {frame}, share);
+    if (sifted != Sifted::kWanted) return sifted == Sifted::kCounted;
   }
   const std::uint32_t size = kHitLead<kAtReturn> + record.fixed_size;
   RecordHeader* const header = reserve_in_chunk(*thread.slot, size);
@@ -40,7 +46,7 @@ extern "C" Outcome utracefs_on_quick_hit(HitFrame& frame, std::uint32_t site,
   Section section(frame, Section::IfReady());
   if (section.state() != Section::State::kEntered) [[unlikely]]
     return Outcome::kNotQuick;
-  const Thread& thread = section.thread();
+  Thread& thread = section.thread();
   const Control& control = *process.control;
   // Pairs with the release in ControlTables::set_site.
   const QuickRecords quick = control.quick[site].load(std::memory_order_acquire);
@@ -66,7 +72,7 @@ extern "C" Outcome utracefs_on_quick_return(HitFrame& frame, const StubRecord& s
   Section section(frame, Section::IfReady());
   if (section.state() != Section::State::kEntered) [[unlikely]]
     return Outcome::kNotQuick;
-  const Thread& thread = section.thread();
+  Thread& thread = section.thread();
   const Control& control = *process.control;
   const std::uint32_t offset = control.quick[stub.site].load(std::memory_order_acquire).at_return;
   // A Call in flight may be this one's, from a probe that has since gone.

@@ -9,27 +9,9 @@
 namespace utracefs::agent {
 namespace {
 
-constexpr std::uint32_t kNoChunk = ~0U;
 /// A ring longer than this keeps to the first eighth of the chunks. That leaves some for the other
 /// threads, and bounds the backlog that a read of the trace has to work off.
 constexpr std::uint32_t kModestChunks = 18;
-
-/// Takes the lowest free chunk, which is the likeliest to be committed and cached.
-std::uint32_t take_chunk(std::uint32_t limit) {
-  for (std::uint32_t word = 0; word * 64 < limit; ++word) {
-    std::atomic<std::uint64_t>& in_use = process.data->chunks_in_use[word];
-    std::uint64_t bits = in_use.load(std::memory_order_relaxed);
-    while (~bits != 0) {
-      const auto bit = static_cast<std::uint32_t>(__builtin_ctzll(~bits));
-      if (word * 64 + bit >= limit) return kNoChunk;
-      // Pairs with the release in RingReader::free_chunk.
-      if (in_use.compare_exchange_weak(bits, bits | std::uint64_t{1} << bit)) {
-        return word * 64 + bit;
-      }
-    }
-  }
-  return kNoChunk;
-}
 
 std::uint32_t chunks_held(const ThreadSlot& slot) {
   return slot.chunks_taken - slot.chunks_freed.load(std::memory_order_relaxed);
@@ -62,6 +44,22 @@ std::uint32_t wait_for_chunk(ThreadSlot& slot) {
 }
 
 }  // namespace
+
+std::uint32_t take_chunk(std::uint32_t limit) {
+  for (std::uint32_t word = 0; word * 64 < limit; ++word) {
+    std::atomic<std::uint64_t>& in_use = process.data->chunks_in_use[word];
+    std::uint64_t bits = in_use.load(std::memory_order_relaxed);
+    while (~bits != 0) {
+      const auto bit = static_cast<std::uint32_t>(__builtin_ctzll(~bits));
+      if (word * 64 + bit >= limit) return kNoChunk;
+      // Pairs with the release in probes::free_chunk.
+      if (in_use.compare_exchange_weak(bits, bits | std::uint64_t{1} << bit)) {
+        return word * 64 + bit;
+      }
+    }
+  }
+  return kNoChunk;
+}
 
 bool start_ring(ThreadSlot& slot) {
   if (slot.first_chunk.load(std::memory_order_relaxed) != 0) return true;

@@ -7,6 +7,11 @@
 /// The writer's side of a thread's ring. All of it runs inside that thread's Section.
 namespace utracefs::agent {
 
+inline constexpr std::uint32_t kNoChunk = ~0U;
+
+/// Takes the lowest free chunk below `limit`, which is the likeliest to be committed and cached.
+std::uint32_t take_chunk(std::uint32_t limit);
+
 /// Gives the slot its first chunk, unless it has one.
 bool start_ring(ThreadSlot& slot);
 

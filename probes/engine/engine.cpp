@@ -79,6 +79,14 @@ class LocalEngine final : public Engine {
     }
   }
 
+  void set_sieve(ProbeId id, const std::shared_ptr<const Sieve>& sieve) override {
+    Probe* const probe = context_.probes.find(id);
+    if (probe == nullptr || probe->sieve == sieve) return;
+    probe->sieve = sieve;
+    probe->tick_rate = context_.drain.tick_rate();
+    if (Bindings::update_sieves(*probe)) reclaimer_.schedule();
+  }
+
   void unregister_batch(std::span<const ProbeId> ids, Done reclaimed) override {
     switchboard_.remove(ids, std::move(reclaimed));
   }

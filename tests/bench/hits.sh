@@ -13,27 +13,52 @@ burst_cost() {
 }
 
 # hit_cost NAME COMMAND RECORDS_A_CALL FUNCTION PROBE...: samples the nanoseconds that the probes add.
+# Sets $BARE to the picoseconds of a call without them.
 hit_cost() {
-  local calls=${CALLS:-10000} bare
+  local calls=${CALLS:-10000}
   burst_cost "$2" 100000
-  bare=$COST
+  BARE=$COST
   trace_function "${@:4}"
   burst_cost "$2" "$calls"
-  sample "$TRACER-$1" "($COST - $bare) / 1000"
+  sample "$TRACER-$1" "($COST - $BARE) / 1000"
   [[ $5 != *string ]] || assert_match '"a string of' "$(head -n 20 "$TRACE/trace" 2>/dev/null)"
+  [[ $1 != members ]] || assert_match 'a=11 b=22 c=33' "$(head -n 20 "$TRACE/trace" 2>/dev/null)"
   read_back $((5 * calls * $3))
   if [[ $TRACER-$1 == ours-entry ]]; then
     switch_group 0
     burst_cost "$2" 100000
     # The optimizer must not have come yet.
-    (($(stat_of armed_sites) == 0)) || sample ours-disabled "($COST - $bare) / 1000"
+    (($(stat_of armed_sites) == 0)) || sample ours-disabled "($COST - $BARE) / 1000"
   fi
   remove_group
   [[ $TRACER == ours ]] || return 0
   synchronize
   burst_cost "$2" 100000
-  [[ $1 != entry ]] || sample ours-restored "($COST - $bare) / 1000"
+  [[ $1 != entry ]] || sample ours-restored "($COST - $BARE) / 1000"
 }
+
+# sifted_cost NAME filter|trigger TEXT: the same for a hit that leaves no record. It counts only if
+# the profile, and the histogram if there is one, have every hit.
+sifted_cost() {
+  local calls=50000 bare event=$TRACE/events/$GROUP/p
+  burst_cost pushes 100000
+  bare=$COST
+  trace_function pushes 'p a=%di b=%si:s64'
+  if [[ $2 == filter || -e $event/hist ]]; then
+    [[ $2 == filter ]] || switch_group 0
+    echo "$3" >>"$event/$2"
+    burst_cost pushes "$calls"
+    sample "$TRACER-$1" "($COST - $bare) / 1000"
+    read_back 0
+    assert_eq $((5 * calls)) "$(awk -v path="$SUBJECT" '$1 == path { print $3 }' "${EVENTS%/*}/uprobe_profile")" hits
+    [[ $2 == filter ]] || assert_eq $((5 * calls)) "$(hits_in "$event/hist")" counted
+    [[ $2 == filter ]] || echo "!$3" >>"$event/trigger"
+  fi
+  remove_group
+  [[ $TRACER != ours ]] || synchronize
+}
+
+hits_in() { awk '$1 == "Hits:" { sum += $2 } END { printf "%.0f\n", sum }' "$@"; }
 
 uftrace_cost() {
   [[ -z $BESIDE ]] && command -v uftrace >/dev/null || return 0
@@ -60,11 +85,18 @@ measure_hits() {
     echo 32768 >"$TRACE/buffer_size_kb"
     start_subject
     hit_cost entry pushes 1 pushes "$registers"
+    burst_cost rdtsc 10000
+    sample "$TRACER-unstamped" "$(latest "$TRACER-entry") - ($COST - $BARE) / 1000"
+    sifted_cost counted trigger hist:keys=common_pid
+    sifted_cost keyed trigger hist:keys=b.log2
+    sifted_cost summed trigger hist:keys=a,b.log2:vals=b
+    sifted_cost rejected filter 'b < 0'
     CALLS=100000 hit_cost long pushes 1 pushes "$registers"
     hit_cost threads threads 2 pushes "$registers"
     hit_cost stepped steps 1 steps "$registers"
     hit_cost return pushes 2 pushes "$registers" 'r value=$retval'
     for place in stack module heap; do hit_cost "$place" "$place" 1 pushes 'p text=+0(%di):string'; done
+    hit_cost members members 1 pushes 'p a=+0(+8(+8(%di))):u64 b=+8(+8(+8(%di))):u32 c=+16(+8(+8(%di))):u64'
     for floor in rdtsc readv; do burst_cost "$floor" 10000 && sample "$TRACER-$floor" "$COST / 1000"; done
     hang_up
   done
@@ -75,10 +107,16 @@ measure_hits() {
 list_hits() {
   local place
   figure_row 'Entry, two registers, ns' ours-entry
+  figure_row 'The same, less one rdtsc, ns' ours-unstamped
   figure_row 'The same, in bursts of 100,000, ns' ours-long
   figure_row 'The same, on a lea, ns' ours-stepped
   figure_row 'Entry and return, ns' ours-return
+  figure_row 'Rejected by a filter, ns' ours-rejected
+  figure_row 'Only counted, ns' ours-counted
+  figure_row 'Counted by a key, ns' ours-keyed
+  figure_row 'Summed by two keys, ns' ours-summed
   for place in stack module heap; do figure_row "A 31-byte string: $place, ns" "ours-$place"; done
+  figure_row 'Three members through two pointers, ns' ours-members
   figure_row 'Entry, with a second thread, ns' ours-threads
   figure_row 'A disabled site, ns' ours-disabled
   figure_row 'A restored site, ns' ours-restored
@@ -91,11 +129,17 @@ report_hits() {
   compare 'Entry, two registers' ours-entry 'kernel, on a push' kernel-entry
   compare 'The same, in bursts of 100,000' ours-long 'kernel, on a push' kernel-long
   compare 'Entry, two registers' ours-stepped 'kernel, single-stepping' kernel-stepped
-  compare 'The same' ours-entry 'bpftrace, only counting' bpftrace
   compare 'Entry and return' ours-return kernel kernel-return
   compare 'The same' ours-return 'uftrace -P' uftrace
+  compare 'Rejected by a filter' ours-rejected kernel kernel-rejected
+  compare 'Only counted' ours-counted kernel kernel-counted
+  compare 'The same' ours-counted bpftrace bpftrace
+  compare 'Counted by a key' ours-keyed kernel kernel-keyed
+  compare 'Summed by two keys' ours-summed kernel kernel-summed
   for place in stack module heap; do compare "A 31-byte string: $place" "ours-$place" kernel "kernel-$place"; done
+  compare 'Three members through two pointers' ours-members kernel kernel-members
   compare 'Entry, with a second thread' ours-threads 'utracefs, one thread' ours-entry
+  row 'Entry, less one rdtsc' "$(figure ours-unstamped)" '' '' ''
   row 'A disabled site' "$(figure ours-disabled)" '' '' ''
   row 'A restored site' "$(figure ours-restored)" '' '' ''
   row 'One rdtsc, untraced' "$(figure ours-rdtsc)" '' '' ''

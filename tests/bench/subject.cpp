@@ -7,7 +7,9 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <atomic>
 #include <ctime>
+#include <thread>
 #include <vector>
 
 #include "probes/arch/agent.h"
@@ -91,6 +93,26 @@ long time_paced_calls(long rate, long seconds) {
   return (now(CLOCK_MONOTONIC) - start) * 1000 / (seconds * rate);
 }
 
+/// Four threads, two on each CPU, call as fast as they can. Returns how many calls they made.
+long count_crowd_calls(long seconds) {
+  constexpr long kBurst = 1000;
+  const long end = now(CLOCK_MONOTONIC) + seconds * 1'000'000'000;
+  std::atomic<long> calls = 0;
+  std::vector<std::jthread> threads;
+  for (int number = 0; number < 4; ++number) {
+    threads.emplace_back([&calls, end, number] {
+      pin_to(number % 2);
+      long made = 0;
+      for (; now(CLOCK_MONOTONIC) < end; made += kBurst) {
+        for (long i = 0; i < kBurst; ++i) pushes(made, i);
+      }
+      calls += made;
+    });
+  }
+  threads.clear();
+  return calls;
+}
+
 /// The median, from the call to the child's end.
 template <typename Start>
 long time_children(long count, Start start_child) {
@@ -141,8 +163,16 @@ long start_workers(long count) {
   return 0;
 }
 
+/// On the heap. The second word of each of two blocks leads on, to three numbers.
+const void* make_members() {
+  const void* next = new long[3]{11, 22, 33};
+  for (int level = 0; level < 2; ++level) next = new const void*[2]{nullptr, next};
+  return next;
+}
+
 long obey(std::string_view word, long count) {
   static char* const on_heap = strdup(kText);
+  static const void* const kMembers = make_members();
   char on_stack[sizeof kText];
   std::memcpy(on_stack, kText, sizeof kText);
   if (word == "pushes") return time_calls<pushes>(count, nullptr);
@@ -150,11 +180,13 @@ long obey(std::string_view word, long count) {
   if (word == "stack") return time_calls<pushes>(count, on_stack);
   if (word == "module") return time_calls<pushes>(count, kText);
   if (word == "heap") return time_calls<pushes>(count, on_heap);
+  if (word == "members") return time_calls<pushes>(count, kMembers);
   if (word == "rdtsc") return time_calls<read_time_stamp>(count, nullptr);
   if (word == "readv") return time_calls<read_by_kernel>(count, on_heap);
   if (word == "threads") return time_two_threads(count);
   if (word == "paced") return time_paced_calls(count, 2);
   if (word == "paced_briefly") return time_paced_calls(count, 1);
+  if (word == "crowd") return count_crowd_calls(count);
   if (word == "flood") return start_flood(count, on_heap);
   if (word == "workers") return start_workers(count);
   if (word == "fork") return time_children(count, fork_child);

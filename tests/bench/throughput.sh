@@ -11,6 +11,20 @@ redis_rate() {
   taskset -c 0 redis-benchmark -s redis.sock -t get -n "$1" -P "$2" --csv | awk -F '"' '$2 == "GET" { print $4 }'
 }
 
+# counted_redis_rate REQUESTS: samples the share that is kept while histograms count each function.
+counted_redis_rate() {
+  local bare event rate events=$MNT/events/$GROUP
+  bare=$(redis_rate "$1" 16)
+  add_events definitions
+  for event in "$events"/*/; do echo hist:keys=common_pid >"$event/trigger"; done
+  rate=$(redis_rate "$1" 16)
+  sample counted-kept "$rate / $bare"
+  sample counted-lost "1 - $(hits_in "$events/getCommand/hist") / $1"
+  for event in "$events"/*/; do : >"$event/trigger"; done
+  remove_group
+  synchronize
+}
+
 redis_round() {
   local command=(taskset -c 1 "$TMP/redis-server" --port 0 --unixsocket redis.sock --save '') pipeline requests lost
   [[ $TRACER != ours ]] || command=(traced "${command[@]}")
@@ -33,6 +47,7 @@ redis_round() {
     remove_group
     [[ $TRACER != ours ]] || synchronize
   done
+  [[ $TRACER != ours ]] || counted_redis_rate 800000
   stop
 }
 
@@ -62,10 +77,15 @@ recording_round() {
   start_subject
   trace_function pushes 'p a=%di b=%si'
   highest_rate recording
-  echo 'hist:keys=b' >"$MNT/events/$GROUP/p/trigger"
   echo 0 >"$MNT/events/$GROUP/p/enable"
+  echo 'hist:keys=b' >"$MNT/events/$GROUP/p/trigger"
+  local seconds=$((SHORT ? 2 : 10))
+  tell "crowd $seconds"
+  sample crowd-rate "$(hits_in "$MNT/events/$GROUP/p/hist") / $seconds / 1000000"
+  sample crowd-lost "$REPLY - $(hits_in "$MNT/events/$GROUP/p/hist")"
+  echo 'hist:keys=b:name=shared' >"$MNT/events/$GROUP/p/trigger" # which the daemon must fill
   highest_rate histogram
-  echo '!hist:keys=b' >"$MNT/events/$GROUP/p/trigger"
+  : >"$MNT/events/$GROUP/p/trigger"
   remove_group
   hang_up
 }
@@ -103,9 +123,13 @@ list_throughput() {
     figure_row "redis GET in pipelines of $pipeline, 20 functions probed: share kept" "ours-kept-$pipeline" higher
     figure_row '- hits lost for each recorded' "lost-$pipeline"
   done
+  figure_row 'The same, only counted: share kept' counted-kept higher
+  figure_row '- share of the calls of getCommand that were lost' counted-lost
   figure_row '300,000 lines from trace_pipe, ms' ours-text
   figure_row 'Recorded with no loss, millions a second' recording higher
-  figure_row 'Into a histogram with no loss, millions a second' histogram higher
+  figure_row "Into the daemon's histogram with no loss, millions a second" histogram higher
+  figure_row 'Counted by 4 threads, in 1,000 keys, millions a second' crowd-rate higher
+  figure_row '- hits lost' crowd-lost
 }
 
 report_throughput() {
@@ -115,8 +139,11 @@ report_throughput() {
     row "Pipelines of $pipeline" "$(figure "ours-bare-$pipeline")" \
       "$(figure "ours-kept-$pipeline")" "$(figure "kernel-kept-$pipeline")" "$(figure "lost-$pipeline")"
   done
+  row 'Pipelines of 16, only counted' '' "$(figure counted-kept)" '' "$(figure counted-lost)"
   table Records utracefs Peer Peer 'Times faster'
   compare '300,000 lines from trace_pipe, ms' ours-text kernel kernel-text
   row 'Recorded with no loss, millions a second' "$(figure recording)" '' '' ''
-  row 'Into a histogram with no loss, millions a second' "$(figure histogram)" '' '' ''
+  row "Into the daemon's histogram with no loss, millions a second" "$(figure histogram)" '' '' ''
+  row 'Counted by 4 threads, in 1,000 keys, millions a second' "$(figure crowd-rate)" '' '' ''
+  row '- hits lost' "$(figure crowd-lost)" '' '' ''
 }

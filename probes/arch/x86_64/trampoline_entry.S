@@ -1,16 +1,17 @@
 // The agent's side of trampolines (see trampoline.h), and its return stubs.
 
+#include "probes/abi/offsets.h"
+
 // A HitFrame.
 #define SLOT(number) (8 + 8 * (number))
 #define FLAGS SLOT(17)
 #define FRAME (FLAGS + 8)
 #define RED_ZONE 128
-#define QUICK 1      // Control::kQuick
-#define NOT_QUICK 2  // Outcome::kNotQuick
-#define STUB_COUNT 131072
+// At an entry: where the probed instruction has its stack pointer.
+#define CALLER (FRAME + 16 + RED_ZONE)
 
-// Builds a HitFrame below the stack pointer, with the registers that a call may change but for cx.
-.macro save_registers
+// Builds a HitFrame below the stack pointer, with the registers that a shortcut changes but for cx.
+.macro save_first_registers
   pushfq
   .cfi_adjust_cfa_offset 8
   lea -FLAGS(%rsp), %rsp
@@ -19,31 +20,35 @@
   mov %rdx, SLOT(1)(%rsp)
   mov %rsi, SLOT(4)(%rsp)
   mov %rdi, SLOT(5)(%rsp)
-  .irp n, 8, 9, 10, 11
-  mov %r\n, SLOT(\n)(%rsp)
-  .endr
+  mov %r8, SLOT(8)(%rsp)
 .endm
 
-// The same at an entry, and it loads a handler's further arguments. The frame's r12 keeps the first.
-.macro save_hit_registers
-  save_registers
+// Adds the rest of HitFrame::is_saved_first. At a return, cx is there already.
+.macro save_further_arguments at_return=0
+  .if !\at_return
   mov FRAME + 8(%rsp), %rax
   mov %rax, SLOT(2)(%rsp)
-  lea FRAME + 16 + RED_ZONE(%rsp), %rax
-  mov %rax, SLOT(7)(%rsp)
-  mov %ecx, %esi
-  mov %rsi, SLOT(12)(%rsp)
-  mov FRAME(%rsp), %rdx
+  .endif
+  mov %r9, SLOT(9)(%rsp)
 .endm
 
-// Calls a quick handler, which uses no string instruction, with the frame and rsi and rdx.
+// Adds the other registers that a call may change, and the stack pointer.
+.macro save_last_registers stack
+  mov %r10, SLOT(10)(%rsp)
+  mov %r11, SLOT(11)(%rsp)
+  lea \stack(%rsp), %rax
+  mov %rax, SLOT(7)(%rsp)
+.endm
+
+// Calls a quick handler, which uses no string instruction, with the frame, its r12, and rdx.
 .macro call_quick name
+  mov SLOT(12)(%rsp), %rsi
   mov %rsp, %rdi
   call \name
-  cmp $NOT_QUICK, %eax
+  cmp $OUTCOME_NOT_QUICK, %eax
 .endm
 
-// Completes the frame and calls a full handler with the same rsi. Compiled code needs the
+// Completes the frame and calls a full handler with the same arguments. Compiled code needs the
 // direction flag clear, though not an aligned stack: it uses no vectors.
 .macro call_full name
   mov SLOT(12)(%rsp), %rsi
@@ -64,8 +69,8 @@
 2:
 .endm
 
-// Undoes save_registers. popf would take longer than all the rest.
-.macro restore_registers
+// popf would take longer than all the rest.
+.macro restore_first_registers
   movzbl FLAGS + 1(%rsp), %eax
   and $8, %eax
   add $0x78, %al  // overflows if the overflow flag was set
@@ -75,12 +80,19 @@
   mov SLOT(1)(%rsp), %rdx
   mov SLOT(4)(%rsp), %rsi
   mov SLOT(5)(%rsp), %rdi
-  .irp n, 8, 9, 10, 11
-  mov SLOT(\n)(%rsp), %r\n
-  .endr
+  mov SLOT(8)(%rsp), %r8
   lea FRAME(%rsp), %rsp
   .cfi_adjust_cfa_offset -FRAME
 .endm
+
+.macro restore_registers
+  .irp n, 9, 10, 11
+  mov SLOT(\n)(%rsp), %r\n
+  .endr
+  restore_first_registers
+.endm
+
+#include "probes/arch/x86_64/shortcut.S"
 
 .macro function name
   .globl \name
@@ -102,23 +114,58 @@
   // val_expression rip: const2u 144, minus, deref, const1u 47, minus, deref
   .cfi_escape 0x16, 16, 9, 0x0a, 16 + RED_ZONE, 0, 0x1c, 0x06, 0x08, 47, 0x1c, 0x06
 function utracefs_entry
-  save_hit_registers
+  .cfi_remember_state
+  save_first_registers
+  mov %rcx, SLOT(12)(%rsp)
   mov utracefs_active_sites(%rip), %rax
-  cmpb $QUICK, (%rax, %rsi)
-  jne .Lfull_hit
+  cmpb $HANDLER_QUICK, (%rax, %rcx)
+  jne .Lsave_for_full_hit
+  enter_section .Lquick_hit, .Lleave_hit
+  mov CONTROL_QUICK(%rdi, %rcx, 8), %rax
+  mov %eax, %r8d
+  shr $32, %rax
+  jnz .Lfollow
+  test %r8d, %r8d
+  jz .Lleave_hit
+  find_record MODE_ENTRY, .Lleave_hit
+  take_hit 0, 0, OUTCOME_GO_ON, .Lleave_hit
+
+  .p2align 4
+.Lfollow:
+  test %r8d, %r8d
+  jz .Lonly_follow
+  find_record MODE_ENTRY, .Lleave_hit
+  choose_stub .Lleave_hit
+  take_hit 0, HEADER_FOLLOWED, OUTCOME_THROUGH_STUB, .Lleave_hit
+.Lonly_follow:
+  choose_stub .Lleave_hit
+  finish 0, OUTCOME_THROUGH_STUB
+
+.Lleave_hit:
+  leave_section
+.Lquick_hit:
+  save_further_arguments
+  save_last_registers CALLER
+  mov FRAME(%rsp), %rdx
   call_quick utracefs_on_quick_hit
   je .Lfull_hit
-.Lhit_done:
   mov %eax, %ecx
   restore_registers
   ret
 
+  .cfi_restore_state
 function utracefs_hook_entry
-  save_hit_registers
+  save_first_registers
+  mov %rcx, SLOT(12)(%rsp)
+.Lsave_for_full_hit:
+  save_further_arguments
+  save_last_registers CALLER
 .Lfull_hit:
   mov FRAME(%rsp), %rdx
   call_full utracefs_on_hit
-  jmp .Lhit_done
+  mov %eax, %ecx
+  restore_registers
+  ret
   .cfi_endproc
   .size utracefs_entry, utracefs_hook_entry - utracefs_entry
   .size utracefs_hook_entry, . - utracefs_hook_entry
@@ -128,18 +175,31 @@ function utracefs_hook_entry
 function utracefs_return_entry
   .cfi_startproc
   .cfi_undefined rip
-  save_registers
+  save_first_registers
   mov %rcx, SLOT(2)(%rsp)
-  lea FRAME + 8(%rsp), %rax
-  mov %rax, SLOT(7)(%rsp)
-  mov FRAME(%rsp), %rsi
-  shl $5, %rsi
+  mov FRAME(%rsp), %rcx
+  shl $5, %rcx
   lea utracefs_stub_records(%rip), %rax
-  add %rax, %rsi
-  mov 16(%rsi), %rax
+  add %rax, %rcx
+  mov STUB_RETURN_ADDRESS(%rcx), %rax
   mov %rax, FRAME(%rsp)
   .cfi_offset rip, -8
-  mov %rsi, SLOT(12)(%rsp)
+  mov %rcx, SLOT(12)(%rsp)
+  enter_section .Lquick_return, .Lleave_return
+  mov STUB_SITE(%rcx), %ecx
+  mov CONTROL_QUICK + 4(%rdi, %rcx, 8), %r8d
+  test %r8d, %r8d
+  jz .Lleave_return
+  cmpl $0, SLOT_CALLS(%rsi)
+  jne .Lleave_return
+  find_record MODE_RETURN, .Lleave_return
+  take_hit 1, 0, OUTCOME_GO_ON, .Lleave_return
+
+.Lleave_return:
+  leave_section
+.Lquick_return:
+  save_further_arguments 1
+  save_last_registers (FRAME + 8)
   call_quick utracefs_on_quick_return
   je .Lfull_return
 .Lreturn_done:
@@ -153,6 +213,11 @@ function utracefs_return_entry
   jmp .Lreturn_done
   .cfi_endproc
   .size utracefs_return_entry, . - utracefs_return_entry
+
+  .section .rodata
+  .p2align 3
+.Lscatter:
+  .quad HASH_SCATTER
 
 // Each stub takes the place of the probed function's caller, and calls its body. One frame
 // description covers them all. It claims 8 bytes of stack, since libgcc tells frames apart by

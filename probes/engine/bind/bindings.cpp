@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "probes/engine/bind/sieve_program.h"
 #include "probes/hit.h"
 
 namespace utracefs::probes {
@@ -156,6 +157,7 @@ Result<Bindings::Pointer> Bindings::add(Probe& probe, const std::shared_ptr<File
                 (fetches.complex ? ProbeRecord::kComplex : 0) |
                 (binding->pool_shape.objects != 0 ? ProbeRecord::kPooled : 0);
   std::ranges::copy(fetches.bytes, reinterpret_cast<std::uint8_t*>(&record + 1));
+  set_sieve(*binding);
   file->link(*binding);
   probe.bindings.push_back(binding.get());
   set_mode(*binding, probe.enabled);
@@ -181,6 +183,45 @@ void Bindings::update(const Probe& probe) {
   for (Binding* binding : probe.bindings) binding->owner->set_mode(*binding, probe.enabled);
 }
 
+void Bindings::set_sieve(Binding& binding) {
+  if (binding.sieve) {
+    Binding& old = *retired_.emplace_back(std::make_shared<Binding>());
+    old.owner = this;
+    old.file = binding.file;
+    old.site = binding.site;
+    old.sieve = std::exchange(binding.sieve, nullptr);
+    old.sieve_steps = binding.sieve_steps;
+  }
+  const Probe& probe = *binding.probe;
+  auto& record = store_->at<ProbeRecord>(binding.record.offset);
+  std::uint32_t offset = 0;
+  if (probe.sieve) {
+    const std::shared_ptr<SieveForm> form = sources_->sieves.add(probe.sieve);
+    const auto steps =
+        compile_sieve(*probe.sieve, {record, probe.form->layout, form->serial, probe.tick_rate});
+    const auto slot =
+        steps.empty() ? std::nullopt : store_->slots.allocate(std::span(steps).size_bytes());
+    if (slot) {
+      std::ranges::copy(steps, &store_->at<agent::SieveStep>(slot->offset));
+      binding.sieve = form;
+      binding.sieve_steps = *slot;
+      offset = slot->offset;
+    } else {
+      sources_->sieves.remove(*form);
+    }
+  }
+  record.sieve.store(offset, std::memory_order_release);  // pairs with the acquire in a handler
+}
+
+bool Bindings::update_sieves(const Probe& probe) {
+  bool has_retired = false;
+  for (Binding* binding : probe.bindings) {
+    has_retired = has_retired || binding->sieve;
+    binding->owner->set_sieve(*binding);
+  }
+  return has_retired;
+}
+
 void Bindings::unlink(Binding& binding) {
   set_mode(binding, false);
   binding.file->unlink(binding);
@@ -202,6 +243,7 @@ void Bindings::forget_hits(std::span<const Pointer> retired) {
   if (retired.empty()) return;
   auto sources = std::make_unique<std::vector<std::unique_ptr<HitSource>>>();
   for (const Pointer& binding : retired) {
+    if (binding->number == Binding::kNoNumber) continue;
     binding->owner->sources_->set(binding->number, nullptr);
     sources->push_back(std::move(binding->source));
   }
@@ -210,6 +252,11 @@ void Bindings::forget_hits(std::span<const Pointer> retired) {
 
 void Bindings::free(const Binding& retired) {
   RecordStore& store = *retired.owner->store_;
+  if (retired.sieve) {
+    retired.owner->sources_->sieves.remove(*retired.sieve);
+    store.slots.free(retired.sieve_steps);
+  }
+  if (retired.number == Binding::kNoNumber) return;
   auto& record = store.at<ProbeRecord>(retired.record.offset);
   record.mode = 0;
   record.magic = kPoison;

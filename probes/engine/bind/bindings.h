@@ -33,6 +33,8 @@ class Bindings {
 
   /// Brings the probe's records in line with its flags.
   static void update(const Probe& probe);
+  /// Likewise with its sieve. Returns whether that has retired any.
+  static bool update_sieves(const Probe& probe);
   /// Unlinks the probe's bindings. Their hits are delivered until forget_hits().
   static void retire(Probe& probe);
 
@@ -51,6 +53,7 @@ class Bindings {
   Result<Pointer> add(Probe& probe, const std::shared_ptr<FileBindings>& file, Site& site,
                       const FetchProgram& fetches);
   void set_mode(Binding& binding, bool enabled) const;
+  void set_sieve(Binding& binding);
   void unlink(Binding& binding);
 
   std::shared_ptr<RecordStore> store_;

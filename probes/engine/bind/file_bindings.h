@@ -11,7 +11,11 @@ class Bindings;
 class FileBindings;
 
 /// One probe at one site, in every process whose program admits it.
+///
+/// A sieve that has been replaced is retired as a Binding too, which has no number and no record.
 struct Binding : std::enable_shared_from_this<Binding> {
+  static constexpr std::uint32_t kNoNumber = ~0U;
+
   Bindings* owner = nullptr;
   ProbeId probe_id{};
   Probe* probe = nullptr;  ///< Null once it has been retired.
@@ -19,10 +23,12 @@ struct Binding : std::enable_shared_from_this<Binding> {
   Site* site = nullptr;
   Binding* previous = nullptr;  ///< The site's list, as its handlers walk it.
   Binding* next = nullptr;
-  std::uint32_t number = 0;
+  std::uint32_t number = kNoNumber;
   std::uint32_t programs = 0;  ///< How many have it.
   SlotCache::Slot record;
   std::unique_ptr<HitSource> source;
+  std::shared_ptr<SieveForm> sieve;  ///< Null if it has none.
+  SlotCache::Slot sieve_steps;
   /// The other files whose addresses its fetches use.
   std::vector<std::shared_ptr<FileBindings>> anchors;
   agent::Pool::Shape pool_shape{};  ///< Without objects if its calls need no instance.

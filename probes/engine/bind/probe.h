@@ -15,6 +15,8 @@ struct Probe {
   ProbeSpec spec;
   FixedLocation location;
   std::shared_ptr<HitForm> form;
+  std::shared_ptr<const Sieve> sieve;
+  std::uint64_t tick_rate = 0;  ///< When it got that; see StampClock::tick_rate.
 
   bool enabled = false;
   bool capture_stack = false;

@@ -34,7 +34,8 @@ bool tsc_is_usable() {
 
 }  // namespace
 
-StampClock::StampClock() : uses_tsc_(tsc_is_usable()), base_(read()), last_(base_) {}
+StampClock::StampClock()
+    : uses_tsc_(tsc_is_usable()), first_(read()), base_(first_), last_(first_) {}
 
 StampClock::Sample StampClock::read() const {
   if (!uses_tsc_) {
@@ -55,19 +56,30 @@ std::uint64_t StampClock::now() const {
   return uses_tsc_ ? machine::read_tsc_in_order() : monotonic_nanoseconds();
 }
 
+double StampClock::scale_between(Sample first, Sample second) {
+  return std::ldexp(static_cast<double>(second.nanoseconds - first.nanoseconds) /
+                        static_cast<double>(std::max<std::uint64_t>(second.stamp - first.stamp, 1)),
+                    kScaleBits);
+}
+
+std::uint64_t StampClock::tick_rate() const {
+  const std::uint64_t settled = settled_scale_.load(std::memory_order_relaxed);
+  return settled != 0 ? settled : static_cast<std::uint64_t>(scale_between(first_, read()));
+}
+
 std::uint64_t StampClock::sample() {
   last_ = read();
   if (!uses_tsc_ || last_.stamp <= base_.stamp) return last_.stamp;
   const std::uint64_t elapsed = last_.nanoseconds - base_.nanoseconds;
-  const double scale = std::ldexp(
-      static_cast<double>(elapsed) / static_cast<double>(last_.stamp - base_.stamp), kScaleBits);
+  const double scale = scale_between(base_, last_);
+  const bool settled = settled_scale_.load(std::memory_order_relaxed) != 0;
   // After a suspend, one clock has jumped. The rate is the same, but needs a new base.
   constexpr std::uint64_t kSettled = 1'000'000'000;
-  if (settled_ && std::abs(scale / static_cast<double>(scale_) - 1) > 0.001) {
+  if (settled && std::abs(scale / static_cast<double>(scale_) - 1) > 0.001) {
     base_ = last_;
-  } else if (!settled_ || elapsed > kSettled) {
+  } else if (!settled || elapsed > kSettled) {
     scale_ = static_cast<std::uint64_t>(scale);
-    settled_ = elapsed > kSettled;
+    if (elapsed > kSettled) settled_scale_.store(scale_, std::memory_order_relaxed);
   }
   return last_.stamp;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 
 namespace utracefs::probes {
@@ -17,6 +18,8 @@ class StampClock {
 
   /// The present as a stamp. For any thread.
   std::uint64_t now() const;
+  /// The nanoseconds in 2^32 ticks, as far as that is known by now. For any thread.
+  std::uint64_t tick_rate() const;
   /// Reads both clocks, and returns the present as a stamp.
   std::uint64_t sample();
   /// For a stamp from before the last sample. The nearer it is, the more exact.
@@ -42,12 +45,14 @@ class StampClock {
   };
 
   Sample read() const;
+  static double scale_between(Sample first, Sample second);
 
   bool uses_tsc_;
+  Sample first_;
   Sample base_;
   Sample last_;
   std::uint64_t scale_ = std::uint64_t{1} << kScaleBits;
-  bool settled_ = false;
+  std::atomic<std::uint64_t> settled_scale_ = 0;  ///< 0 during the first second.
 };
 
 }  // namespace utracefs::probes

@@ -25,6 +25,7 @@ class Drain {
   CallSummer& summer() { return summer_; }
   int liveness_fd() const { return liveness_.fd(); }
   bool uses_tsc() const { return merger_.uses_tsc(); }
+  std::uint64_t tick_rate() const { return merger_.tick_rate(); }
 
   /// Whether an action is worth waking the thread for, if that is polling anyway.
   enum class Haste : std::uint8_t { kAtLeisure, kAtOnce };

@@ -116,12 +116,7 @@ bool Feed::needs_attention() {
       constexpr std::uint64_t kFarFuture = std::uint64_t{1} << 44;
       return stream.stamp < pass.now + kFarFuture || reject();
     }
-    if (header.binding == RecordHeader::kGap) {
-      pass.batch.deliver();
-      pass.batch.consumer().on_gap(stream.task, header.time);
-    } else if (header.binding != RecordHeader::kIdentity || !read_identity(pass, stream)) {
-      return reject();
-    }
+    if (!read_note(pass, stream)) return reject();
     stream.ring.consume();
   }
   return false;
@@ -138,6 +133,25 @@ void Feed::begin(const Pass& pass, std::vector<Stream*>& ready) {
   for (Stream& stream : streams_) {
     if (stream.ring.begin() && seek_hit(pass, stream)) ready.push_back(&stream);
   }
+}
+
+// An entry that is no hit, and has no time.
+bool Feed::read_note(const Pass& pass, Stream& stream) {
+  const RecordHeader& header = stream.ring.header();
+  if (header.binding == RecordHeader::kCell) {
+    return stream.tally.add_cell(header.time, sources_->sieves);
+  }
+  if (header.binding == RecordHeader::kGap) {
+    pass.batch.deliver();
+    pass.batch.consumer().on_gap(stream.task, header.time);
+    return true;
+  }
+  if (stream.tally.is_open()) {
+    pass.batch.deliver();
+    stream.tally.close(stream.task);
+  }
+  if (header.binding == RecordHeader::kTally) return stream.tally.open(header.time);
+  return header.binding == RecordHeader::kIdentity && read_identity(pass, stream);
 }
 
 bool Feed::read_identity(const Pass& pass, Stream& stream) {
@@ -276,8 +290,16 @@ void Feed::report_losses(HitConsumer& consumer) {
   }
 }
 
+void Feed::report_counts() {
+  if (corrupt_ || tally_chunks_ == 0) return;
+  for (Stream& stream : streams_) {
+    if (stream.tally.report(stream.task)) stream.had_hits = true;
+  }
+}
+
 void Feed::tidy(HitConsumer& consumer) {
   if (corrupt_) return;
+  report_counts();
   agent::ParkedCalls(shared_->data(), {shared_->pools(), shared_->geometry.pools_size()})
       .give_back_to_closed_pools();
   for (Stream& stream : streams_) {
@@ -313,6 +335,7 @@ void Feed::free_slot(Stream& stream, std::uint64_t owner) {
     call = pools.call(next);
   }
   if (slot.sequence % 2 != 0) ++slot.sequence;
+  stream.tally.close(stream.task);
   stream.ring.reset();
   word.store(agent::Owner::kFree);
 }

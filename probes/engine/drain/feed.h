@@ -9,6 +9,7 @@
 #include "probes/engine/drain/hit_sources.h"
 #include "probes/engine/drain/mapped_modules.h"
 #include "probes/engine/drain/ring_reader.h"
+#include "probes/engine/drain/tally_reader.h"
 #include "probes/engine/process/process.h"
 
 namespace utracefs::probes {
@@ -22,10 +23,14 @@ class Feed : public std::enable_shared_from_this<Feed> {
   /// One thread's ring, and what its entries have said so far.
   struct Stream {
     Stream(Feed& owner, std::uint32_t slot)
-        : feed(owner), ring(*owner.shared_, slot), index(slot) {}
+        : feed(owner),
+          ring(*owner.shared_, slot),
+          tally(*owner.shared_, slot, owner.tally_chunks_),
+          index(slot) {}
 
     Feed& feed;
     RingReader ring;
+    TallyReader tally;
     std::uint32_t index;
     Task task;
     std::uint64_t stamp = 0;  ///< Of the hit that comes next.
@@ -71,6 +76,8 @@ class Feed : public std::enable_shared_from_this<Feed> {
   bool take_hits(Pass& pass, Stream& stream, std::uint64_t limit);
   /// Takes the counts of hits that were missed or dropped.
   void report_losses(HitConsumer& consumer);
+  /// Tells sieves what has been counted. The hits that were taken must have been delivered.
+  void report_counts();
   /// Frees what exited threads held, and notices new names.
   void tidy(HitConsumer& consumer);
 
@@ -79,6 +86,7 @@ class Feed : public std::enable_shared_from_this<Feed> {
   bool take_hit(const Pass& pass, Stream& stream);
   const MappedModules::Entry* find_late_module(std::uint32_t file);
   void take_modules(std::uint64_t up_to);
+  bool read_note(const Pass& pass, Stream& stream);
   bool read_identity(const Pass& pass, Stream& stream);
   bool read_stack(const Pass& pass, Stream& stream);
   void free_slot(Stream& stream, std::uint64_t owner);
@@ -100,6 +108,7 @@ class Feed : public std::enable_shared_from_this<Feed> {
   std::deque<Stream> streams_;
   std::vector<std::uint8_t> stack_copy_;
   std::uint32_t links_left_ = 0;
+  std::uint32_t tally_chunks_ = 0;
   bool introduced_ = false;
   std::atomic<bool> corrupt_ = false;  ///< The strand may read it.
   bool corruption_reported_ = false;

@@ -6,6 +6,7 @@
 #include "probes/abi/layout.h"
 #include "probes/base/address.h"
 #include "probes/base/rcu.h"
+#include "probes/engine/drain/sieve_forms.h"
 
 /// What the strand tells the drain about bindings. The drain reads it under RCU, with no lock.
 namespace utracefs::probes {
@@ -61,6 +62,8 @@ class HitSources {
   }
   /// No binding has had this number or a higher one.
   std::uint32_t limit() const { return limit_.load(); }
+
+  SieveForms sieves;
 
  private:
   static constexpr std::uint32_t kPageSize = 1024;

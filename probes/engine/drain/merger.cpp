@@ -58,14 +58,23 @@ std::size_t Merger::run(std::size_t most, const std::function<void()>& on_begun)
     batch_.deliver();
     for (const auto& feed : feeds_) feed->report_losses(batch_.consumer());
   };
+  // Counts have no times, so they are fetched only where someone may be waiting for them.
+  const auto deliver_with_counts = [&] {
+    deliver();
+    for (const auto& feed : feeds_) feed->report_counts();
+  };
   for (std::size_t delivered_at = most + 1; !marks_.empty(); marks_.pop_front(), --marks_waiting_) {
     if (!merge_until(pass, std::min(marks_.front().stamp, now))) break;
-    if (std::exchange(delivered_at, pass.hits_left) != pass.hits_left) deliver();
+    if (std::exchange(delivered_at, pass.hits_left) != pass.hits_left) deliver_with_counts();
     marks_.front().action();
   }
   if (marks_.empty()) merge_until(pass, now);
   last_time_ = pass.last_time;
-  deliver();
+  if (most == SIZE_MAX) {
+    deliver_with_counts();
+  } else {
+    deliver();
+  }
   if (!leaving_.empty()) {
     std::ranges::sort(leaving_);
     std::erase_if(feeds_, [this](const auto& feed) {

@@ -14,6 +14,7 @@ class Merger {
   explicit Merger(HitConsumer& consumer) : batch_(consumer) {}
 
   bool uses_tsc() const { return clock_.uses_tsc(); }
+  std::uint64_t tick_rate() const { return clock_.tick_rate(); }
 
   /// For any thread. The next run() reads it.
   void add(std::shared_ptr<Feed> feed);

@@ -2,6 +2,12 @@
 
 namespace utracefs::probes {
 
+void free_chunk(const SharedMemory& shared, std::uint32_t chunk) {
+  // Our reads of the chunk come before the writes of whoever takes it next.
+  shared.data().chunks_in_use[chunk / 64].fetch_and(~(std::uint64_t{1} << chunk % 64),
+                                                    std::memory_order_release);
+}
+
 bool RingReader::begin() {
   if (!started_) {
     const std::uint32_t first = slot_.first_chunk.load(std::memory_order_acquire);
@@ -19,21 +25,14 @@ bool RingReader::follow_link(std::uint32_t& links_left) {
     return false;
   }
   --links_left;
-  free_chunk();
+  free_chunk(shared_, tail_ / agent::kChunkSize);
   slot_.chunks_freed.fetch_add(1, std::memory_order_relaxed);
   tail_ = static_cast<std::uint32_t>(next);
   return true;
 }
 
-void RingReader::free_chunk() const {
-  const std::uint32_t chunk = tail_ / agent::kChunkSize;
-  // Our reads of the chunk come before the writes of whoever takes it next.
-  shared_.data().chunks_in_use[chunk / 64].fetch_and(~(std::uint64_t{1} << chunk % 64),
-                                                     std::memory_order_release);
-}
-
 void RingReader::reset() {
-  if (started_) free_chunk();
+  if (started_) free_chunk(shared_, tail_ / agent::kChunkSize);
   started_ = false;
   tail_ = end_ = 0;
   slot_.first_chunk = 0;

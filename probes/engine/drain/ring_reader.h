@@ -7,6 +7,8 @@
 
 namespace utracefs::probes {
 
+void free_chunk(const SharedMemory& shared, std::uint32_t chunk);
+
 /// Walks one thread's ring, whatever is in it, and frees its chunks as it leaves them.
 class RingReader {
  public:
@@ -45,7 +47,6 @@ class RingReader {
 
  private:
   bool follow_link(std::uint32_t& links_left);
-  void free_chunk() const;
 
   const SharedMemory& shared_;
   agent::ThreadSlot& slot_;
