@@ -50,6 +50,15 @@ struct Guard {
   std::atomic<HeapObstacle> memory_hazard;  ///< The cause of kTakesMemory among the `hazards`.
 };
 
+/// The region that all targets read.
+struct Liveness {
+  /// The word of a robust mutex that the engine holds while it lives.
+  std::atomic<std::uint32_t> owner;
+  /// The time for a hit that may read no clock. It is later than every change that the engine has
+  /// made so far, and earlier than every one to come.
+  alignas(64) std::atomic<std::uint64_t> last_look;
+};
+
 /// The agent's side.
 struct GuardReport {
   /// Bits for what the user must be told.

@@ -154,7 +154,7 @@ struct RecordHeader {
   /// Bits of `cpu`; see probes::Hit.
   static constexpr std::uint16_t kFollowed = 0x8000;
   static constexpr std::uint16_t kTailCall = 0x4000;
-  /// Set in a `time` that is in nanoseconds, where others are from the TSC. A time of 0 is unknown.
+  /// Set in a `time` that is in nanoseconds, where others are from the TSC.
   static constexpr std::uint64_t kNanoseconds = std::uint64_t{1} << 63;
 
   std::uint32_t binding;

@@ -54,12 +54,12 @@ template <typename Visit>
   process.data->dropped.fetch_add(1, std::memory_order_release);  // pairs with Feed::report_losses
 }
 
-/// The vDSO would read the TSC. 0 leaves it to the engine to say when.
+/// The vDSO would read the TSC.
 [[gnu::noinline]] std::uint64_t kernel_time() {
   timespec now{};
   if (handler_call(HandlerCall::kClock, CLOCK_MONOTONIC, &now) != 0) {
     report_shortfall(GuardReport::kTimeUnknown);
-    return 0;
+    return process.liveness->last_look.load();
   }
   return static_cast<std::uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec) |
          RecordHeader::kNanoseconds;

@@ -65,8 +65,7 @@ struct Process {
   std::uint32_t chunk_mask;  ///< Keeps any offset inside the chunk area.
   Geometry geometry;
   PoolArea pools;
-  /// The word of a robust mutex that the engine holds while it lives.
-  const std::atomic<std::uint32_t>* liveness;
+  const Liveness* liveness;
   bool needs_fence;  ///< The engine's membarrier does not reach this process.
 
   std::uint64_t hardware_capabilities;  ///< AT_HWCAP2.
@@ -89,7 +88,7 @@ struct Process {
     return control != nullptr ? control->guard : kNothingKnown;
   }
   bool engine_lives() const {
-    return (liveness->load(std::memory_order_relaxed) & FUTEX_TID_MASK) != 0;
+    return (liveness->owner.load(std::memory_order_relaxed) & FUTEX_TID_MASK) != 0;
   }
   /// Whether no seccomp filter of the program's own could object to an everyday system call.
   bool may_call_kernel() const { return allows(!installed_filter && guard().own_filter == 0); }

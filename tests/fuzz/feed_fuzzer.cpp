@@ -78,7 +78,8 @@ void drain_input(std::span<const std::uint8_t> input) {
   static const auto places = places_in(*shared);
   static const std::vector<HitSource> sources = make_sources();
   static StrictConsumer consumer;
-  static Merger merger(consumer);
+  static std::atomic<std::uint64_t> last_look;
+  static Merger merger(consumer, last_look);
 
   for (const std::span<std::uint8_t> place : places) std::ranges::fill(place, 0);
   agent::Data& data = shared->data();

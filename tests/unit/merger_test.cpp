@@ -36,11 +36,12 @@ class MergerTest : public testing::Test, public HitConsumer {
     return form;
   }
 
-  void hit(std::size_t writer, char name) {
+  void hit(std::size_t writer, char name) { hit_at(writer, name, clock_.now()); }
+  void hit_at(std::size_t writer, char name, std::uint64_t time) {
     const SharedMemory& shared = *writers_.at(writer).shared;
     std::atomic<std::uint32_t>& head = shared.data().slots[0].head;
     std::uint8_t* const at = shared.data_region.bytes() + shared.geometry.chunks_offset() + head;
-    const agent::RecordHeader header{0, sizeof header + 1, 0, clock_.now()};
+    const agent::RecordHeader header{0, sizeof header + 1, 0, time};
     std::memcpy(at, &header, sizeof header);
     at[sizeof header] = name;
     head += agent::padded(header.size);
@@ -66,7 +67,8 @@ class MergerTest : public testing::Test, public HitConsumer {
   HitSource source_{one_byte_form(), 0, ImageAddress{0x10}};
   std::shared_ptr<HitSources> sources_ = std::make_shared<HitSources>();
   std::array<Writer, 2> writers_;
-  Merger merger_{*this};
+  std::atomic<std::uint64_t> last_look_;
+  Merger merger_{*this, last_look_};
 };
 
 TEST_F(MergerTest, HitsOfSeveralTargetsComeInTimeOrder) {
@@ -85,6 +87,16 @@ TEST_F(MergerTest, AnActionRunsBetweenTheHitsBeforeItAndThoseAfter) {
   hit(1, 'd');
   run();
   EXPECT_EQ(log_, "ab12c3d");
+}
+
+TEST_F(MergerTest, AHitThatMayReadNoClockKeepsItsPlaceAmongActions) {
+  hit_at(0, 'a', last_look_);
+  mark('1');
+  hit_at(1, 'b', last_look_);
+  mark('2');
+  hit_at(0, 'c', last_look_);
+  run();
+  EXPECT_EQ(log_, "a1b2c");
 }
 
 TEST_F(MergerTest, AnActionWaitsForABacklogThatTakesSeveralPasses) {

@@ -23,6 +23,7 @@ constexpr std::size_t kHitsPerPass = 16384;
 Result<SharedRegion> Drain::create_liveness() {
   auto region = SharedRegion::create("utracefs-liveness", 4096, SharedRegion::Access::kOthersRead);
   if (!region) return region;
+  static_assert(sizeof(pthread_mutex_t) <= offsetof(agent::Liveness, last_look));
   // The kernel clears the owner of a robust mutex when that thread dies, even by SIGKILL.
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
@@ -38,7 +39,7 @@ Drain::Drain(HitConsumer& consumer, SharedRegion liveness, Attention attention)
     : consumer_(consumer),
       liveness_(std::move(liveness)),
       attention_(std::move(attention)),
-      merger_(consumer),
+      merger_(consumer, reinterpret_cast<agent::Liveness*>(liveness_.bytes())->last_look),
       thread_([this] { run(); }) {
   std::unique_lock lock(state_mutex_);
   state_changed_.wait(lock, [this] { return alive_; });

@@ -23,11 +23,10 @@ bool strings_are_sound(const DataLayout& layout, std::span<const std::uint8_t> d
 }
 
 /// A time that an agent has written, as a stamp of `clock`.
-[[gnu::always_inline]] inline std::uint64_t stamp_of(std::uint64_t time, const StampClock& clock,
-                                                     std::uint64_t if_unknown) {
-  if (static_cast<std::int64_t>(time) > 0) [[likely]]
+[[gnu::always_inline]] inline std::uint64_t stamp_of(std::uint64_t time, const StampClock& clock) {
+  if (static_cast<std::int64_t>(time) >= 0) [[likely]]
     return time;
-  return time != 0 ? clock.from_nanoseconds(time & ~RecordHeader::kNanoseconds) : if_unknown;
+  return clock.from_nanoseconds(time & ~RecordHeader::kNanoseconds);
 }
 
 /// Replaces the stamps of a call's entry with the time from then until `end`.
@@ -36,7 +35,7 @@ void make_durations(const DataLayout& layout, const StampClock& clock, std::uint
   for (const std::uint16_t at : layout.durations) {
     std::uint64_t start = 0;
     std::memcpy(&start, data + at, sizeof start);
-    start = std::min(stamp_of(start, clock, end), end);
+    start = std::min(stamp_of(start, clock), end);
     const std::uint64_t duration = clock.to_nanoseconds(end) - clock.to_nanoseconds(start);
     std::memcpy(data + at, &duration, sizeof duration);
   }
@@ -63,29 +62,9 @@ Feed::Feed(std::shared_ptr<const SharedMemory> shared, std::shared_ptr<const Hit
       cpus_(cpu_count()) {}
 
 std::function<void()> Feed::change_modules(std::vector<MappedModules::Entry> entries) {
-  const std::scoped_lock lock(changes_mutex_);
-  module_changes_.push_back(std::move(entries));
-  return [self = shared_from_this(), count = changes_taken_ + module_changes_.size()] {
-    self->take_modules(count);
+  return [self = shared_from_this(), entries = std::move(entries)]() mutable {
+    self->modules_.set(std::move(entries));
   };
-}
-
-void Feed::take_modules(std::uint64_t up_to) {
-  const std::scoped_lock lock(changes_mutex_);
-  for (; changes_taken_ < up_to && !module_changes_.empty(); ++changes_taken_) {
-    modules_.set(std::move(module_changes_.front()));
-    module_changes_.pop_front();
-  }
-}
-
-// A hit without a time stamp of its own can come before the change that brought its module.
-const MappedModules::Entry* Feed::find_late_module(std::uint32_t file) {
-  const std::scoped_lock lock(changes_mutex_);
-  for (const auto& entries : module_changes_) {
-    const auto entry = std::ranges::find(entries, file, &MappedModules::Entry::file);
-    if (entry != entries.end()) return &*entry;
-  }
-  return nullptr;
 }
 
 bool Feed::needs_attention() {
@@ -111,7 +90,7 @@ bool Feed::needs_attention() {
     if (next != RingReader::Next::kEntry) return next == RingReader::Next::kCorrupt && reject();
     const RecordHeader& header = stream.ring.header();
     if (header.binding < agent::kMaxBindings || header.binding == RecordHeader::kStack) [[likely]] {
-      stream.stamp = stamp_of(header.time, pass.clock, pass.now);
+      stream.stamp = stamp_of(header.time, pass.clock);
       // No pass takes so long that a hit could be this far ahead of its start.
       constexpr std::uint64_t kFarFuture = std::uint64_t{1} << 44;
       return stream.stamp < pass.now + kFarFuture || reject();
@@ -217,11 +196,9 @@ bool Feed::read_stack(const Pass& pass, Stream& stream) {
   const HitSource* const source = sources_->find(header.binding);
   if (source == nullptr) [[unlikely]]
     return true;  // the probe was removed while its handler ran
-  const MappedModules::Entry* module = modules_.of_file(source->file);
-  if (module == nullptr) [[unlikely]] {
-    module = find_late_module(source->file);
-    if (module == nullptr) return true;  // a call has returned from a library that is gone
-  }
+  const MappedModules::Entry* const module = modules_.of_file(source->file);
+  if (module == nullptr) [[unlikely]]
+    return true;  // a call has returned from a library that is gone
   const std::span<const std::uint8_t> payload = stream.ring.payload();
   const std::size_t size = payload.size() - source->lead;
   if (size < source->fixed_size || size > kMaxDataBytes) [[unlikely]]

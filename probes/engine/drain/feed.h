@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <deque>
-#include <mutex>
 
 #include "probes/engine/drain/clock.h"
 #include "probes/engine/drain/hit_batch.h"
@@ -84,8 +83,6 @@ class Feed : public std::enable_shared_from_this<Feed> {
  private:
   bool seek_hit(const Pass& pass, Stream& stream);
   bool take_hit(const Pass& pass, Stream& stream);
-  const MappedModules::Entry* find_late_module(std::uint32_t file);
-  void take_modules(std::uint64_t up_to);
   bool read_note(const Pass& pass, Stream& stream);
   bool read_identity(const Pass& pass, Stream& stream);
   bool read_stack(const Pass& pass, Stream& stream);
@@ -98,10 +95,6 @@ class Feed : public std::enable_shared_from_this<Feed> {
   std::shared_ptr<const SharedMemory> shared_;
   std::shared_ptr<const HitSources> sources_;
   MappedModules modules_;
-  std::mutex changes_mutex_;
-  /// Under that mutex, as is the count of those that have been taken off it.
-  std::deque<std::vector<MappedModules::Entry>> module_changes_;
-  std::uint64_t changes_taken_ = 0;
   Task process_;
   ThreadIds ids_;
   std::uint32_t cpus_;

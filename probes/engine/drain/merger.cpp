@@ -19,6 +19,7 @@ void Merger::add(std::shared_ptr<Feed> feed) {
 void Merger::mark(std::function<void()> action) {
   const std::scoped_lock lock(marks_mutex_);
   new_marks_.push_back({clock_.now(), std::move(action)});
+  last_look_ = new_marks_.back().stamp + 1;
   ++marks_waiting_;
 }
 
@@ -42,13 +43,13 @@ std::size_t Merger::run(std::size_t most, const std::function<void()>& on_begun)
   // hit led to another, the second is never delivered without the first.
   std::unique_lock lock(marks_mutex_);
   const std::uint64_t now = clock_.sample();
+  last_look_ = now;
   std::ranges::move(new_marks_, std::back_inserter(marks_));
   new_marks_.clear();
   std::ranges::move(std::exchange(new_feeds_, {}), std::back_inserter(feeds_));
   lock.unlock();
 
-  const std::uint64_t unstamped = marks_.empty() ? now : std::min(now, marks_.front().stamp);
-  Feed::Pass pass{batch_, unwinder_, clock_, unstamped, most, last_time_};
+  Feed::Pass pass{batch_, unwinder_, clock_, now, most, last_time_};
   ready_.clear();
   for (const auto& feed : feeds_) feed->begin(pass, ready_);
   std::ranges::make_heap(ready_, kIsLater);

@@ -11,7 +11,11 @@ namespace utracefs::probes {
 /// Delivers the hits of several feeds in time order. For one thread at a time.
 class Merger {
  public:
-  explicit Merger(HitConsumer& consumer) : batch_(consumer) {}
+  /// It keeps `last_look` as agent::Liveness describes it.
+  Merger(HitConsumer& consumer, std::atomic<std::uint64_t>& last_look)
+      : last_look_(last_look), batch_(consumer) {
+    last_look_ = clock_.now();
+  }
 
   bool uses_tsc() const { return clock_.uses_tsc(); }
   std::uint64_t tick_rate() const { return clock_.tick_rate(); }
@@ -46,6 +50,7 @@ class Merger {
   std::vector<const Feed*> leaving_;
   std::deque<Mark> marks_;
   std::atomic<std::size_t> marks_waiting_ = 0;
+  std::atomic<std::uint64_t>& last_look_;  ///< Written under `marks_mutex_`.
   StampClock clock_;
   HitBatch batch_;
   Unwinder unwinder_;

@@ -90,12 +90,12 @@ void TargetGuard::report() {
       why_calls_are_forbidden() + "; if the call is safe, write 1 to utracefs/trust_seccomp";
   tell(Report::kFetchForbidden, "fetches that need process_vm_readv print (fault): " + reason);
   tell(Report::kTimeUnknown,
-       "hits that can use neither the TSC nor clock_gettime get the time at which the daemon reads "
-       "them: " +
+       "hits that can use neither the TSC nor clock_gettime get the time of the daemon's last "
+       "look at the rings: " +
            reason);
   tell(Report::kAheadOfHooks,
        "it ran a new library before the daemon had looked at it; until then, fetches from memory "
-       "printed (fault), and hits got the time at which the daemon read them");
+       "printed (fault), and hits got the time of the daemon's last look at the rings");
   tell(Report::kTaskUnknown,
        "a task made by a bare clone could not be told from the others; its hits count as "
        "lost_events");
