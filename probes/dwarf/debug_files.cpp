@@ -8,6 +8,7 @@
 
 #include <cstring>
 #include <filesystem>
+#include <future>
 
 #include "probes/base/text.h"
 #include "probes/dwarf/debuginfod.h"
@@ -26,6 +27,15 @@ Error damaged_dwarf(std::string_view why) {
 
 std::string binary_name(const Image& image) { return printable(base_name(image.origin().path)); }
 
+/// Inflating is most of the wait for a large file, and .debug_info is about half of it. So that
+/// gets a thread of its own. Once a section has been read, libelf inflates it without touching
+/// another.
+std::future<bool> inflate_aside(Elf_Scn* section) {
+  const bool is_read = elf_getdata(section, nullptr) != nullptr;
+  return std::async(std::launch::async | std::launch::deferred,
+                    [=] { return is_read && elf_compress(section, 0, 0) >= 0; });
+}
+
 /// libdw inflates each section whole, to any size that it claims. It also trusts the last string of
 /// a table to end.
 Result<void> load_debug_sections(Elf* elf, std::uint64_t file_size) {
@@ -37,6 +47,7 @@ Result<void> load_debug_sections(Elf* elf, std::uint64_t file_size) {
     return damaged_dwarf("its sections have no names");
   }
   std::uint64_t room = std::min(DebugFiles::kMaxBytes, file_size * kMaxInflation);
+  std::future<bool> entries;
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
     if (gelf_getshdr(section, &header) == nullptr) continue;
     const char* found = elf_strptr(elf, names, header.sh_name);
@@ -53,6 +64,10 @@ Result<void> load_debug_sections(Elf* elf, std::uint64_t file_size) {
     }
     if (size > room) return damaged_dwarf("it is over 4 GiB, or claims an impossible size");
     room -= size;
+    if (is_packed && name == ".debug_info" && !entries.valid()) {
+      entries = inflate_aside(section);
+      continue;
+    }
     if ((is_packed && elf_compress(section, 0, 0) < 0) ||
         (is_packed_by_name && elf_compress_gnu(section, 0, 0) < 0)) {
       return damaged_dwarf(fmt::format("{}: {}", printable(name), elf_errmsg(-1)));
@@ -63,6 +78,7 @@ Result<void> load_debug_sections(Elf* elf, std::uint64_t file_size) {
       return damaged_dwarf("a string has no end");
     }
   }
+  if (entries.valid() && !entries.get()) return damaged_dwarf(".debug_info cannot be inflated");
   return {};
 }
 

@@ -48,7 +48,13 @@ class FunctionSearch {
 
   Result<Sites> run(const KeepGoing& keep_going) {
     find_symbols();
+    const std::size_t symbols = candidates_.size();
     if (index_ != nullptr) UTRACEFS_TRY(find_described(keep_going));
+    if (index_ != nullptr && candidates_.size() == symbols) {
+      // It may be a method of a local class, which a namesake has kept out of sight.
+      UTRACEFS_TRY(index_->read_all_functions(keep_going));
+      UTRACEFS_TRY(find_described(keep_going));
+    }
     std::erase_if(candidates_, [this](const Candidate& each) { return !is_in_file(each); });
     if (candidates_.empty()) {
       if (index_ != nullptr && index_->gap()) return *index_->gap();

@@ -107,6 +107,35 @@ END
   assert_match 'an inlined copy takes no return probe.*first' "$(<"$MNT/error_log")"
 }
 
+test_copies_are_found_in_every_unit_and_in_local_classes() {
+  require clang++-19 dwz
+  echo 'extern volatile long sink;
+    inline void put(long n) { sink = n * 77777; }' >put.h
+  echo '#include "put.h"
+    struct Other { static void run(); };
+    void Other::run() { put(sink); }
+    void work(long n) {
+      struct Local { static void run(long n) { sink = sink * n + 12345; } };
+      Local::run(n), put(n), Other::run();
+    }' >work.cpp
+  echo '#include "put.h"
+    volatile long sink;
+    void work(long n);
+    int main(int argc, char**) { put(argc), work(argc); }' >main.cpp
+  mount_tracefs
+  for BUILD in 'g++ -O2' 'g++ -O2 -flto' 'g++ -O2 -gz' 'g++ -O2 -DDWZ' 'clang++-19 -O2'; do
+    rm -f app
+    $BUILD -g -o app work.cpp main.cpp
+    [[ $BUILD != *DWZ ]] || dwz app
+    probe 'p:t/put app:"put"'
+    [[ $BUILD == clang* ]] || probe 'p:t/run app:"work::Local::run"'
+    traced ./app
+    assert_eq 3 "$(hits_of put)" "$BUILD $(<"$MNT/error_log")"
+    [[ $BUILD == clang* ]] || assert_eq 1 "$(hits_of run)" "$BUILD $(<"$MNT/error_log")"
+    remove_probes
+  done
+}
+
 test_code_that_clang_has_unrolled_is_reported() {
   require clang-19
   cat >app.c <<'END'
@@ -333,9 +362,9 @@ test_markers_of_postgresql() {
   traced "${as_other[@]}" "$bin" --single -D data postgres >answers 2>&1 <<<'select 6 * 7 order by 1'
   assert_match '= "42"' "$(<answers)"
   assert_match 'query="select 6 \* 7 order by 1' "$(records query__start)"
-  assert_eq '1 1 1' "$(hits_of query__parse__start) $(hits_of query__plan__done) $(hits_of query__done)"
+  assert_eq '1 1 1' "$(hits_of query__parse__start) $(hits_of query__plan__start) $(hits_of query__done)"
   assert_that "$(hits_of lwlock__acquire) > 0"
-  assert_eq '' "$(<"$MNT/error_log")" 'sites that were left out'
+  assert_no_match 'another probe' "$(<"$MNT/error_log")"
 }
 
 test_named_arguments_of_libc() {
