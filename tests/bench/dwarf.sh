@@ -11,18 +11,18 @@ big_debug_file() {
 
 measure_dwarf() {
   [[ -e $(big_debug_file) ]] || return 0
-  fresh_mount
+  mount_tracefs # on any CPU, as perf is
   start_traced env LD_PRELOAD="$BIG_LIBRARY" sleep 1000
   wait_until is_loaded
   timed dwarf-first probe 'p:d/first libceph-common:"ceph_str_hash" type len'
   timed dwarf-later probe 'p:d/later libceph-common:"ceph_flags_to_mode" flags'
   timed dwarf-plain probe 'p:d/plain libceph-common:_Z18ceph_caps_for_modei'
-  timed dwarf-first-line probe 'p:d/line libceph-common:ceph_hash.cc:LINE1 len'
-  timed dwarf-later-line probe 'p:d/next libceph-common:ceph_hash.cc:LINE2 length'
+  timed dwarf-first-line probe 'p:d/line libceph-common:ceph_hash.cc:88 hash'
+  timed dwarf-later-line probe 'p:d/next libceph-common:ceph_hash.cc:89 hash'
   stop
   command -v perf >/dev/null || return 0
   timed dwarf-perf perf_defines 'ceph_str_hash type len'
-  timed dwarf-perf-line perf_defines 'ceph_hash.cc:LINE1 len'
+  timed dwarf-perf-line perf_defines 'ceph_hash.cc:88 hash'
 }
 
 is_loaded() { grep -q 'ceph_str_hash' "$MNT/utracefs/kallsyms"; }

@@ -29,11 +29,11 @@ test_markers_in_a_row_come_and_go_in_any_order() {
     is_on=([first]=0 [second]=0 [third]=0)
     for on in 1 0 1; do
       for name in $order; do
-        turn "$name" $on
+        turn "$name" "$on"
         is_on[$name]=$on
         synchronize
-        assert_eq "$(for name in first second third; do
-          ((!is_on[$name])) || printf %s "${record[$name]}"
+        assert_eq "$(for each in first second third; do
+          ((!is_on[$each])) || printf %s "${record[$each]}"
         done)" "$(one_call)" "$order: $name $on"
         tell semaphores
         assert_eq $((is_on[first] * 100 + is_on[second] * 10 + is_on[third])) "$REPLY"

@@ -1,8 +1,8 @@
 // Reads any bytes as an ELF file, analyses it, plans patches in it, unwinds through it and finds
 // its variables.
 //
-// The seeds are tests/programs/{shapes,shapes_fixed,libnames}.cpp, and tests/sources/web.c, linked
-// to be small.
+// The seeds are tests/programs/{shapes,shapes_fixed,libnames}.cpp, and tests/sources/web.c, by gcc
+// and by clang with a marker, all linked to be small.
 #include <sys/mman.h>
 
 #include <cstdlib>
