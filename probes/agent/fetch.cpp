@@ -1,7 +1,5 @@
 #include "probes/agent/fetch.h"
 
-#include <iterator>
-
 #include "probes/agent/formula.h"
 #include "probes/agent/memory.h"
 #include "probes/agent/stubs.h"
@@ -41,56 +39,32 @@ std::uint64_t cut_bits(const FetchOp& op, std::uint64_t value) {
 std::uint64_t at_most(std::uint64_t a, std::uint64_t b) { return a < b ? a : b; }
 std::uint64_t rest_of_page(std::uint64_t address) { return kPageSize - address % kPageSize; }
 
-/// Arguments that need the kernel are fetched in groups, one level of pointers at a time.
+/// Ends the string that has been copied to the end of the hit's data. Returns its length and place.
+[[gnu::always_inline]] inline std::uint32_t end_string(std::uint8_t* data, std::uint32_t& size,
+                                                       std::uint64_t length) {
+  data[size + length] = '\0';
+  const std::uint32_t location = static_cast<std::uint32_t>(length + 1) << 16 | size;
+  size += length + 1;
+  return location;
+}
+
+/// Fetches a group of arguments in step, one level of pointers at a time, so that they share their
+/// calls to the kernel.
 class Fetcher {
  public:
   Fetcher(const Thread& thread, const HitFrame& frame, const ProbeRecord& record,
-          std::uint8_t* data)
+          const Memory& memory, std::uint8_t* data, std::uint32_t size)
       : thread_(thread),
         frame_(frame),
         record_(record),
-        memory_(thread, frame),
+        memory_(memory),
         data_(data),
         work_(*reinterpret_cast<Workspace*>(data + kMaxDataSize + sizeof(std::uint64_t))),
-        size_(record.fixed_size) {}
+        size_(size) {}
 
   std::uint32_t size() const { return size_; }
 
-  /// Fetches a number or a string at the end of a chain of pointers, if it needs no system call.
-  [[gnu::always_inline]] bool try_directly(const FetchOp& op, const std::uint64_t* saved) {
-    if (op.source != Source::kRegister && op.source != Source::kSaved &&
-        op.source != Source::kAddress) {
-      return false;
-    }
-    std::uint64_t value = source_value(op, saved);
-    const auto* offsets = reinterpret_cast<const std::uint64_t*>(extra(op));
-    for (std::uint32_t level = 0; level < op.loads; ++level) {
-      // Members of one object are reached through the same pointers.
-      Link& link = links_[level % std::size(links_)];
-      const std::uint64_t address = value + offsets[level];
-      if (link.address != address || address == 0) {
-        if (!memory_.load(address, value)) return false;
-        link = {address, value};
-      }
-      value = link.value;
-    }
-    const std::uint64_t address = value + static_cast<std::uint64_t>(op.offset);
-    if (op.store == Store::kValue) {
-      Memory::put_sized(data_ + op.at, cut_bits(op, value), op.size);
-      return true;
-    }
-    if (op.store == Store::kMemory) {
-      return op.count == 1 && op.bit_width == 0 && memory_.copy(address, data_ + op.at, op.size);
-    }
-    if (op.store != Store::kString || size_ >= kMaxDataSize) return false;
-    const Memory::Text text = memory_.copy_text(address, reinterpret_cast<char*>(data_ + size_),
-                                                kMaxDataSize - size_ - 1);
-    if (text.length == text.offered) return false;
-    put(data_ + op.at, end_string(text.length));
-    return true;
-  }
-
-  [[gnu::noinline]] void run(const FetchOp* ops, std::uint32_t count, const std::uint64_t* saved) {
+  void run(const FetchOp* ops, std::uint32_t count, const std::uint64_t* saved) {
     faults_ = 0;
     std::uint32_t depth = 0;
     for (std::uint32_t i = 0; i < count; ++i) {
@@ -115,11 +89,6 @@ class Fetcher {
   }
 
  private:
-  struct Link {
-    std::uint64_t address = 0;
-    std::uint64_t value = 0;
-  };
-
   bool faulted(std::uint32_t i) const { return (faults_ >> i & 1) != 0; }
   const char* extra(const FetchOp& op) const {
     return reinterpret_cast<const char*>(&record_) + op.extra;
@@ -254,40 +223,104 @@ class Fetcher {
       offered += piece.offered;
       rest += piece.offered;
     }
-    return end_string(length);
-  }
-
-  std::uint32_t end_string(std::uint64_t length) {
-    data_[size_ + length] = '\0';
-    const std::uint32_t location = static_cast<std::uint32_t>(length + 1) << 16 | size_;
-    size_ += length + 1;
-    return location;
+    return end_string(data_, size_, length);
   }
 
   const Thread& thread_;
   const HitFrame& frame_;
   const ProbeRecord& record_;
-  Memory memory_;
+  const Memory& memory_;
   std::uint8_t* data_;
   Workspace& work_;
   std::uint32_t size_;
   std::uint32_t faults_ = 0;  ///< Of the group.
   std::uint64_t all_faults_ = 0;
   std::uint32_t requests_ = 0;
-  Link links_[2];  ///< The last pointer that was loaded at each depth.
+};
+
+[[gnu::noinline]] std::uint32_t fetch_rest(const Thread& thread, const HitFrame& frame,
+                                           const ProbeRecord& record, const std::uint64_t* saved,
+                                           const Memory& memory, const FetchOp* first,
+                                           std::uint8_t* data, std::uint32_t size) {
+  Fetcher fetcher(thread, frame, record, memory, data, size);
+  for (const FetchOp* const end = record.ops() + record.op_count; first < end; first += kGroup) {
+    fetcher.run(first, at_most(kGroup, end - first), saved);
+  }
+  return fetcher.size();
+}
+
+/// Fetches numbers and strings at the ends of chains of pointers, with no system call.
+class ChainFollower {
+ public:
+  ChainFollower(const HitFrame& frame, const ProbeRecord& record, const Memory& memory)
+      : frame_(frame), record_(record), memory_(memory) {}
+
+  /// Returns false if the argument is of another kind, or needs the kernel.
+  [[gnu::always_inline]] bool fetch(const FetchOp& op, std::uint8_t* data, std::uint32_t& size) {
+    if (op.source != Source::kRegister || op.bit_width != 0) return false;
+    std::uint64_t value = frame_.registers[op.index];
+    if (op.loads != 0 && !follow(op, value)) return false;
+    const std::uint64_t address = value + static_cast<std::uint64_t>(op.offset);
+    if (op.store == Store::kMemory)
+      return op.count == 1 && memory_.copy(address, data + op.at, op.size);
+    if (op.store == Store::kValue) {
+      Memory::put_sized(data + op.at, value, op.size);
+      return true;
+    }
+    if (op.store != Store::kString || size >= kMaxDataSize) return false;
+    const Memory::Text text =
+        memory_.copy_text(address, reinterpret_cast<char*>(data + size), kMaxDataSize - size - 1);
+    if (text.length == text.offered) return false;
+    put(data + op.at, end_string(data, size, text.length));
+    return true;
+  }
+
+ private:
+  /// The last pointer that was loaded at some depth. Members of one object share theirs.
+  struct Link {
+    std::uint64_t address = 0;
+    std::uint64_t value = 0;
+  };
+
+  [[gnu::always_inline]] bool step(Link& link, std::uint64_t offset, std::uint64_t& value) const {
+    const std::uint64_t address = value + offset;
+    if (link.address != address || address == 0) {
+      if (!memory_.load(address, value)) return false;
+      link = {address, value};
+    }
+    value = link.value;
+    return true;
+  }
+
+  [[gnu::always_inline]] bool follow(const FetchOp& op, std::uint64_t& value) {
+    const auto* offsets =
+        reinterpret_cast<const std::uint64_t*>(reinterpret_cast<const char*>(&record_) + op.extra);
+    if (!step(first_, offsets[0], value)) return false;
+    for (std::uint32_t level = 1; level < op.loads; ++level) {
+      if (!step(later_, offsets[level], value)) return false;
+    }
+    return true;
+  }
+
+  const HitFrame& frame_;
+  const ProbeRecord& record_;
+  const Memory& memory_;
+  Link first_;
+  Link later_;
 };
 
 }  // namespace
 
 std::uint32_t fetch(const Thread& thread, const HitFrame& frame, const ProbeRecord& record,
                     const std::uint64_t* saved, std::uint8_t* data) {
-  Fetcher fetcher(thread, frame, record, data);
-  std::uint32_t first = 0;
-  while (first < record.op_count && fetcher.try_directly(record.ops()[first], saved)) ++first;
-  for (; first < record.op_count; first += kGroup) {
-    fetcher.run(record.ops() + first, at_most(kGroup, record.op_count - first), saved);
+  const Memory memory(thread, frame);
+  ChainFollower follower(frame, record, memory);
+  std::uint32_t size = record.fixed_size;
+  for (const FetchOp *op = record.ops(), *end = op + record.op_count; op != end; ++op) {
+    if (!follower.fetch(*op, data, size)) [[unlikely]]
+      return fetch_rest(thread, frame, record, saved, memory, op, data, size);
   }
-  return fetcher.size();
+  return size;
 }
 
 }  // namespace utracefs::agent

@@ -2,10 +2,12 @@
 
 namespace utracefs::agent {
 
-bool Memory::load_slowly(std::uint64_t from, std::uint64_t& word) const {
-  return try_directly(from, sizeof word, [&](std::uint64_t /*available*/) {
+std::optional<std::uint64_t> Memory::load_slowly(std::uint64_t from) const {
+  std::uint64_t word = 0;
+  const auto load = [&](std::uint64_t /*available*/) {
     return machine::guarded_load(guard_, from, word);
-  });
+  };
+  return try_directly(from, sizeof word, load) ? std::optional(word) : std::nullopt;
 }
 
 bool Memory::copy_slowly(std::uint64_t from, void* to, std::uint64_t size) const {

@@ -2,6 +2,8 @@
 
 #include <sys/uio.h>
 
+#include <optional>
+
 #include "probes/agent/permissions.h"
 #include "probes/agent/thread.h"
 #include "probes/agent/watched_memory.h"
@@ -43,9 +45,13 @@ class Memory {
 
   /// These two get all of it directly, or return false.
   [[gnu::always_inline]] bool load(std::uint64_t from, std::uint64_t& word) const {
-    return (from % kPageSize <= kPageSize - 8 && is_known_heap(from, heap_generation_) &&
-            machine::guarded_load(guard_, from, word)) ||
-           load_slowly(from, word);
+    if (from % kPageSize <= kPageSize - 8 && is_known_heap(from, heap_generation_) &&
+        machine::guarded_load(guard_, from, word)) [[likely]] {
+      return true;
+    }
+    const std::optional<std::uint64_t> loaded = load_slowly(from);
+    word = loaded.value_or(0);
+    return loaded.has_value();
   }
   [[gnu::always_inline]] bool copy(std::uint64_t from, void* to, std::uint64_t size) const {
     // An aligned word is readable if any part of it is.
@@ -134,7 +140,7 @@ class Memory {
     return at - address;
   }
 
-  bool load_slowly(std::uint64_t from, std::uint64_t& word) const;
+  std::optional<std::uint64_t> load_slowly(std::uint64_t from) const;
   bool copy_slowly(std::uint64_t from, void* to, std::uint64_t size) const;
   long ask_kernel(const iovec* to, const iovec* from, std::size_t count) const;
 

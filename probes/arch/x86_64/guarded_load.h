@@ -28,7 +28,7 @@ struct LoadGuard {
   ".popsection\n"                             \
   "lea 9b(%%rip), %[scratch]\n"               \
   "mov %[scratch], (%[sequence])\n"           \
-  "1: cmp %[value], (%[word])\n"              \
+  "1: cmp %[value], %[word]\n"                \
   "jne 8f\n"                                  \
   body                                        \
   "2: xor %k[scratch], %k[scratch]\n"         \
@@ -38,7 +38,7 @@ struct LoadGuard {
   "8: or $-1, %[scratch]\n"                   \
   "7:\n"
 #define UTRACEFS_GUARD_INPUTS(guard)                                  \
-  [sequence] "r"((guard).sequence), [word] "r"((guard).word),         \
+  [sequence] "r"((guard).sequence), [word] "m"(*(guard).word),         \
   [value] "r"((guard).value), [signature] "i"(kRseqSignature)
 
 /// These return false if the word has changed or the kernel has stepped in. What they have written
@@ -46,21 +46,23 @@ struct LoadGuard {
 [[gnu::always_inline]] inline bool guarded_load(const LoadGuard& guard, std::uint64_t from,
                                                 std::uint64_t& to) {
   std::uint64_t scratch = 0;
+  bool is_done = false;
   asm volatile(UTRACEFS_GUARDED("mov (%[from]), %[to]\n")
-               : [scratch] "=&r"(scratch), [to] "=&r"(to)
+               : [scratch] "=&r"(scratch), "=@ccz"(is_done), [to] "=&r"(to)
                : UTRACEFS_GUARD_INPUTS(guard), [from] "r"(from)
-               : "cc", "memory");
-  return scratch == 0;
+               : "memory");
+  return is_done;
 }
 
 [[gnu::always_inline]] inline bool guarded_copy(const LoadGuard& guard, std::uint64_t from,
                                                 void* to, std::uint64_t size) {
   std::uint64_t scratch = 0;
+  bool is_done = false;
   asm volatile(UTRACEFS_GUARDED("rep movsb\n")
-               : [scratch] "=&r"(scratch), "+S"(from), "+D"(to), "+c"(size)
+               : [scratch] "=&r"(scratch), "=@ccz"(is_done), "+S"(from), "+D"(to), "+c"(size)
                : UTRACEFS_GUARD_INPUTS(guard)
-               : "cc", "memory");
-  return scratch == 0;
+               : "memory");
+  return is_done;
 }
 
 /// Copies up to a NUL or `limit` bytes, and sets `length` to how many came before the NUL.
@@ -70,6 +72,7 @@ struct LoadGuard {
   static constexpr std::uint64_t kOnes = 0x0101010101010101;
   static constexpr std::uint64_t kTops = kOnes << 7;
   std::uint64_t scratch = 0;
+  bool is_done = false;
   std::uint64_t zeros = 0;
   length = 0;
   asm volatile(UTRACEFS_GUARDED(
@@ -96,11 +99,11 @@ struct LoadGuard {
       "mov %b[scratch], (%[to], %[length])\n"
       "test %b[scratch], %b[scratch]\n"
       "jnz 4b\n")
-      : [scratch] "=&r"(scratch), [zeros] "=&r"(zeros), [length] "+&r"(length)
+      : [scratch] "=&r"(scratch), "=@ccz"(is_done), [zeros] "=&r"(zeros), [length] "+&r"(length)
       : UTRACEFS_GUARD_INPUTS(guard), [from] "r"(from), [to] "r"(to), [limit] "r"(limit),
         [ones] "m"(kOnes), [tops] "m"(kTops)
-      : "cc", "memory");
-  return scratch == 0;
+      : "memory");
+  return is_done;
 }
 // clang-format on
 
