@@ -27,6 +27,13 @@ std::string trigger_key(const std::string& key, const Words& fields) {
   return key;
 }
 
+/// MODULE:PROVIDER:NAME differs from MODULE:FILE:FUNCTION in that a file's name has a dot.
+bool is_marker(const LocationText& location) {
+  const auto [provider, name] = fs::cut(location.name, ":");
+  return !location.is_cpp_name() && location.suffix.empty() && name && !name->empty() &&
+         !fs::is_digit(name->front()) && fs::is_identifier(provider);
+}
+
 std::string advice_on_fields(Words fields) {
   std::erase_if(fields, [](const std::string& name) {
     return name.starts_with("common_") || name.starts_with("__");
@@ -67,8 +74,9 @@ Result<void> DefinedProbe::define(Tracefs& files) const {
 }
 
 Result<void> DefinedProbe::write_definition(Tracefs& files, const ProbeText& text) const {
+  const char kind = is_marker(text.location) ? 't' : 'p';
   return files.write("dynamic_events",
-                     fmt::format("p:{}/{} {}", kGroup, event_, text.definition()));
+                     fmt::format("{}:{}/{} {}", kind, kGroup, event_, text.definition()));
 }
 
 // A pattern in a definition matches symbols, so one for C++ names is expanded here.

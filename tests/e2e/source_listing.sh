@@ -56,6 +56,12 @@ test_list_shows_markers() {
   assert_eq 4 "$("$UTRACEFS" list --markers -- "$PROGRAMS/neighbours" | wc -l)"
 }
 
+test_trace_takes_a_marker_as_it_is_listed() {
+  require_fuse
+  assert_match 'near_odd: .* n=9$' \
+    "$("$UTRACEFS" trace 'neighbours:near:odd n=$arg1' -- "$PROGRAMS/neighbours" <<<$'call 2\nquit')"
+}
+
 test_the_file_answers_after_the_process_has_gone() {
   build_web
   mount_tracefs
