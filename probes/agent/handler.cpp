@@ -20,23 +20,43 @@ namespace {
 /// A loop of tail calls would otherwise take a new stub for each round.
 constexpr std::uint32_t kMaxTailCalls = 8;
 
+// These loads pair with the release stores in ControlTables, FileBindings and Bindings.
+
+/// Its offset, or 0.
+[[gnu::always_inline]] inline std::uint32_t first_record(std::uint32_t site) {
+  const Control& control = *process.control;
+  const std::uint32_t list = control.lists[site].load(std::memory_order_acquire);
+  if (list == 0) [[unlikely]]
+    return 0;
+  return reinterpret_cast<const std::atomic<std::uint32_t>*>(
+             reinterpret_cast<const std::uint8_t*>(&control) + list)
+      ->load(std::memory_order_acquire);
+}
+
+/// Null unless the site has just one.
+[[gnu::always_inline]] inline const ProbeRecord* only_record(std::uint32_t site) {
+  const std::uint32_t offset = first_record(site);
+  if (offset == 0) [[unlikely]]
+    return nullptr;
+  const ProbeRecord& record = record_at(*process.control, offset);
+  if (record.next.load(std::memory_order_acquire) != 0) [[unlikely]]
+    return nullptr;
+  return &record;
+}
+
+[[gnu::always_inline]] inline bool is_admitted(const ProbeRecord& record) {
+  return process.control->admitted[record.binding].load(std::memory_order_acquire) != 0;
+}
+
 /// Calls `visit` with each enabled record of a site, and its mode.
 template <typename Visit>
 [[gnu::always_inline]] inline void for_each_record(std::uint32_t site, Visit visit) {
   const Control& control = *process.control;
-  // These loads pair with the release stores in ControlTables, FileBindings and Bindings.
-  const std::uint32_t list = control.lists[site].load(std::memory_order_acquire);
-  if (list == 0) return;
-  std::uint32_t offset = reinterpret_cast<const std::atomic<std::uint32_t>*>(
-                             reinterpret_cast<const std::uint8_t*>(&control) + list)
-                             ->load(std::memory_order_acquire);
+  std::uint32_t offset = first_record(site);
   while (offset != 0) {
     const ProbeRecord& record = record_at(control, offset);
     const std::uint8_t mode = record.mode.load(std::memory_order_acquire);
-    if ((mode & ProbeRecord::kEnabled) != 0 &&
-        control.admitted[record.binding].load(std::memory_order_acquire) != 0) {
-      visit(record, mode);
-    }
+    if ((mode & ProbeRecord::kEnabled) != 0 && is_admitted(record)) visit(record, mode);
     offset = record.next.load(std::memory_order_acquire);
     if (!check_still_live(record)) return;
   }
@@ -66,7 +86,9 @@ template <typename Visit>
 }
 
 [[gnu::always_inline]] inline std::uint64_t hit_time(const Thread& thread) {
-  return thread.may_read_tsc ? machine::read_tsc() : kernel_time();
+  if (thread.may_read_tsc) [[likely]]
+    return machine::read_tsc();
+  return kernel_time();
 }
 
 /// Copies the registers and the stack, with the real callers in place of return stubs.
@@ -108,10 +130,11 @@ template <bool kAtReturn>
                                               const Occasion& occasion) {
   constexpr std::uint32_t kLead = kHitLead<kAtReturn>;
   const bool plain = (mode & (ProbeRecord::kComplex | ProbeRecord::kStack)) == 0;
-  if (!plain) [[unlikely]] {
+  if (!plain) [[likely]] {  // or a quick handler would mostly have taken it
     frame.set_ip(kAtReturn ? occasion.caller
                            : process.control->biases[record.file] + record.address);
-    if ((mode & ProbeRecord::kStack) != 0) record_stack(thread, frame, occasion.time);
+    if ((mode & ProbeRecord::kStack) != 0) [[unlikely]]
+      record_stack(thread, frame, occasion.time);
   }
   std::uint32_t size = kLead + record.fixed_size;
   RecordHeader* const header = reserve(*thread.slot, plain ? size : kLead + kFetchRoom);
@@ -119,7 +142,7 @@ template <bool kAtReturn>
     return {};
   std::uint8_t* const data = reinterpret_cast<std::uint8_t*>(header) + kLead;
   if constexpr (kAtReturn) *reinterpret_cast<std::uint64_t*>(header + 1) = occasion.caller;
-  if (plain) [[likely]] {
+  if (plain) [[unlikely]] {
     copy_registers(frame, record, data);
   } else {
     size = kLead + fetch(thread, frame, record, occasion.saved, data);
@@ -168,7 +191,7 @@ template <bool kAtReturn>
                  : sum_entry(thread, frame, record, occasion.time, occasion.flags))) {
     return;
   }
-  if (const std::uint32_t sieve = sieve_of(record); sieve != 0) {
+  if (const std::uint32_t sieve = sieve_of(record); sieve != 0) [[unlikely]] {
     return sift_hit<kAtReturn>(thread, frame, record, mode, occasion, sieve);
   }
   publish_or_drop(thread, record, draft_hit<kAtReturn>(thread, frame, record, mode, occasion),
@@ -214,6 +237,23 @@ template <bool kAtReturn>
   });
 }
 
+[[gnu::noinline]] Outcome record_entries(Thread& thread, HitFrame& frame, std::uint32_t site,
+                                         std::uint64_t resume) {
+  bool follows_return = false;
+  for_each_record(site, [&](const ProbeRecord& /*record*/, std::uint8_t mode) {
+    follows_return = follows_return || (mode & ProbeRecord::kOnReturn) != 0;
+  });
+  const bool followed =
+      follows_return && follow_call(thread, frame, site, resume + kTrampolineBodyOffset);
+  std::uint16_t flags = followed ? RecordHeader::kFollowed : 0;
+  if (follows_return) flags |= tail_call_flag(frame);
+  for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
+    if ((mode & ProbeRecord::kOnReturn) != 0) return;
+    record_hit<false>(thread, frame, record, mode, {hit_time(thread), 0, nullptr, flags});
+  });
+  return followed ? Outcome::kThroughStub : Outcome::kGoOn;
+}
+
 }  // namespace
 
 /// `resume` is where the trampoline goes on.
@@ -234,19 +274,16 @@ extern "C" Outcome utracefs_on_hit(HitFrame& frame, std::uint32_t site, std::uin
   }
   Thread& thread = section.thread();
   const Stopwatch stopwatch(*thread.slot, [&thread] { return hit_time(thread); });
-  bool follows_return = false;
-  for_each_record(site, [&](const ProbeRecord& /*record*/, std::uint8_t mode) {
-    follows_return = follows_return || (mode & ProbeRecord::kOnReturn) != 0;
-  });
-  const bool followed =
-      follows_return && follow_call(thread, frame, site, resume + kTrampolineBodyOffset);
-  std::uint16_t flags = followed ? RecordHeader::kFollowed : 0;
-  if (follows_return) flags |= tail_call_flag(frame);
-  for_each_record(site, [&](const ProbeRecord& record, std::uint8_t mode) {
-    if ((mode & ProbeRecord::kOnReturn) != 0) return;
-    record_hit<false>(thread, frame, record, mode, {hit_time(thread), 0, nullptr, flags});
-  });
-  return followed ? Outcome::kThroughStub : Outcome::kGoOn;
+  if (const ProbeRecord* const only = only_record(site)) [[likely]] {
+    const std::uint8_t mode = only->mode.load(std::memory_order_acquire);
+    constexpr std::uint8_t kAsked = ProbeRecord::kEnabled | ProbeRecord::kOnReturn;
+    if ((mode & kAsked) == ProbeRecord::kEnabled && is_admitted(*only)) [[likely]] {
+      record_hit<false>(thread, frame, *only, mode, {hit_time(thread), 0, nullptr});
+      check_still_live(*only);
+      return Outcome::kGoOn;
+    }
+  }
+  return record_entries(thread, frame, site, resume);
 }
 
 extern "C" void utracefs_on_return(HitFrame& frame, const StubRecord& stub) {

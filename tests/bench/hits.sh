@@ -44,15 +44,15 @@ sifted_cost() {
   burst_cost pushes 100000
   bare=$COST
   trace_function pushes 'p a=%di b=%si:s64'
-  if [[ $2 == filter || -e $event/hist ]]; then
-    [[ $2 == filter ]] || switch_group 0
-    echo "$3" >>"$event/$2"
-    burst_cost pushes "$calls"
-    sample "$TRACER-$1" "($COST - $bare) / 1000"
-    read_back 0
-    assert_eq $((5 * calls)) "$(awk -v path="$SUBJECT" '$1 == path { print $3 }' "${EVENTS%/*}/uprobe_profile")" hits
-    [[ $2 == filter ]] || assert_eq $((5 * calls)) "$(hits_in "$event/hist")" counted
-    [[ $2 == filter ]] || echo "!$3" >>"$event/trigger"
+  [[ $2 == filter ]] || switch_group 0
+  echo "$3" >>"$event/$2"
+  burst_cost pushes "$calls"
+  sample "$TRACER-$1" "($COST - $bare) / 1000"
+  read_back 0
+  assert_eq $((5 * calls)) "$(awk -v path="$SUBJECT" '$1 == path { print $3 }' "${EVENTS%/*}/uprobe_profile")" hits
+  if [[ $2 == trigger ]]; then
+    assert_eq $((5 * calls)) "$(hits_in "$event/hist")" counted
+    echo "!$3" >>"$event/trigger"
   fi
   remove_group
   [[ $TRACER != ours ]] || synchronize
@@ -87,10 +87,13 @@ measure_hits() {
     hit_cost entry pushes 1 pushes "$registers"
     burst_cost rdtsc 10000
     sample "$TRACER-unstamped" "$(latest "$TRACER-entry") - ($COST - $BARE) / 1000"
-    sifted_cost counted trigger hist:keys=common_pid
-    sifted_cost keyed trigger hist:keys=b.log2
-    sifted_cost summed trigger hist:keys=a,b.log2:vals=b
     sifted_cost rejected filter 'b < 0'
+    # The kernel may lack histograms. Its rejected hit does less, and is counted in its profile.
+    if [[ $tracer == ours ]]; then
+      sifted_cost counted trigger hist:keys=common_pid
+      sifted_cost keyed trigger hist:keys=b.log2
+      sifted_cost summed trigger hist:keys=a,b.log2:vals=b
+    fi
     CALLS=100000 hit_cost long pushes 1 pushes "$registers"
     hit_cost threads threads 2 pushes "$registers"
     hit_cost stepped steps 1 steps "$registers"
@@ -132,10 +135,10 @@ report_hits() {
   compare 'Entry and return' ours-return kernel kernel-return
   compare 'The same' ours-return 'uftrace -P' uftrace
   compare 'Rejected by a filter' ours-rejected kernel kernel-rejected
-  compare 'Only counted' ours-counted kernel kernel-counted
+  compare 'Only counted' ours-counted 'kernel, rejecting it' kernel-rejected
   compare 'The same' ours-counted bpftrace bpftrace
-  compare 'Counted by a key' ours-keyed kernel kernel-keyed
-  compare 'Summed by two keys' ours-summed kernel kernel-summed
+  compare 'Counted by a key' ours-keyed 'kernel, rejecting it' kernel-rejected
+  compare 'Summed by two keys' ours-summed 'kernel, rejecting it' kernel-rejected
   for place in stack module heap; do compare "A 31-byte string: $place" "ours-$place" kernel "kernel-$place"; done
   compare 'Three members through two pointers' ours-members kernel kernel-members
   compare 'Entry, with a second thread' ours-threads 'utracefs, one thread' ours-entry
