@@ -119,6 +119,8 @@ std::string Die::whole_path(std::string_view path) const {
   std::filesystem::path directory(text(DW_AT_comp_dir));
   // libdw has put a relative directory before some names already.
   if (path.starts_with(directory.native() + '/')) directory.clear();
+  // -ffile-prefix-map=ROOT=., as Debian builds with, makes both relative to that root.
+  if (directory.is_relative() && path.starts_with("./") && path.rfind('/') > 1) directory.clear();
   return (directory / path).lexically_normal();
 }
 

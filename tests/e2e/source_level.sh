@@ -136,6 +136,24 @@ test_copies_are_found_in_every_unit_and_in_local_classes() {
   done
 }
 
+test_a_header_is_one_file_when_paths_are_mapped_as_debian_does() {
+  local root=$PWD part
+  mkdir -p include build/{first,second}
+  echo 'extern volatile long sink; static inline void put(long n) { sink = n * 77777; }' >include/put.h
+  for part in first second; do
+    echo "#include <put.h>
+      void $part(long n) { put(n); }" >$part.c
+    (cd build/$part && gcc -O2 -g -ffile-prefix-map="$root"=. -I"$root/include" -c "$root/$part.c")
+  done
+  echo 'volatile long sink; void first(long), second(long); int main(void) { first(1), second(2); }' >main.c
+  gcc -o app main.c build/*/*.o
+  mount_tracefs
+  probe 'p:t/put app:"put" n' 'p:t/line app:include/put.h:1'
+  traced ./app
+  expect put n=1 n=2
+  assert_eq 2 "$(hits_of line)"
+}
+
 test_code_that_clang_has_unrolled_is_reported() {
   require clang-19
   cat >app.c <<'END'
