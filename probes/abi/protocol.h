@@ -99,7 +99,7 @@ struct Hello {
 
 /// A mapping of code, into which a new program's agent is to write the jumps itself.
 struct OwnCode {
-  static constexpr std::size_t kMaxRuns = 29;
+  static constexpr std::size_t kMaxRuns = 28;
 
   /// Pages that are sure to get jumps, counted from `address`.
   struct Run {
@@ -112,8 +112,16 @@ struct OwnCode {
     std::uint8_t bytes[7];
   };
 
+  /// Whether an entry of /proc/PID/pagemap shows a page that nothing has written to.
+  static bool is_pristine(std::uint64_t page) {
+    constexpr std::uint64_t kPresentOrSwapped = std::uint64_t{3} << 62;
+    constexpr std::uint64_t kOfFile = std::uint64_t{1} << 61;
+    return (page & kPresentOrSwapped) == 0 || (page & kOfFile) != 0;
+  }
+
   std::uint64_t address;
   std::uint64_t size;
+  std::uint64_t arena_bytes;  ///< How much of the arena near it will be written.
   Run runs[kMaxRuns];
 };
 
@@ -121,8 +129,10 @@ struct Reply {
   /// Values of `error` after which the agent goes on waiting.
   static constexpr std::int32_t kWait = -1;
   static constexpr std::int32_t kMapRegions = -2;  ///< It has the descriptors; the last has none.
-  static constexpr std::int32_t kOpenCode = -3;    ///< See AgentInfo::code_is_open.
+  static constexpr std::int32_t kOpenCode = -3;    ///< See AgentInfo::open_code.
   static constexpr std::int32_t kWriteJumps = -4;  ///< See AgentInfo::owed.
+  /// It has the last program's OwnCode. This one is likely to get the same, at another address.
+  static constexpr std::int32_t kExpectCode = -5;
   /// The descriptors that admit an agent.
   enum : std::uint8_t { kControlFd, kDataFd, kLivenessFd, kNotesFd, kRecordsFd, kFdCount };
 
@@ -130,7 +140,7 @@ struct Reply {
   std::int32_t error = 0;
   union {
     char message[248] = {};
-    OwnCode code;  ///< With kOpenCode.
+    OwnCode code;  ///< With kOpenCode and kExpectCode.
   };
 };
 
@@ -175,9 +185,10 @@ struct AgentInfo {
   std::uint64_t starting;
   /// What the engine has left to the agent, once their trampolines are whole. The agent writes them
   /// before the program starts, whatever becomes of the engine, and then clears the count. No batch
-  /// may be written until then.
+  /// may be written while that is not 0, so the agent also sets it to keep batches away.
   Jumps owed;
-  std::uint64_t code_is_open;  ///< The agent has made the OwnCode writable.
+  /// The address of the mapping that the agent has made writable, or 0. Nothing had written to it.
+  std::uint64_t open_code;
   std::uint32_t ifunc_count;
   std::uint32_t arena_count;
   std::uint32_t detached;    ///< Set by the engine, so that children stay away.

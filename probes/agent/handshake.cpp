@@ -155,6 +155,8 @@ int Handshake::receive(RawFd (&regions)[Reply::kFdCount], Patience::Mood mood) {
     has_regions_ |= count == Reply::kFdCount;
     if (reply.error == Reply::kOpenCode) {
       open_code(reply.code);
+    } else if (reply.error == Reply::kExpectCode) {
+      expect_code(reply.code);
     } else if (reply.error == Reply::kWriteJumps) {
       close_code();
     } else if (reply.error != Reply::kWait) {

@@ -11,6 +11,10 @@ namespace utracefs::agent {
 /// Makes the mapping writable, if the kernel lets it, and has the pages copied.
 void open_code(const OwnCode& code);
 
+/// The same before the engine has looked at the process, for the mapping that has that size. A
+/// wrong guess costs only memory.
+void expect_code(const OwnCode& last);
+
 /// Writes the jumps that are owed, if any, and makes the mapping read-only again. The engine must
 /// have sent Reply::kWriteJumps, or else be writing no batch.
 void close_code();

@@ -96,9 +96,7 @@ bool try_arena(std::uint64_t at, std::uint64_t size, std::uint64_t anchor) {
 
 /// The heap grows up from the executable, so an arena goes below it, or as far above as it can.
 void reserve_arena_near(std::uint64_t anchor) {
-  for (std::uint32_t i = 0; i < info.arena_count; ++i) {
-    if (is_near(info.arenas[i].address, anchor)) return;
-  }
+  if (arena_near(anchor) != nullptr) return;
   const std::uint64_t size = AgentInfo::kArenaSize >> process.geometry.shrink;
   many_arenas.passed |= info.arena_count == AgentInfo::kMaxArenas;
   if (info.arena_count == AgentInfo::kMaxArenas) return;
@@ -136,6 +134,13 @@ bool loader_is(int state) {
   bool found = false;
   for_each_namespace([&](const r_debug& space) { found |= space.r_state == state; });
   return found;
+}
+
+const AgentInfo::Arena* arena_near(std::uint64_t anchor) {
+  for (std::uint32_t i = 0; i < info.arena_count; ++i) {
+    if (is_near(info.arenas[i].address, anchor)) return &info.arenas[i];
+  }
+  return nullptr;
 }
 
 void reserve_arenas() {

@@ -23,6 +23,9 @@ link_map* find_own_module();
 /// Whether any of the loader's namespaces is in that state.
 bool loader_is(int state);
 
+/// The first arena that code at `anchor` can reach, or null.
+const AgentInfo::Arena* arena_near(std::uint64_t anchor);
+
 /// Makes sure that there is an arena near each module, where address space allows.
 void reserve_arenas();
 

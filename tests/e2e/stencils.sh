@@ -55,6 +55,33 @@ END
   assert_eq 15 "$(hits_of work)"
 }
 
+# The same in a program that is large enough to patch itself. It follows one that has code of the
+# same size, and whose pages are the file's.
+test_a_forecast_drops_no_page_that_differs_from_the_file() {
+  require gcc
+  mount_tracefs
+  {
+    seq -f '__attribute__((aligned(4096))) long page_%g(long n) { return n * n + 77; }' 40
+    cat <<'END'
+long answer = 42;
+__attribute__((constructor)) static void check(void) {
+  long* address;
+  __asm__(LOAD : "=r"(address));
+  if (*address != 42) __builtin_trap();
+}
+END
+  } >pages.c
+  build plain gcc '-DLOAD="lea answer(%%rip), %0"' <pages.c
+  build worker gcc '-DLOAD="movabs $answer, %0"' -Wl,-z,notext <pages.c
+  local page
+  for page in {1..40}; do define "p:t/page plain:page_$page"; done
+  probe 'p:t/work worker:work'
+  put events/t/page/enable 1
+  run_often 5 './plain >/dev/null && ./worker'
+  assert_eq 15 "$(hits_of work)"
+  assert_that "$(stat_of stencil_starts) >= 4"
+}
+
 # What is mapped of libc: its code's rights, and "ac" if it has been writable.
 LIBC_CODE='awk "/ r.xp .*libc.so/ { printf \"%s \", \$2; found = 1 }
   found && /^VmFlags/ { print / ac / ? \"ac\" : \"-\"; found = 0 }" /proc/self/smaps'

@@ -155,7 +155,7 @@ Patcher::Work Patcher::restore() {
 }
 
 Result<void> Patcher::finish(Work& work) {
-  is_new_ = false;
+  if (work.outcome || !work.replay) is_new_ = false;
   if (work.replayed) take_over(*work.replay);
   if (!work.outcome || !work.outcome->added_trampolines) code_.arenas.take_back(work.batch);
   if (!work.outcome) {

@@ -129,7 +129,8 @@ Result<std::vector<MapEntry>> Process::read_map() {
   std::vector<MapEntry> map = parse_memory_map(*text);
   code_mappings_.clear();
   for (const MapEntry& entry : map) {
-    if (entry.readable && entry.executable && !entry.writable && !entry.shared) {
+    // The agent may have made it writable already. A segment that always is takes no probes.
+    if (entry.readable && entry.executable && !entry.shared) {
       code_mappings_.push_back(entry.range);
     }
   }
@@ -163,10 +164,10 @@ Process::Stage Process::begin_writing() const {
   return info && info->starting != 0 ? Stage::kWaiting : Stage::kRunning;
 }
 
-bool Process::code_is_open() const {
-  const auto is_open =
-      memory_.load<std::uint64_t>(agent_info_ + offsetof(agent::AgentInfo, code_is_open));
-  return is_open && *is_open != 0;
+RemoteAddress Process::open_code() const {
+  const auto address =
+      memory_.load<RemoteAddress>(agent_info_ + offsetof(agent::AgentInfo, open_code));
+  return address ? *address : RemoteAddress();
 }
 
 Result<void> Process::set_owed(agent::AgentInfo::Jumps jumps) const {

@@ -42,7 +42,7 @@ class Process {
   /// Its directory in /proc, or a thread's if the first thread has exited.
   std::string directory() const;
   Result<std::vector<MapEntry>> read_map();
-  /// The private, read-only mapping of code that held `address` at the last read_map().
+  /// The private mapping of code that held `address` at the last read_map().
   std::optional<Range<RemoteAddress>> code_mapping(RemoteAddress address) const;
 
   /// Counts and strings in it are within their limits.
@@ -58,7 +58,7 @@ class Process {
   /// Sets AgentInfo::kBeingWritten.
   Stage begin_writing() const;
   /// See the members of AgentInfo.
-  bool code_is_open() const;
+  RemoteAddress open_code() const;
   Result<void> set_owed(agent::AgentInfo::Jumps jumps) const;
   /// Stops its handlers, and keeps its future children away. False if it runs no more.
   bool close_gate() const;

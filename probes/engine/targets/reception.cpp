@@ -88,6 +88,10 @@ Job<> Reception::admit(std::shared_ptr<Caller> caller, agent::Hello hello, Uniqu
   // One that has given up keeps what hooks it has. Its kFailed comes next.
   if (caller->has_given_up()) co_return;
 
+  TellAgent tell_agent;
+  if (hello.help == agent::Hello::Help::kWriteJumps && context_.settings.follow_children) {
+    tell_agent = forecast_.open(caller->sender());
+  }
   if (const auto added = add_target(*caller, hello, std::move(memory))) {
     target = *added;
   } else {
@@ -115,8 +119,7 @@ Job<> Reception::admit(std::shared_ptr<Caller> caller, agent::Hello hello, Uniqu
     const bool is_starting = hello.kind == HelloKind::kStart &&
                              status_field(target.lock()->process().status(), "Threads") == "1";
     const Latch started = target.lock()->start(
-        is_starting ? Target::Entry::kStarting : Target::Entry::kRunning,
-        hello.help == agent::Hello::Help::kWriteJumps ? caller->sender() : nullptr);
+        is_starting ? Target::Entry::kStarting : Target::Entry::kRunning, std::move(tell_agent));
     co_await context_.jobs.wait(started);
   }
   welcome(target.lock().get(), *caller);

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "probes/engine/targets/code_forecast.h"
 #include "probes/engine/targets/doorbell.h"
 #include "probes/engine/targets/listener.h"
 #include "probes/engine/targets/target_set.h"
@@ -40,6 +41,7 @@ class Reception {
   std::string address_;
   /// The latest process to ask whether it may start traced. Only on its terminal is a wait shown.
   pid_t launched_ = 0;
+  CodeForecast forecast_;
   /// For the next target, made while none waits.
   std::shared_ptr<SharedMemory> spare_;
   std::optional<UntracedLog> untraced_;

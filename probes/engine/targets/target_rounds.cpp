@@ -106,11 +106,15 @@ Job<> Target::use_stencil() {
   const bool goes_on = co_await advance_program();
   if (!goes_on || !program_->first_start || !patcher_.is_untouched()) co_return;
   co_await guard_modules();
-  if (!is_traced() || !program_ || !program_->first_start) co_return;
-  Patcher::Work work = patcher_.replay(program_->first_start);
-  work.tell_agent = tell_agent_;
   // If it does not suit, an ordinary batch follows.
-  static_cast<void>(co_await write(std::move(work)));
+  Retries retries;
+  for (bool again = true; again && entry_ == Entry::kStarting;) {
+    if (!is_traced() || !program_ || !program_->first_start) co_return;
+    Patcher::Work work = patcher_.replay(program_->first_start);
+    work.tell_agent = tell_agent_;
+    const Result<void> written = co_await write(std::move(work));
+    again = co_await wait_to_retry(retries, written);
+  }
 }
 
 Job<bool> Target::follow_probes() {

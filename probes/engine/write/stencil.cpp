@@ -18,15 +18,11 @@ std::uint64_t page_number(RemoteAddress address) { return address.value / CodeEd
 
 /// Whether nothing has been written to those pages, as by the loader or a debugger.
 bool is_pristine(int page_map, Range<RemoteAddress> range) {
-  constexpr std::uint64_t kPresentOrSwapped = std::uint64_t{3} << 62;
-  constexpr std::uint64_t kOfFile = std::uint64_t{1} << 61;
   std::vector<std::uint64_t> pages(page_number(range.end - 1) - page_number(range.begin) + 1);
   const auto size = static_cast<ssize_t>(std::span(pages).size_bytes());
   const auto offset = static_cast<off_t>(page_number(range.begin) * sizeof(std::uint64_t));
   return ::pread(page_map, pages.data(), size, offset) == size &&
-         std::ranges::all_of(pages, [](std::uint64_t page) {
-           return (page & kPresentOrSwapped) == 0 || (page & kOfFile) != 0;
-         });
+         std::ranges::all_of(pages, agent::OwnCode::is_pristine);
 }
 
 }  // namespace
@@ -116,11 +112,17 @@ bool Stencil::suits(const Process& process, const Addresses& addresses) const {
     const Addresses::Arena& arena = addresses.arenas[part.arena];
     const std::uint64_t bias = addresses.modules[part.module].bias;
     const std::uint64_t moved = shift_of(part, addresses).module;
+    const Range<RemoteAddress> code{part.runs.front().range.begin + moved,
+                                    part.runs.back().range.end + moved};
+    // The agent looks before it has pages copied, and says so first.
+    const auto agent_vouches = [&] {
+      const auto mapping = process.code_mapping(code.begin);
+      return mapping && code.end <= mapping->end && process.open_code() == mapping->begin;
+    };
     return arenas_used_[part.arena] <= arena.size &&
            part.referenced.is_within_reach(arena.address, bias) &&
            part.referenced.is_within_reach(arena.address + arena.size, bias) &&
-           is_pristine(page_map.get(),
-                       {part.runs.front().range.begin + moved, part.runs.back().range.end + moved});
+           (is_pristine(page_map.get(), code) || agent_vouches());
   });
 }
 

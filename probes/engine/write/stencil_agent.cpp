@@ -42,16 +42,17 @@ std::optional<OwnCode> Stencil::own_code(const Use& use) const {
   const std::uint64_t moved = shift_of(part, use.addresses).module;
   // A whole mapping, since a part that has been writable would never merge with the rest again.
   const auto mapping = use.process.code_mapping(part.runs.front().range.begin + moved);
-  const std::uint64_t room = use.addresses.arenas[part.arena].size - arenas_used_[part.arena];
+  const std::uint64_t arena_bytes =
+      arenas_used_[part.arena] + agents_jumps_ * sizeof(OwnCode::Jump);
   if (!mapping || mapping->end < part.runs.back().range.end + moved ||
       mapping->size() > std::numeric_limits<std::uint32_t>::max() ||
-      agents_jumps_ * sizeof(OwnCode::Jump) > room) {
+      arena_bytes > use.addresses.arenas[part.arena].size) {
     return std::nullopt;
   }
   const auto pages = [](std::uint64_t bytes) {
     return static_cast<std::uint32_t>(bytes / CodeEditor::kPageSize);
   };
-  OwnCode code{mapping->begin.value, mapping->size(), {}};
+  OwnCode code{mapping->begin.value, mapping->size(), arena_bytes, {}};
   std::ranges::transform(agents_pages_, code.runs, [&](Range<RemoteAddress> range) {
     return OwnCode::Run{pages(range.begin + moved - mapping->begin), pages(range.size())};
   });
@@ -73,7 +74,7 @@ Result<void> Stencil::write_with_agent(const Use& use, const OwnCode& code,
   }
   UTRACEFS_TRY(work.run());
   // It may have been refused the right, or have had no processor yet. No one waits for it.
-  if (!use.process.code_is_open()) {
+  if (use.process.open_code().value != code.address) {
     Teamwork rest;
     add_jumps(use, own, rest);
     return rest.run();
