@@ -53,18 +53,18 @@ test_hits_that_still_wait_for_the_drain_count_after_a_disable() {
 test_writers_that_give_way_to_each_other_leave_the_truth() {
   mount_tracefs
   converse traced "$PROGRAMS/callers"
-  seq -f 'p:t/e%g pair_0' 4000 >definitions
+  seq -f 'p:t/e%g pair_0' 8000 >definitions
   dd if=definitions bs=1M status=none >>"$MNT/kprobe_events"
   local round n
-  for round in {0..9}; do
+  for round in {0..5}; do
     put events/t/enable 0
     spawn put events/t/enable 1
-    # Each round lets the other writer get further first.
-    for ((n = 0; n < round * 2; n++)); do read -r _ <"$MNT/tracing_on"; done
-    append set_event '!t:*'
+    # Single events are disabled at every stage of that write, and in some rounds then all.
+    for ((n = 1; n <= (round % 2 ? round * 2 : 400); n++)); do put "events/t/e$n/enable" 0; done
+    ((round % 2 == 0)) || append set_event '!t:*'
     finish
-    assert_eq "$(sed 's|:|/|' "$MNT/set_event" | sort)" \
-      "$(awk '$4 == "armed" { print $6 }' "$MNT/utracefs/list" | sort)"
+    assert_eq '' "$(comm -3 <(sed 's|:|/|' "$MNT/set_event" | sort) \
+      <(awk '$4 == "armed" { print $6 }' "$MNT/utracefs/list" | sort) | head -n 3)" "enabled or armed only"
   done
   put events/t/enable 0
   spawn put kprobe_events ''
