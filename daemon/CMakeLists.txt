@@ -25,8 +25,8 @@ else()
   install(TARGETS utracefs_full RUNTIME DESTINATION ${UTRACEFS_AGENT_DIR})
 
   # The linker drops what these hold beside `run`, and with it their need of other libraries.
-  add_executable(utracefs launcher.cpp run.cpp installed_files.cpp mount_point.cpp
-    program_file.cpp progress.cpp report.cpp words.cpp system/files.cpp system/process.cpp
+  add_executable(utracefs launcher.cpp run.cpp installed_files.cpp kernel_targets.cpp
+    mount_point.cpp program_file.cpp progress.cpp report.cpp words.cpp system/files.cpp system/process.cpp
     ../probes/client.cpp ../probes/abi/message.cpp ../probes/base/result.cpp
     ../probes/base/progress_line.cpp ../probes/base/task.cpp ../probes/base/text.cpp)
   set_target_properties(utracefs PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -23,6 +23,7 @@ constexpr const char* kExample = R"help(Examples:
 struct Options {
   std::string directory;
   bool foreground = false;
+  bool kernel = false;
   pid_t pid = 0;
   bool tree = false;
   std::string run;
@@ -63,7 +64,7 @@ int mount_for_helper(const std::string& source, const std::string& directory,
       return fail({EINVAL, "the mount option '" + option + "' is not supported"}, kBadUsage);
     }
   }
-  return mount_in_background(directory, source);
+  return mount_in_background({directory, source});
 }
 
 void describe_subcommands(CLI::App& app, Options& options) {
@@ -81,9 +82,10 @@ void describe_subcommands(CLI::App& app, Options& options) {
     subcommand->add_flag("--tree", options.tree, "Its descendants too");
   };
 
-  on_mount(add("mount", "Serve a tracefs at DIR; returns once it is ready"))
-      ->footer("`fusermount3 -u DIR` or SIGTERM ends it, and restores every target's code.")
+  CLI::App* mount = on_mount(add("mount", "Serve a tracefs at DIR; returns once it is ready"));
+  mount->footer("`fusermount3 -u DIR` or SIGTERM ends it, and restores every target's code.")
       ->add_flag("-f,--foreground", options.foreground, "Stay, and log to standard error");
+  add_kernel_flag(*mount, options.kernel);
   on_mount(add("run", "Become a program, traced: run DIR -- CMD..."))
       ->footer(
           "Put the program last: utracefs run DIR -- CMD...\n"
@@ -97,6 +99,7 @@ void describe_subcommands(CLI::App& app, Options& options) {
 
   CLI::App* shell = add("shell", "Mount, run or attach, enter, and tidy up afterwards");
   shell->footer("To run a command in place of $SHELL, end with: -- CMD...");
+  add_kernel_flag(*shell, options.kernel);
   shell->add_option("--run", options.run, "Start this command line, and end it afterwards")
       ->type_name("'CMD'")
       ->excludes(add_pid_option(*shell, "--pid", options.pid,
@@ -112,6 +115,7 @@ int misused(const std::string& problem, const std::string& subcommand) {
 int dispatch_question(const std::string& name, Request request, const Words& program) {
   Subject& subject = request.subject;
   subject.program = program;
+  subject.needs_agent = name != "trace";
   if (subject.pid != 0 && !program.empty()) return misused("give -p PID or -- CMD, not both", name);
   if (name == "list") return list(request);
   if (subject.pid == 0 && program.empty()) return misused("give -p PID, or end with -- CMD", name);
@@ -127,16 +131,16 @@ int dispatch(const std::string& name, const Options& options, const Words& progr
   }
   if (name == "enter") return enter(options.directory, program);
   if (name == "shell") {
-    if (options.pid != 0) return shell_on_process(options.pid, program);
+    if (options.pid != 0) return shell_on_process(options.pid, program, options.kernel);
     if (options.run.empty()) return misused("give --run 'CMD' or --pid PID", name);
-    return shell_on_program(options.run, program);
+    return shell_on_program(options.run, program, options.kernel);
   }
   if (!program.empty()) return misused(name + " takes nothing after --", name);
   const Reach reach = options.tree ? Reach::kTree : Reach::kProcess;
   if (name == "attach") return attach(options.directory, options.pid, reach);
   if (name == "detach") return detach(options.directory, options.pid, reach);
-  return options.foreground ? mount_in_foreground(options.directory)
-                            : mount_in_background(options.directory);
+  const fs::MountOptions mount = {.directory = options.directory, .kernel = options.kernel};
+  return options.foreground ? mount_in_foreground(mount) : mount_in_background(mount);
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "daemon/kernel_targets.h"
+#include "daemon/system/files.h"
 #include "daemon/system/process.h"
 #include "probes/base/text.h"
 #include "probes/libc/program.h"
@@ -24,6 +26,11 @@ std::string find_in_path(const std::string& name) {
   return {};
 }
 
+bool has_no_glibc(const libc::Program& program) {
+  return program.obstacle() == agent::Obstacle::kStatic ||
+         program.obstacle() == agent::Obstacle::kOtherLibc;
+}
+
 /// Empty if nothing in the program keeps the agent out.
 std::string why_untraceable(const libc::Program& program) {
   using enum agent::Obstacle;
@@ -37,9 +44,9 @@ std::string why_untraceable(const libc::Program& program) {
       return "it is for another processor; use an x86-64 build of it";
     case kStatic:
       return "it is statically linked, so it cannot load the agent; use a dynamically linked "
-             "build of it";
+             "build of it, or --kernel";
     case kOtherLibc:
-      return fmt::format("its loader, {}, is not glibc's; use a build for glibc",
+      return fmt::format("its loader, {}, is not glibc's; use a build for glibc, or --kernel",
                          printable(program.loader()));
     default:
       return {};
@@ -48,14 +55,26 @@ std::string why_untraceable(const libc::Program& program) {
 
 }  // namespace
 
-Result<agent::Note> check_traceable(const std::string& name) {
+Result<Traceable> check_traceable(const std::string& name, const std::string& directory) {
   const std::string path = find_in_path(name);
   const libc::Program program(AT_FDCWD, path.c_str(), 0);
-  if (!program.may_run() || ::access(path.c_str(), X_OK) != 0) return agent::Note{};
+  if (!program.may_run() || ::access(path.c_str(), X_OK) != 0) return Traceable{};
+  if (has_no_glibc(program) || looks_like_go(program.path())) {
+    const Result<std::string> file = canonical_path(program.path());
+    UTRACEFS_TRY(file);
+    const Result<bool> joined = join_by_kernel(directory, ::getpid(), *file);
+    UTRACEFS_TRY(joined);
+    if (*joined) return Traceable{.is_kernels = true};
+  }
   if (const std::string reason = why_untraceable(program); !reason.empty()) {
     return Error{ENOEXEC, fmt::format("cannot trace {}: {}", printable(program.path()), reason)};
   }
-  return agent::Note::of(program.tight_limit(), path);
+  return Traceable{agent::Note::of(program.tight_limit(), path)};
+}
+
+bool has_no_glibc(pid_t pid) {
+  const std::string path = fmt::format("/proc/{}/exe", pid);
+  return has_no_glibc(libc::Program(AT_FDCWD, path.c_str(), 0));
 }
 
 }  // namespace utracefs::cli

@@ -69,6 +69,7 @@ CLI::App& add_question(CLI::App& app, Request& request, const char* name, const 
                request.subject.duration = parse_duration(text, std::chrono::seconds(1));
                return request.subject.duration.has_value();
              });
+  add_kernel_flag(subcommand, request.subject.kernel);
   subcommand.add_flag("--json", request.json, "Print JSON");
   return subcommand;
 }
@@ -135,6 +136,11 @@ CLI::Option* add_pid_option(CLI::App& subcommand, const char* name, pid_t& pid,
       ->transform(decimal)
       ->check(CLI::Range(1, kHighestPid).description(""))
       ->type_name("");
+}
+
+void add_kernel_flag(CLI::App& subcommand, bool& kernel) {
+  subcommand.add_flag("--kernel", kernel,
+                      "Use the kernel's probes and events too; needs root, or its tracefs");
 }
 
 void describe_questions(CLI::App& app, Request& request) {

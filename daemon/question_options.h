@@ -13,4 +13,6 @@ CLI::Option* add_pid_option(CLI::App& subcommand, const char* name, pid_t& pid,
 /// Adds `list`, `trace`, `graph` and `profile`, which fill in `request`.
 void describe_questions(CLI::App& app, Request& request);
 
+void add_kernel_flag(CLI::App& subcommand, bool& kernel);
+
 }  // namespace utracefs::cli

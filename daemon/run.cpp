@@ -8,6 +8,7 @@
 #include "daemon/progress.h"
 #include "daemon/report.h"
 #include "daemon/system/process.h"
+#include "probes/agent/hold.h"
 #include "probes/base/text.h"
 #include "probes/client.h"
 
@@ -61,11 +62,16 @@ Result<void> set_tracing_environment(const std::string& address) {
 int run(const std::string& directory, const Words& program) {
   const auto address = reach_engine(directory);
   if (!address) return fail(address.error(), kSetUpFailed);
-  const auto note = check_traceable(program.front());
-  if (!note) return fail(note.error(), kCannotExecute);
-  const Result<void> prepared = note->obstacle == agent::Obstacle::kNone
+  const auto traceable = check_traceable(program.front(), directory);
+  if (!traceable) return fail(traceable.error(), kCannotExecute);
+  if (traceable->is_kernels) {
+    agent::wait_for_release(environ);
+    return execute(program);
+  }
+  const agent::Note& note = traceable->note;
+  const Result<void> prepared = note.obstacle == agent::Obstacle::kNone
                                     ? set_tracing_environment(*address)
-                                    : probes::report_untraced(*address, *note);
+                                    : probes::report_untraced(*address, note);
   if (!prepared) return fail(prepared.error(), kSetUpFailed);
   return execute(program);
 }

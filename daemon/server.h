@@ -9,12 +9,6 @@
 
 namespace utracefs::cli {
 
-inline fs::MountOptions options_for(const std::string& directory) {
-  fs::MountOptions options;
-  options.directory = directory;
-  return options;
-}
-
 /// The daemon. Serves the directory until it is unmounted or a signal asks for the end, then
 /// restores every target. Reports its errors, and returns an exit status.
 int serve(fs::MountOptions options, const std::function<void()>& on_ready);

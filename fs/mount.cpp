@@ -2,9 +2,11 @@
 
 #include <utility>
 
+#include "fs/control/kernel_events.h"
 #include "fs/control/recorder.h"
 #include "fs/files/catalog.h"
 #include "fs/files/directories.h"
+#include "fs/files/kernel_files.h"
 #include "fs/fuse/session.h"
 #include "probes/base/rcu.h"
 
@@ -22,10 +24,18 @@ class Core final : private HitSource {
     rcu::barrier();
   }
 
-  Result<void> start(Loop& loop) {
-    Result<std::unique_ptr<probes::Engine>> engine = probes::Engine::create(loop, recorder_);
-    UTRACEFS_TRY(engine);
-    engine_ = *std::move(engine);
+  Result<void> start(Loop& loop, const MountOptions& options) {
+    if (options.kernel) {
+      auto engine = probes::kernel::KernelEngine::create(loop, recorder_);
+      UTRACEFS_TRY(engine);
+      kernel_ = engine->get();
+      engine_ = *std::move(engine);
+      UTRACEFS_TRY(add_kernel_events(model_, *kernel_));
+    } else {
+      auto engine = probes::Engine::create(loop, recorder_);
+      UTRACEFS_TRY(engine);
+      engine_ = *std::move(engine);
+    }
     symbols_ = &engine_->symbols();
     engine_->on_notice(
         [this](const std::string& message) { model_.top().error_log().add(message); });
@@ -36,6 +46,8 @@ class Core final : private HitSource {
   Model& model() { return model_; }
   CallRecorder& calls() { return recorder_.calls(); }
   probes::Engine& engine() { return *engine_; }
+  /// The same engine, or null without `--kernel`.
+  probes::kernel::KernelEngine* kernel() { return kernel_; }
 
  private:
   void in_hit_order(std::function<void()> action) override {
@@ -47,6 +59,7 @@ class Core final : private HitSource {
   Model model_{*this, probes::cpu_count()};
   Recorder recorder_{model_};
   std::unique_ptr<probes::Engine> engine_;
+  probes::kernel::KernelEngine* kernel_ = nullptr;
   const probes::SymbolMap* symbols_ = nullptr;
 };
 
@@ -57,7 +70,7 @@ class TracefsMount final : public Mount {
       : core_(std::move(core)),
         arming_(core_->model(), core_->engine()),
         drain_(loop, core_->model(), core_->engine()),
-        definer_(core_->model().registry(), core_->engine()),
+        definer_(core_->model().registry(), core_->engine(), core_->kernel()),
         tracing_(loop, core_->model(), core_->engine(), core_->calls()) {
     add_files();
   }
@@ -106,6 +119,7 @@ class TracefsMount final : public Mount {
     add_function_filter_files(layout_, model.top(), functions);
     add_call_profile_files(layout_, log, functions);
     add_function_list_file(layout_, engine, log, printers_);
+    if (core_->kernel() != nullptr) add_kernel_files(layout_, *core_->kernel(), log);
     add_readme(layout_);
   }
 
@@ -124,7 +138,7 @@ class TracefsMount final : public Mount {
 Result<std::unique_ptr<Mount>> Mount::create(Loop& loop, const MountOptions& options,
                                              std::function<void()> on_unmounted) {
   auto core = std::make_unique<Core>();
-  UTRACEFS_TRY(core->start(loop));
+  UTRACEFS_TRY(core->start(loop, options));
   auto mount = std::make_unique<TracefsMount>(loop, std::move(core));
   UTRACEFS_TRY(mount->serve(loop, options, std::move(on_unmounted)));
   return std::unique_ptr<Mount>(std::move(mount));

@@ -18,6 +18,8 @@ struct MountOptions {
   std::string directory;
   /// The first column of /proc/mounts.
   std::string source = "utracefs";
+  /// Whether the kernel's own probes and events are offered too.
+  bool kernel = false;
 };
 
 /// A mounted tracefs, with the probe engine behind it. Requests are served while the loop runs.

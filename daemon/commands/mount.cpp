@@ -4,13 +4,11 @@
 
 namespace utracefs::cli {
 
-int mount_in_foreground(const std::string& directory) {
-  return serve(options_for(directory), [] {});
+int mount_in_foreground(const fs::MountOptions& options) {
+  return serve(options, [] {});
 }
 
-int mount_in_background(const std::string& directory, const std::string& source) {
-  fs::MountOptions options = options_for(directory);
-  options.source = source;
+int mount_in_background(const fs::MountOptions& options) {
   return start_server(options, ServerLife::kIndependent) ? 0 : kFailed;
 }
 

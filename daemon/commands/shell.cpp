@@ -77,9 +77,9 @@ int visit_mount(const std::string& directory, const Words& program, const HeldSi
 
 }  // namespace
 
-int shell_on_program(const std::string& command_line, const Words& program) {
+int shell_on_program(const std::string& command_line, const Words& program, bool kernel) {
   const HeldSignals signals;
-  const TemporaryMount mount;
+  const TemporaryMount mount(kernel);
   if (!mount) return kSetUpFailed;
   auto target = Child::start([&] {
     signals.release();
@@ -93,9 +93,9 @@ int shell_on_program(const std::string& command_line, const Words& program) {
   return status;
 }
 
-int shell_on_process(pid_t pid, const Words& program) {
+int shell_on_process(pid_t pid, const Words& program, bool kernel) {
   const HeldSignals signals;
-  const TemporaryMount mount;
+  const TemporaryMount mount(kernel);
   if (!mount || attach(mount.directory(), pid, Reach::kProcess) != 0) return kSetUpFailed;
   return visit_mount(mount.directory(), program, signals);
 }

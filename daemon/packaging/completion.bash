@@ -6,7 +6,7 @@ _utracefs_offer_own_processes() { _utracefs_offer -W "$(pgrep -u "$EUID")"; }
 
 # _utracefs_question SUBCOMMAND PREVIOUS
 _utracefs_question() {
-  local options='--pid --tree --json --help --'
+  local options='--pid --tree --kernel --json --help --'
   case $1 in
     list) options+=' --signatures --lines --files --markers' ;;
     trace) options+=' --duration --output --lines --stack --hist' ;;
@@ -46,8 +46,8 @@ _utracefs() {
     attach:2:* | detach:2:*) _utracefs_offer -d -W --tree ;;
     shell:*:--run) _utracefs_offer -c ;;
     shell:*:--pid | attach:[34]:*) _utracefs_offer_own_processes ;;
-    shell:2:*) _utracefs_offer -W '--run --pid --help' ;;
-    mount:*) _utracefs_offer -d -W '--foreground' ;;
+    shell:2:* | shell:3:--kernel) _utracefs_offer -W '--run --pid --kernel --help' ;;
+    mount:*) _utracefs_offer -d -W '--foreground --kernel' ;;
     *:2:*) _utracefs_offer -d ;;
     detach:[34]:*) _utracefs_offer -W "$(awk '{ print $1 + 0 }' "$previous/utracefs/targets" 2>/dev/null)" ;;
     run:* | enter:* | shell:*) _utracefs_offer -W -- ;;

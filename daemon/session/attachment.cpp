@@ -6,8 +6,10 @@
 #include <set>
 
 #include "daemon/installed_files.h"
+#include "daemon/kernel_targets.h"
 #include "daemon/mount_point.h"
 #include "daemon/parse/tables.h"
+#include "daemon/program_file.h"
 #include "daemon/progress.h"
 #include "daemon/system/process_tree.h"
 #include "probes/base/task.h"
@@ -21,15 +23,23 @@ Result<void> inject(const std::string& directory, pid_t pid) {
   const Progress progress(fmt::format("attaching to {}, and analysing its code", pid));
   const auto address = engine_address(directory);
   UTRACEFS_TRY(address);
+  // Why a process cannot be read at all is better told by the agent's way.
+  const Result<bool> joined = join_by_kernel(directory, pid);
+  if (joined && *joined) return {};
+  const bool is_for_kernel = has_no_glibc(pid);
+  if (!joined && is_for_kernel) return joined.error();
   const auto agent = agent_path();
   UTRACEFS_TRY(agent);
-  return probes::attach_process(*address, pid, *agent);
+  const Result<void> attached = probes::attach_process(*address, pid, *agent);
+  if (attached || !is_for_kernel) return attached;
+  return Error{attached.error().code, attached.error().message + "; --kernel can trace it"};
 }
 
 Result<void> let_go(const std::string& directory, pid_t pid) {
   const Progress progress(fmt::format("restoring the code of {}", pid));
   const auto address = engine_address(directory);
   UTRACEFS_TRY(address);
+  if (leave_kernel(directory, pid)) return {};
   return probes::detach_process(*address, pid);
 }
 

@@ -25,6 +25,7 @@ Result<HeldProgram, int> HeldProgram::start(const std::string& directory, const 
   UniqueFd theirs(ends[1]);
   auto child = Child::start([&] {
     signals.release();
+    ours.reset();  // a program without the agent is held before its exec, and must see this close
     ::fcntl(theirs.get(), F_SETFD, 0);
     ::setenv(agent::kHoldVariable, std::to_string(theirs.get()).c_str(), 1);
     return run(directory, program);

@@ -27,6 +27,29 @@ Result<void> attach_subject(Tracefs& files, const Subject& subject) {
   return {};
 }
 
+/// The kernel's probes and events fire in every process, but a question is about its subject.
+Result<void> keep_events_to_targets(Tracefs& files) {
+  UTRACEFS_TRY(files.write("options/event-fork", "1"));
+  const auto targets = files.read("utracefs/targets");
+  UTRACEFS_TRY(targets);
+  for (const std::string& line : split(*targets, "\n")) {
+    for (const pid_t tid : probes::list_threads(static_cast<pid_t>(leading_number(line)))) {
+      UTRACEFS_TRY(files.write("set_event_pid", std::to_string(tid)));
+    }
+  }
+  return {};
+}
+
+Result<void> prepare_kernel(Tracefs& files, const Subject& subject) {
+  const auto without_agent = files.read("utracefs/kernel_targets");
+  UTRACEFS_TRY(without_agent);
+  if (subject.needs_agent && !without_agent->empty()) {
+    return Error{ENOEXEC,
+                 "of the one-line commands, only `trace` takes a Go, static or musl program"};
+  }
+  return keep_events_to_targets(files);
+}
+
 void announce(const Subject& subject) {
   if (subject.pid == 0) return;
   const std::string limit =
@@ -68,7 +91,7 @@ std::string title_of(const Subject& subject) {
 
 int ask(Question& question, const Subject& subject) {
   const HeldSignals signals;
-  TemporaryMount mount;
+  TemporaryMount mount(subject.kernel);
   if (!mount) return kSetUpFailed;
   if (const auto hidden = mount.hide(); !hidden) return status_for(hidden.error());
   Tracefs files(mount.directory());
@@ -85,7 +108,8 @@ int ask(Question& question, const Subject& subject) {
   }
 
   Watch watch(question, files, subject, signals, program ? &program->child() : nullptr);
-  Result<void> result = question.begin(files);
+  Result<void> result = subject.kernel ? prepare_kernel(files, subject) : Result<void>();
+  if (result) result = question.begin(files);
   if (result) result = watch.open();
   if (result && question.watches()) {
     announce(subject);

@@ -19,6 +19,8 @@ struct Subject {
   Reach reach = Reach::kProcess;
   Words program;  ///< To be started, unless it is empty.
   std::optional<std::chrono::nanoseconds> duration;
+  bool kernel = false;      ///< See fs::MountOptions.
+  bool needs_agent = true;  ///< If not, the question can do with the kernel's uprobes.
 };
 
 /// The command line, or the process's name and id.

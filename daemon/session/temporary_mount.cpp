@@ -14,7 +14,7 @@
 
 namespace utracefs::cli {
 
-TemporaryMount::TemporaryMount() {
+TemporaryMount::TemporaryMount(bool kernel) {
   const std::string parent = environment("TMPDIR");
   std::string path = (parent.empty() ? "/tmp" : parent) + "/utracefs.XXXXXX";
   if (::mkdtemp(path.data()) == nullptr) {
@@ -22,7 +22,7 @@ TemporaryMount::TemporaryMount() {
     return;
   }
   directory_ = path;
-  server_ = start_server(options_for(directory_), ServerLife::kEndsWithCaller);
+  server_ = start_server({.directory = directory_, .kernel = kernel}, ServerLife::kEndsWithCaller);
 }
 
 TemporaryMount::~TemporaryMount() {

@@ -12,8 +12,8 @@ namespace utracefs::cli {
 /// if it is killed. Every target's code has been restored when the destructor returns.
 class TemporaryMount {
  public:
-  /// Reports a failure.
-  TemporaryMount();
+  /// Reports a failure. `kernel` is fs::MountOptions::kernel.
+  explicit TemporaryMount(bool kernel);
   TemporaryMount(const TemporaryMount&) = delete;
   TemporaryMount& operator=(const TemporaryMount&) = delete;
   ~TemporaryMount();

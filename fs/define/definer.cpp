@@ -4,6 +4,7 @@
 
 #include "fs/probe/fields.h"
 #include "probes/base/text.h"
+#include "probes/kernel/kernel_engine.h"
 
 namespace utracefs::fs {
 namespace {
@@ -77,6 +78,10 @@ Error ProbeRequest::refusal(const Error& error) const {
     default:
       return at_location(printable(error.message), error.code);
   }
+}
+
+bool Definer::is_in_kernel(const probes::Location& location) {
+  return kernel_ != nullptr && kernel_->is_in_kernel(location);
 }
 
 Result<void> Definer::define(const ProbeRequest& request, Model::Events& to_arm) {

@@ -11,6 +11,10 @@
 #include "fs/probe/probe_definition.h"
 #include "probes/engine.h"
 
+namespace utracefs::probes::kernel {
+class KernelEngine;
+}
+
 namespace utracefs::fs {
 
 /// One probe to define, and the command that errors are shown in.
@@ -33,7 +37,13 @@ struct ProbeRequest {
 /// A request's location must be prepared. Errors are worded for `error_log`.
 class Definer {
  public:
-  Definer(Registry& registry, probes::Engine& engine) : registry_(registry), engine_(engine) {}
+  /// `kernel` is the same engine, or null without `--kernel`.
+  Definer(Registry& registry, probes::Engine& engine,
+          probes::kernel::KernelEngine* kernel = nullptr)
+      : registry_(registry), engine_(engine), kernel_(kernel) {}
+
+  /// Whether a probe there has to be studied, since only the kernel can say if it takes it.
+  bool is_in_kernel(const probes::Location& location);
 
   /// If that adds a probe to an active event, the event goes into `to_arm`.
   Result<void> define(const ProbeRequest& request, Model::Events& to_arm);
@@ -59,6 +69,7 @@ class Definer {
 
   Registry& registry_;
   probes::Engine& engine_;
+  probes::kernel::KernelEngine* kernel_;
   /// Null until a uprobe has a counter. Few do, and keeping it is a third of a removal's cost.
   std::shared_ptr<Counters> counters_;
   std::map<std::string, std::map<std::string, std::string>> skipped_;

@@ -98,7 +98,9 @@ Job<Result<void>> Interpreter::define(Request& request, const CommandLine& line,
     UTRACEFS_JOB_TRY(setting_.definer.check_location(probe));
     UTRACEFS_JOB_TRY(parse_probe_command(line, true));
   }
-  if (command->is_in_source()) co_return co_await study_and_define(request, probe, to_arm);
+  if (command->is_in_source() || setting_.definer.is_in_kernel(location)) {
+    co_return co_await study_and_define(request, probe, to_arm);
+  }
   const Result<void> defined = setting_.definer.define(probe, to_arm);
   const Cause cause = defined ? Cause::kOther : defined.error().cause;
   // Its debug file may have been installed since the binary was opened.

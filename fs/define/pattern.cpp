@@ -85,10 +85,17 @@ Job<Result<void>> define_pattern(Request& request, probes::Engine& engine, Defin
   std::vector<std::pair<std::string, Error>> skipped;
   for (const probes::FunctionMatch& match : *matches) {
     if (request.is_due()) UTRACEFS_JOB_TRY(co_await request.give_way());
-    const ProbeRequest probe = expansion.aim_at(match);
+    ProbeRequest probe = expansion.aim_at(match);
     const probes::Location location = probe.location();
     UTRACEFS_JOB_TRY(co_await prepare(request, engine, location));
-    const Result<void> defined = definer.define(probe, to_arm);
+    Result<probes::ProbeSpec> studied = probes::ProbeSpec();
+    if (definer.is_in_kernel(location)) {
+      studied = co_await study(request, engine, probe.spec());
+      if (!studied && studied.error().code == EINTR) co_return Error{EINTR, {}};
+      if (studied) probe.studied = &*studied;
+    }
+    const Result<void> defined =
+        studied ? definer.define(probe, to_arm) : probe.refusal(studied.error());
     if (!defined) skipped.emplace_back(function_name(match), defined.error());
   }
   if (skipped.size() == matches->size()) co_return skipped.front().second;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "probes/base/text.h"
+#include "probes/kernel/addresses.h"
 
 namespace utracefs::fs {
 namespace {
@@ -56,6 +57,8 @@ bool is_cold_part(std::string_view symbol) {
 std::string function_lines(const probes::SymbolMap& symbols) {
   std::string text;
   symbols.for_each([&text](const probes::SymbolInfo& symbol) {
+    // The function tracers have only the agent's probes.
+    if (!probes::kernel::is_agents_address(symbol.address.value)) return;
     if (!is_code(symbol) || symbol.name == "_text" || is_cold_part(symbol.name)) return;
     append_symbol_line(symbol, ' ', text);
   });
