@@ -149,11 +149,13 @@ test_no_hit_is_lost_or_counted_twice_while_the_sieve_changes() {
 
 test_more_keys_than_a_thread_has_cells() {
   start
-  put "$EVENT/trigger" 'hist:keys=a:vals=b:size=32768'
-  local round
-  for ((round = 0; round < 6; round++)); do tell keys 30000; done
-  assert_all_counted 180000
-  assert_eq '30000 hitcount: 6 b: 6' "$(rows | cut -d ' ' -f 3- | uniq -c | sed 's/^ *//')"
+  local sums round
+  for sums in '' :vals=b; do
+    put "$EVENT/trigger" "hist:keys=a$sums:size=32768"
+    for ((round = 0; round < 6; round++)); do tell keys 30000; done
+    assert_eq "30000 hitcount: 6${sums:+ b: 6}" "$(rows | cut -d ' ' -f 3- | uniq -c | sed 's/^ *//')"
+  done
+  assert_eq '360000 0' "$(hits_of counted) $(stat_of lost_events)"
 }
 
 test_a_hit_in_a_signal_handler_is_counted_or_missed() {
