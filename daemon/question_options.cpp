@@ -105,17 +105,22 @@ CLI::Option* add_output(CLI::App& subcommand, Request& request) {
       ->trigger_on_parse();
 }
 
-void add_function_options(CLI::App& subcommand, Request& request) {
-  add_words(subcommand, request, "PATTERN", "Functions: NAME or MODULE:NAME, with * ? and [...]");
-  add_output(subcommand, request);
-  add_lines(subcommand, request);
-  add_parsed(subcommand, "--overhead", "PERCENT",
-             "Drop hot, short functions to cost less CPU time than this (5 with -p; 0: no limit)",
-             "a percentage from 0 to 100", [&request](std::string text) {
+void add_overhead(CLI::App& subcommand, Request& request, const char* summary) {
+  add_parsed(subcommand, "--overhead", "PERCENT", summary, "a percentage from 0 to 100",
+             [&request](std::string text) {
                if (text.ends_with('%')) text.pop_back();
                double& percent = request.overhead.emplace();
                return parse_number(text, percent) && percent >= 0 && percent <= 100;
              });
+}
+
+void add_function_options(CLI::App& subcommand, Request& request) {
+  add_words(subcommand, request, "PATTERN", "Functions: NAME or MODULE:NAME, with * ? and [...]");
+  add_output(subcommand, request);
+  add_lines(subcommand, request);
+  add_overhead(
+      subcommand, request,
+      "Drop hot, short functions to cost less CPU time than this (5 with -p; 0: no limit)");
 }
 
 }  // namespace
@@ -154,6 +159,7 @@ void describe_questions(CLI::App& app, Request& request) {
   CLI::App& trace = add_question(app, request, "trace",
                                  "Print calls and their arguments as they happen", kTraceHelp);
   add_words(trace, request, "PROBE", "'LOCATION [ARG...] [if FILTER]'")->required();
+  add_overhead(trace, request, "Drop the hottest probes to cost less CPU time than this");
   trace.add_flag("--stack", request.stack, "Add the call stack");
   add_lines(trace, request);
   trace

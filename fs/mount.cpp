@@ -107,7 +107,7 @@ class TracefsMount final : public Mount {
     add_marker_files(layout_, drain_);
     add_buffer_files(layout_, drain_);
     add_control_files(layout_, model.top(), arming_, tracing_, drain_);
-    add_task_files(layout_, model.top(), drain_);
+    add_task_files(layout_, model.top(), tracing_, drain_);
     add_engine_files(layout_, registry, engine, arming_, drain_, printers_);
     add_filter_files(layout_, drain_);
     add_trigger_files(layout_, core_->histograms(), arming_, drain_, printers_);

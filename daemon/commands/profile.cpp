@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "daemon/commands/questions.h"
@@ -16,6 +18,24 @@ namespace utracefs::cli {
 namespace {
 
 constexpr std::size_t kRowsOnTerminal = 25;
+/// A prime, so that samples do not fall in step with the program's timers.
+constexpr const char* kSampleRate = "1999";
+/// Fewer say too little to order the table by.
+constexpr std::uint64_t kLeastSamples = 100;
+
+Result<void> order_by_samples(const Tracefs& files, Profile& profile) {
+  if (profile.counters["samples"] < kLeastSamples) {
+    std::erase_if(profile.functions, [](const FunctionProfile& row) { return row.calls == 0; });
+    return {};
+  }
+  const auto others = files.read("utracefs/profile_others");
+  UTRACEFS_TRY(others);
+  profile.others = parse_profile_others(*others);
+  profile.user_time = profile.counters["user_time"];
+  profile.cpu_time = std::max(profile.counters["cpu_time"], profile.user_time);
+  std::ranges::stable_sort(profile.functions, std::greater(), &FunctionProfile::cpu);
+  return {};
+}
 
 Result<Profile> read_profile(const Tracefs& files, SourceLines& lines) {
   const auto functions = files.read("utracefs/profile_functions");
@@ -24,9 +44,11 @@ Result<Profile> read_profile(const Tracefs& files, SourceLines& lines) {
   UTRACEFS_TRY(counters);
   auto untraced = take_untraced(files);
   UTRACEFS_TRY(untraced);
-  return Profile{
+  Profile profile{
       parse_profile_functions(lines.with_functions(*functions, SourceLines::kInProfileFunctions)),
       *std::move(untraced), parse_counters(*counters)};
+  UTRACEFS_TRY(order_by_samples(files, profile));
+  return profile;
 }
 
 class ProfileQuestion final : public Question {
@@ -44,6 +66,13 @@ class ProfileQuestion final : public Question {
       enlarge_buffer(files);
       UTRACEFS_TRY(files.write("current_tracer", "function_graph"));
       has_graph_ = true;
+    }
+    // Probes alone cannot place a function that is dropped, or a call that was in flight.
+    if (request_.subject.pid != 0 || request_.overhead.value_or(0) != 0) {
+      if (const auto sampling = files.write("utracefs/profile_sample_rate", kSampleRate);
+          !sampling) {
+        report(fmt::format("the table will have no CPU% ({})", sampling.error().message));
+      }
     }
     return files.write("function_profile_enabled", "1");
   }
@@ -75,6 +104,7 @@ class ProfileQuestion final : public Question {
                  "counted without their callers: there are too many different call paths");
     report_count(profile->counters["unfollowed"], "call",
                  "counted but not timed: their returns could not be followed");
+    report_count(profile->counters["unsampled_threads"], "thread", "not sampled, and not in CPU%");
     if (profile->counters["lost"] != 0) {
       report(
           "the counts are too low, since hits were lost; trace fewer functions, or give "
@@ -93,10 +123,11 @@ class ProfileQuestion final : public Question {
     const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
     std::size_t rows = request_.top.value_or(is_terminal ? kRowsOnTerminal : 0);
     if (rows == 0 || rows > profile.functions.size()) rows = profile.functions.size();
-    std::string text = profile_table(profile.functions, rows);
+    std::string text = profile_table(profile, rows);
     if (rows < profile.functions.size()) {
       text += fmt::format("# And {} more; --top 0 shows all.\n", profile.functions.size() - rows);
     }
+    text += cpu_summary(profile);
     // On a terminal a long list would push the table out of sight.
     const std::string dropped = dropped_list(profile.untraced.dropped);
     return is_terminal ? dropped + text : text + dropped;

@@ -1,13 +1,16 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "daemon/commands/questions.h"
 #include "daemon/format/tables.h"
+#include "daemon/format/text.h"
 #include "daemon/parse/records.h"
+#include "daemon/report.h"
 #include "daemon/session/defined_probe.h"
 #include "daemon/session/losses.h"
 #include "daemon/session/output_files.h"
@@ -31,7 +34,9 @@ std::vector<DefinedProbe> probes_for(const Words& texts) {
 }
 
 /// What both ways of tracing do first.
-Result<void> define_all(Tracefs& files, const std::vector<DefinedProbe>& defined) {
+Result<void> define_all(Tracefs& files, const std::vector<DefinedProbe>& defined,
+                        std::optional<double> overhead) {
+  if (overhead) UTRACEFS_TRY(files.write("utracefs/overhead", fmt::format("{}", *overhead)));
   UTRACEFS_TRY(files.write("utracefs/escape_strings", "1"));
   for (const DefinedProbe& probe : defined) UTRACEFS_TRY(probe.define(files));
   const auto sites = files.read("utracefs/list");
@@ -46,13 +51,23 @@ Result<void> define_all(Tracefs& files, const std::vector<DefinedProbe>& defined
   return {};
 }
 
+Result<void> report_dropped_probes(const Tracefs& files) {
+  const auto text = files.read("utracefs/untraced_functions");
+  UTRACEFS_TRY(text);
+  for (const UntracedFunction& row : parse_untraced_functions(*text).dropped) {
+    report(fmt::format("dropped {} after {}, to keep the overhead budget",
+                       displayable(row.function.name), count_text(row.calls, "hit")));
+  }
+  return {};
+}
+
 class RecordsQuestion final : public Question {
  public:
   explicit RecordsQuestion(const Request& request)
       : request_(request), probes_(probes_for(request.words)) {}
 
   Result<void> begin(Tracefs& files) override {
-    UTRACEFS_TRY(define_all(files, probes_));
+    UTRACEFS_TRY(define_all(files, probes_, request_.overhead));
     for (const DefinedProbe& probe : probes_) UTRACEFS_TRY(probe.set_filter(files));
     UTRACEFS_TRY(outputs_.open(request_.output_files));
     enlarge_buffer(files);
@@ -88,7 +103,8 @@ class RecordsQuestion final : public Question {
   Result<void> keep_up(Tracefs& /*files*/) override { return outputs_.flush(); }
   Result<void> end(Tracefs& files) override { return files.write("events/enable", "0"); }
 
-  Result<void> answer(Tracefs& /*files*/, std::string& /*out*/) override {
+  Result<void> answer(Tracefs& files, std::string& /*out*/) override {
+    UTRACEFS_TRY(report_dropped_probes(files));
     return outputs_.finish(stacks_, title_);
   }
 
@@ -122,7 +138,7 @@ class HistogramQuestion final : public Question {
       : request_(request), probes_(probes_for(request.words)) {}
 
   Result<void> begin(Tracefs& files) override {
-    UTRACEFS_TRY(define_all(files, probes_));
+    UTRACEFS_TRY(define_all(files, probes_, request_.overhead));
     for (const DefinedProbe& probe : probes_) {
       UTRACEFS_TRY(probe.add_histogram(files, request_.histogram_keys, request_.stack));
     }
@@ -130,6 +146,7 @@ class HistogramQuestion final : public Question {
   }
 
   Result<void> answer(Tracefs& files, std::string& out) override {
+    UTRACEFS_TRY(report_dropped_probes(files));
     SourceLines lines;
     if (request_.lines) lines.start(files);
     for (const DefinedProbe& probe : probes_) {

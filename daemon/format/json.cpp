@@ -86,6 +86,10 @@ std::string json_line(const Profile& profile) {
                  {"p99_ns", row.p99},
                  {"max_ns", row.longest},
                  {"dropped", row.dropped}});
+    if (profile.cpu_time != 0) json["functions"].back()["cpu_ns"] = row.cpu;
+  }
+  for (const FunctionProfile& row : profile.others) {
+    json["others"].emplace_back(json_of(row.function))["cpu_ns"] = row.cpu;
   }
   json.update(json_of(profile.untraced));
   json["counts"] = Json::object();

@@ -34,6 +34,7 @@ struct FunctionProfile {
   std::uint64_t p99 = 0;
   std::uint64_t longest = 0;
   bool dropped = false;
+  std::uint64_t cpu = 0;  ///< In its own instructions, by samples.
 };
 
 /// A function that was chosen, and was not traced, or not to the end.
@@ -51,9 +52,14 @@ struct UntracedFunctions {
 using Counters = std::map<std::string, std::uint64_t, std::less<>>;
 
 struct Profile {
-  std::vector<FunctionProfile> functions;  ///< The largest self time first.
+  std::vector<FunctionProfile> functions;  ///< The one that takes the most time first.
   UntracedFunctions untraced;
   Counters counters;
+  /// Of all threads that were sampled, and how much of that the samples found in user code. They
+  /// are 0 if there were too few samples.
+  std::uint64_t cpu_time = 0;
+  std::uint64_t user_time = 0;
+  std::vector<FunctionProfile> others = {};  ///< Sampled but not chosen, so they have only `cpu`.
 };
 
 /// A string that could not be read is a `monostate`.

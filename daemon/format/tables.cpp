@@ -19,6 +19,26 @@ std::string name_with_module(const FunctionName& function) {
   return displayable(function.module + ':' + function.name);
 }
 
+std::string_view remark_on(const FunctionProfile& row) {
+  if (row.dropped) return "  # dropped";
+  return row.calls == 0 ? "  # in flight" : "";
+}
+
+/// A comment, and then the items on as many further lines of it as they need.
+std::string comment_with(std::string text, const std::vector<std::string>& items) {
+  constexpr std::size_t kLineWidth = 100;
+  std::size_t used = kLineWidth;
+  for (const std::string& item : items) {
+    if (used + 2 + item.size() > kLineWidth) {
+      text += "\n#";
+      used = 1;
+    }
+    text += "  " + item;
+    used += 2 + item.size();
+  }
+  return text + '\n';
+}
+
 std::string key_text(const FieldValue& key) {
   if (const auto* text = std::get_if<std::string>(&key)) return displayable(*text);
   if (const auto* number = std::get_if<std::uint64_t>(&key)) return std::to_string(*number);
@@ -51,7 +71,11 @@ std::string function_list(const std::vector<ListedFunction>& functions) {
   return text;
 }
 
-std::string profile_table(const std::vector<FunctionProfile>& functions, std::size_t most) {
+std::string profile_table(const Profile& profile, std::size_t most) {
+  const std::vector<FunctionProfile>& functions = profile.functions;
+  const auto cpu_column = [&](std::string_view text) {
+    return profile.cpu_time != 0 ? fmt::format("{:>5} ", text) : "";
+  };
   constexpr std::string_view kRow = "{:>11} {:>9} {:>9} {:>6} {:>9} {:>9} {:>9}  {}{}\n";
   std::uint64_t all_self = 0;
   bool has_one_module = true;
@@ -59,36 +83,58 @@ std::string profile_table(const std::vector<FunctionProfile>& functions, std::si
     all_self += row.self;
     has_one_module &= row.function.module == functions.front().function.module;
   }
-  std::string text =
-      fmt::format(kRow, "CALLS", "TOTAL", "SELF", "SELF%", "MEDIAN", "P99", "MAX", "FUNCTION", "");
+  std::string text = cpu_column("CPU%") + fmt::format(kRow, "CALLS", "TOTAL", "SELF", "SELF%",
+                                                      "MEDIAN", "P99", "MAX", "FUNCTION", "");
   for (const FunctionProfile& row : std::span(functions).first(std::min(most, functions.size()))) {
+    text += cpu_column(fmt::format("{:.1f}", percentage(row.cpu, profile.cpu_time)));
     text += fmt::format(
         kRow, row.calls, duration_text(row.total), duration_text(row.self),
         fmt::format("{:.1f}", percentage(row.self, all_self)), duration_text(row.median),
         duration_text(row.p99), duration_text(row.longest),
         has_one_module ? displayable(row.function.name) : name_with_module(row.function),
-        row.dropped ? "  # dropped" : "");
+        remark_on(row));
   }
   return text;
 }
 
+std::string cpu_summary(const Profile& profile) {
+  if (profile.cpu_time == 0) return {};
+  std::vector<std::string> items;
+  const auto add = [&](std::string_view name, std::uint64_t time) {
+    items.push_back(fmt::format("{} {:.1f}%", name, percentage(time, profile.cpu_time)));
+  };
+  std::uint64_t chosen = 0;
+  std::uint64_t named = 0;
+  for (const FunctionProfile& row : profile.functions) chosen += row.cpu;
+  for (const FunctionProfile& row : profile.others) named += row.cpu;
+  add("the kernel", profile.cpu_time - profile.user_time);
+  add("probes and code without a symbol",
+      profile.user_time - std::min(chosen + named, profile.user_time));
+  constexpr std::size_t kMostOthers = 5;
+  for (const FunctionProfile& row :
+       std::span(profile.others).first(std::min(kMostOthers, profile.others.size()))) {
+    add(row.function.module.empty() ? displayable(row.function.name)
+                                    : name_with_module(row.function),
+        row.cpu);
+  }
+  return comment_with(
+      fmt::format("# CPU% is estimated from samples. Of {} of CPU time, these functions took "
+                  "{:.1f}%. The rest has",
+                  duration_text(profile.cpu_time), percentage(chosen, profile.cpu_time)),
+      items);
+}
+
 std::string dropped_list(const std::vector<UntracedFunction>& dropped) {
   if (dropped.empty()) return {};
-  constexpr std::size_t kLineWidth = 100;
-  std::string text =
-      "# Dropped to keep the overhead budget, after this many calls. Their later time is their "
-      "callers'.";
-  std::size_t used = kLineWidth;
+  std::vector<std::string> items;
+  items.reserve(dropped.size());
   for (const UntracedFunction& row : dropped) {
-    const std::string item = fmt::format("  {} ({})", displayable(row.function.name), row.calls);
-    if (used + item.size() > kLineWidth) {
-      text += "\n#";
-      used = 1;
-    }
-    text += item;
-    used += item.size();
+    items.push_back(fmt::format("{} ({})", displayable(row.function.name), row.calls));
   }
-  return text + '\n';
+  return comment_with(
+      "# Dropped to keep the overhead budget, after this many calls. Their later time is their "
+      "callers'.",
+      items);
 }
 
 std::string bar_chart(const HistogramTable& table) {

@@ -13,7 +13,10 @@ namespace utracefs::cli {
 std::string function_list(const std::vector<ListedFunction>& functions);
 
 /// The first `most` functions. Where they are of several modules, each names its own.
-std::string profile_table(const std::vector<FunctionProfile>& functions, std::size_t most);
+std::string profile_table(const Profile& profile, std::size_t most);
+
+/// Where the CPU time outside the table's functions went, as comments. Empty without samples.
+std::string cpu_summary(const Profile& profile);
 
 /// The functions that the overhead budget dropped, as comments. Empty if there are none.
 std::string dropped_list(const std::vector<UntracedFunction>& dropped);

@@ -9,7 +9,7 @@ _utracefs_question() {
   local options='--pid --tree --kernel --json --help --'
   case $1 in
     list) options+=' --signatures --lines --files --markers' ;;
-    trace) options+=' --duration --output --lines --stack --hist' ;;
+    trace) options+=' --duration --output --lines --overhead --stack --hist' ;;
     graph) options+=' --duration --output --lines --overhead --depth --min-time --under' ;;
     profile) options+=' --duration --output --lines --overhead --top' ;;
   esac

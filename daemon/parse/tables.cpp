@@ -43,7 +43,16 @@ std::vector<FunctionProfile> parse_profile_functions(std::string_view text) {
   for_each_row(text, '\t', 10, [&](const Columns& row) {
     functions.push_back({function_in(row, 0), leading_number(row[3]), leading_number(row[4]),
                          leading_number(row[5]), leading_number(row[6]), leading_number(row[7]),
-                         leading_number(row[8]), row[9] == "dropped"});
+                         leading_number(row[8]), row[9] == "dropped",
+                         row.size() > 10 ? leading_number(row[10]) : 0});
+  });
+  return functions;
+}
+
+std::vector<FunctionProfile> parse_profile_others(std::string_view text) {
+  std::vector<FunctionProfile> functions;
+  for_each_row(text, '\t', 4, [&](const Columns& row) {
+    functions.push_back({.function = function_in(row, 0), .cpu = leading_number(row[3])});
   });
   return functions;
 }

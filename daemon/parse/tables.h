@@ -25,6 +25,7 @@ FunctionName function_in(const Columns& columns, std::size_t first);
 /// "NAME VALUE" lines, as in utracefs/stats.
 Counters parse_counters(std::string_view text);
 std::vector<FunctionProfile> parse_profile_functions(std::string_view text);
+std::vector<FunctionProfile> parse_profile_others(std::string_view text);
 CallTree parse_profile_paths(std::string_view text);
 UntracedFunctions parse_untraced_functions(std::string_view text);
 std::vector<ListedFunction> parse_functions(std::string_view text);

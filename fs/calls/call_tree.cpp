@@ -2,7 +2,7 @@
 
 namespace utracefs::fs {
 
-CallTree::PathId CallTree::call(PathId parent, std::uint32_t function) {
+CallTree::PathId CallTree::call(PathId parent, std::uint32_t function, std::uint64_t calls) {
   PathId& slot = slot_for(parent, function);
   PathId path = slot;
   if (path == kRoot) {
@@ -11,7 +11,7 @@ CallTree::PathId CallTree::call(PathId parent, std::uint32_t function) {
     paths_.push_back({parent, function});
     if (paths_.size() * 2 > table_.size()) grow();
   }
-  ++paths_[path].calls;
+  paths_[path].calls += calls;
   return path;
 }
 

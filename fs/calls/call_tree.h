@@ -27,8 +27,9 @@ class CallTree {
 
   explicit CallTree(std::size_t max_paths = kMaxPaths) : max_paths_(max_paths) {}
 
-  /// Counts a call, and returns its path. Returns kRoot if that is new and there is no room for it.
-  PathId call(PathId parent, std::uint32_t function);
+  /// Counts calls, and returns their path. Returns kRoot if that is new and there is no room for
+  /// it.
+  PathId call(PathId parent, std::uint32_t function, std::uint64_t calls = 1);
   void spend(PathId path, std::uint64_t time) { paths_[path].self += time; }
 
   /// By id, starting with kRoot.

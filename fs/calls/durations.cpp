@@ -1,20 +1,18 @@
 #include "fs/calls/durations.h"
 
 #include <algorithm>
-#include <bit>
+
+#include "probes/abi/sums.h"
 
 namespace utracefs::fs {
 
-void Durations::add(std::uint64_t duration) {
-  const auto octave = static_cast<std::size_t>(std::bit_width(duration >> kStepBits));
-  if (octave >= octaves_.size()) octaves_.resize(octave + 1);
-  constexpr std::size_t kSteps = std::size_t{1} << kStepBits;
-  Octave& steps = octaves_[octave];
-  if (steps.empty()) steps.resize(kSteps);
-  ++steps[(octave == 0 ? duration : duration >> (octave - 1)) % kSteps];
-  ++count_;
-  shortest_ = std::min(shortest_, duration);
-  longest_ = std::max(longest_, duration);
+void Durations::count(std::uint64_t duration, std::uint64_t calls) {
+  const agent::DurationStep place(duration);
+  if (place.octave >= octaves_.size()) octaves_.resize(place.octave + 1);
+  Octave& steps = octaves_[place.octave];
+  if (steps.empty()) steps.resize(agent::DurationStep::kSteps);
+  steps[place.step] += calls;
+  count_ += calls;
 }
 
 std::uint64_t Durations::percentile(unsigned percent) const {
@@ -28,7 +26,7 @@ std::uint64_t Durations::percentile(unsigned percent) const {
       if (seen < rank) continue;
       if (octave == 0) return step;
       const std::uint64_t width = std::uint64_t{1} << (octave - 1);
-      return std::clamp((steps.size() + step) * width + width / 2, shortest_, longest_);
+      return std::min(std::max((steps.size() + step) * width + width / 2, shortest_), longest_);
     }
   }
   return longest_;

@@ -8,17 +8,13 @@ namespace utracefs::fs {
 
 FunctionTracing::FunctionTracing(Loop& loop, Model& model, probes::Engine& engine,
                                  CallRecorder& recorder)
-    : model_(model),
-      engine_(engine),
-      recorder_(recorder),
-      jobs_(loop),
-      profile_(std::make_shared<Profile>(model.top().shared_from_this())) {
+    : model_(model), engine_(engine), recorder_(recorder), jobs_(loop) {
   last_update_.set();
 }
 
 FunctionTracing::~FunctionTracing() {
   choices_.clear();
-  is_profiling_ = false;
+  profiler_.end();
   retract();
 }
 
@@ -42,7 +38,7 @@ Job<> FunctionTracing::retract_soon() {
 }
 
 bool FunctionTracing::is_tracing() const {
-  return is_profiling_ || std::ranges::any_of(choices_, [](const auto& each) {
+  return profiler_.is_on() || std::ranges::any_of(choices_, [](const auto& each) {
            return each.second.function_tracer || each.second.graph_tracer;
          });
 }
@@ -79,14 +75,30 @@ Job<Result<void>> FunctionTracing::set_tracer(Request& request, Instance& instan
 }
 
 Job<Result<void>> FunctionTracing::set_profiling(Request& request, bool on) {
-  if (on && !is_profiling_) {
+  if (on && !profiler_.is_on()) {
     begin_session();
-    profile_ = std::make_shared<Profile>(of(model_.top()).instance);
+    of(model_.top());
+    profiler_.begin();
   }
-  is_profiling_ = on;
   if (on) return apply(request);
+  profiler_.end();
   retract();
   return finished();
+}
+
+void FunctionTracing::review_profile() {
+  const auto has_graph = [](const auto& each) { return each.second.graph_tracer != nullptr; };
+  profiler_.review(needs_records || !taps_.are_all_numbered() ||
+                   std::ranges::any_of(choices_, has_graph));
+}
+
+void FunctionTracing::set_overhead(double percent) {
+  overhead_.set_percent(percent);
+  start_watching();
+}
+
+void FunctionTracing::start_watching() {
+  if (!std::exchange(is_watching_, true)) jobs_.start(watch());
 }
 
 void FunctionTracing::await_binaries() {
@@ -125,7 +137,7 @@ void FunctionTracing::apply_soon() {
   await_binaries();
   catalog_.drop_unloaded();
   start_update();
-  if (is_tracing() && !std::exchange(is_watching_, true)) jobs_.start(watch());
+  start_watching();
 }
 
 void FunctionTracing::retract() {
@@ -142,10 +154,14 @@ Latch FunctionTracing::start_update() {
 Job<> FunctionTracing::update(Latch previous, Latch done) {
   co_await jobs_.wait(previous);
   co_await catalog_.add_loaded();
+  review_profile();
+  co_await profiler_.prepare();
   const TapSet::Plan plan = make_plan();
   co_await taps_.arm(plan);
   // The files may have changed meanwhile.
+  review_profile();
   taps_.follow(make_plan());
+  profiler_.sample();
   done.set();
 }
 
@@ -153,9 +169,11 @@ Job<> FunctionTracing::watch() {
   using std::chrono_literals::operator""ms;
   constexpr std::uint64_t kSweepPeriod = 100'000'000;
   std::uint64_t last_sweep = 0;
-  while (is_tracing()) {
+  while (is_tracing() || overhead_.percent() != 0) {
     co_await jobs_.sleep(overhead_.percent() != 0 ? 20ms : 100ms);
     const std::uint64_t now = hit_time_now();
+    const bool sweeps = now - last_sweep >= kSweepPeriod;
+    if (sweeps) profiler_.sample();
     const Latch delivered;
     engine_.flush_async(delivered.setter());
     co_await jobs_.wait(delivered);
@@ -166,7 +184,8 @@ Job<> FunctionTracing::watch() {
     while (!(guard = model_.lock().lock_first(std::chrono::microseconds(250)))) {
       co_await jobs_.yield();
     }
-    if (now - last_sweep >= kSweepPeriod) {
+    profiler_.catch_up();
+    if (sweeps) {
       recorder_.sweep(last_sweep = now);
       model_.announce_records();
     }
@@ -187,9 +206,15 @@ TapSet::Plan FunctionTracing::make_plan() {
   };
   catch_up(graph_functions, model_.top());
   catch_up(graph_notrace, model_.top());
-  if (is_profiling_) plan.followers.push_back(profile_);
+  if (profiler_.is_on()) {
+    plan.followers.push_back(profiler_.profile());
+    plan.needs_cpu_time = !model_.top().options().sleep_time;
+  }
   for (auto& [instance, choice] : choices_) {
-    if (choice.graph_tracer) plan.followers.push_back(choice.graph_tracer);
+    if (choice.graph_tracer) {
+      plan.followers.push_back(choice.graph_tracer);
+      plan.needs_cpu_time = plan.needs_cpu_time || !choice.instance->options().sleep_time;
+    }
     catch_up(choice.filter, *choice.instance);
     catch_up(choice.notrace, *choice.instance);
     choice.instance->function_aliases().clear();
@@ -210,7 +235,7 @@ TapSet::Plan FunctionTracing::make_plan() {
 
 void FunctionTracing::plan_instance(const Choice& choice, const FunctionModule& module,
                                     TapSet::Plan& plan) const {
-  const bool profiles = is_profiling_ && choice.instance.get() == &model_.top();
+  const bool profiles = profiler_.is_on() && choice.instance.get() == &model_.top();
   if (!profiles && !choice.function_tracer && !choice.graph_tracer) return;
   const bool takes_all = choice.filter.empty() && module.is_executable;
   // An empty filter leaves out the libraries, but not what the graph's own files name in them.
@@ -231,7 +256,7 @@ void FunctionTracing::plan_instance(const Choice& choice, const FunctionModule& 
     }
     const Tap::Kind kind =
         function->landmark == libc::Landmark::kNone ? Tap::Kind::kCalls : Tap::Kind::kLandmark;
-    if (is_chosen && profiles) plan.add(function, kind, {profile_, nullptr});
+    if (is_chosen && profiles) plan.add(function, kind, {profiler_.profile(), nullptr});
     if (is_chosen && choice.function_tracer) {
       plan.add(function, Tap::Kind::kEntries,
                {nullptr, choice.function_tracer, 0, true,

@@ -5,11 +5,11 @@
 
 #include "fs/control/function_catalog.h"
 #include "fs/control/overhead_keeper.h"
+#include "fs/control/profiler.h"
 #include "fs/control/tap_set.h"
 #include "fs/function/function_commands.h"
 #include "fs/function/function_set.h"
 #include "fs/function/graph_tracer.h"
-#include "fs/function/profile.h"
 #include "fs/tree/node.h"
 
 namespace utracefs::fs {
@@ -53,13 +53,17 @@ class FunctionTracing {
   /// Empties the instance's buffer, unless it has that tracer already.
   Job<Result<void>> set_tracer(Request& request, Instance& instance, TracerKind kind);
   Job<Result<void>> set_profiling(Request& request, bool on);
-  bool is_profiling() const { return is_profiling_; }
-  /// The one that runs, or else the last one. Use it under the DrainLock.
-  Profile& profile() { return *profile_; }
+  Profiler& profiler() { return profiler_; }
+  /// An option or a list of threads has changed. The DrainLock may be held.
+  void review_profile();
 
   const TapSet& taps() const { return taps_; }
-  OverheadKeeper& overhead() { return overhead_; }
+  const OverheadKeeper& overhead() const { return overhead_; }
+  /// 0 means no budget.
+  void set_overhead(double percent);
 
+  /// Has the daemon add up a profile from hits, where the targets could have done it.
+  bool needs_records = false;
   FunctionSet graph_functions;
   FunctionSet graph_notrace;
   const std::shared_ptr<GraphLimits> limits = std::make_shared<GraphLimits>();
@@ -75,8 +79,9 @@ class FunctionTracing {
   Job<> retract_soon();
   Job<> read_binaries(Latch done);
   Job<> call_when_set(Latch latch, probes::Engine::Done done);
-  /// Sweeps up after threads and keeps the budget, for as long as there is a tracer.
+  /// Sweeps up after threads and keeps the budget, for as long as there is a tracer or a budget.
   Job<> watch();
+  void start_watching();
 
   TapSet::Plan make_plan();
   void plan_instance(const Choice& choice, const FunctionModule& module, TapSet::Plan& plan) const;
@@ -87,10 +92,9 @@ class FunctionTracing {
   Jobs jobs_;
   FunctionCatalog catalog_{jobs_, engine_};
   TapSet taps_{jobs_, model_, engine_, recorder_};
-  OverheadKeeper overhead_{engine_};
+  OverheadKeeper overhead_{engine_, model_};
+  Profiler profiler_{jobs_, model_, engine_, recorder_};
   std::map<const Instance*, Choice> choices_;
-  std::shared_ptr<Profile> profile_;
-  bool is_profiling_ = false;
   bool is_watching_ = false;
   Latch last_update_;
 };

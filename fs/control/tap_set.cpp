@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <limits>
 
 namespace utracefs::fs {
 
@@ -23,6 +24,11 @@ void TapSet::Plan::add(const std::shared_ptr<const Function>& function, Tap::Kin
   } else {
     same->needs_stack = same->needs_stack || user.needs_stack;
   }
+}
+
+Tap::Needs TapSet::Plan::needs_of(const Key& key, const Wish& wish) const {
+  if (key.second == Tap::Kind::kEntries) return {};
+  return {std::ranges::any_of(wish.users, &Tap::User::traces), needs_cpu_time};
 }
 
 void TapSet::follow(const Plan& plan) {
@@ -51,14 +57,38 @@ void TapSet::follow(const Plan& plan) {
   unregister(std::move(retired));
 }
 
+void TapSet::retire_outdated(const Plan& plan) {
+  std::optional<Plan> rest;
+  for (const auto& [key, wish] : plan.wishes) {
+    const auto entry = entries_.find(key);
+    if (entry == entries_.end() || entry->second.tap->needs == plan.needs_of(key, wish)) continue;
+    if (!rest) rest = plan;
+    rest->wishes.erase(key);
+  }
+  if (rest) follow(*rest);
+}
+
+std::optional<std::uint16_t> TapSet::number_for(const Key& key) {
+  if (key.second == Tap::Kind::kEntries) return std::nullopt;
+  if (numbers_.size() > std::numeric_limits<std::uint16_t>::max() &&
+      !numbers_.contains(key.first)) {
+    are_all_numbered_ = false;
+    return std::nullopt;
+  }
+  return numbers_.try_emplace(key.first, static_cast<std::uint16_t>(numbers_.size())).first->second;
+}
+
 Job<> TapSet::arm(const Plan& plan) {
+  retire_outdated(plan);
   std::vector<std::shared_ptr<Tap>> taps;
   for (const auto& [key, wish] : plan.wishes) {
     const auto [entry, is_new] = entries_.try_emplace(key);
     if (!is_new) continue;
-    entry->second.tap = std::make_shared<Tap>(wish.function, key.second);
+    entry->second.tap =
+        std::make_shared<Tap>(wish.function, key.second, plan.needs_of(key, wish), number_for(key));
     taps.push_back(entry->second.tap);
   }
+  model_.in_hit_order([&recorder = recorder_, taps] { recorder.expect(taps); });
 
   Retired retired;
   TimeSlice slice;
@@ -140,7 +170,12 @@ void TapSet::retire(Entry& entry, Retired& retired) {
 
 void TapSet::unregister(Retired retired) {
   if (retired.probes.empty()) return;
+  std::vector<std::uint16_t> numbers;
+  for (const auto& tap : retired.taps) {
+    if (tap->number) numbers.push_back(*tap->number);
+  }
   engine_.unregister_batch(retired.probes, [taps = std::move(retired.taps)] {});
+  if (probes::CallSums* const sums = engine_.call_sums()) sums->remove(numbers);
 }
 
 const Function* TapSet::find(std::uint64_t address) const {
@@ -150,6 +185,8 @@ const Function* TapSet::find(std::uint64_t address) const {
 
 void TapSet::forget() {
   refusals_.clear();
+  numbers_.clear();
+  are_all_numbered_ = true;
   std::erase_if(tapped_, [this](const auto& function) {
     const auto entry = entries_.lower_bound({function.first, Tap::Kind::kCalls});
     return entry == entries_.end() || entry->first.first != function.first;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -29,8 +30,11 @@ class TapSet {
   struct Plan {
     void add(const std::shared_ptr<const Function>& function, Tap::Kind kind, Tap::User user);
 
+    Tap::Needs needs_of(const Key& key, const Wish& wish) const;
+
     std::map<Key, Wish> wishes;
     CallRecorder::Followers followers;
+    bool needs_cpu_time = false;
   };
 
   /// A function that was chosen and cannot be probed.
@@ -45,8 +49,8 @@ class TapSet {
   /// Returns at once. Unregisters, in one batch, the taps that the plan lacks, and gives the armed
   /// ones their users, all at one moment in hit order.
   void follow(const Plan& plan);
-  /// Arms the taps of the plan that are new. They have no users until the next follow(). Only one
-  /// of these may run at a time.
+  /// Arms the taps of the plan that are new, or need other probes than they have. They have no
+  /// users until the next follow(). Only one of these may run at a time.
   Job<> arm(const Plan& plan);
 
   /// Calls `visit` with each armed tap and its users, in address order.
@@ -62,6 +66,8 @@ class TapSet {
   /// The function that has had a tap at that address, or null.
   const Function* find(std::uint64_t address) const;
   void forget();
+  /// Whether each tap on calls has had a Tap::number.
+  bool are_all_numbered() const { return are_all_numbered_; }
 
  private:
   struct Entry {
@@ -80,6 +86,8 @@ class TapSet {
 
   /// Null if follow() has removed it.
   Entry* entry_of(const Tap& tap);
+  std::optional<std::uint16_t> number_for(const Key& key);
+  void retire_outdated(const Plan& plan);
   Result<void> register_probes(Entry& entry);
   void refuse(Entry& entry, const Error& error, Retired& retired);
   void set_stack_capture(Entry& entry, const std::vector<Tap::User>& users);
@@ -93,6 +101,8 @@ class TapSet {
   std::map<Key, Entry> entries_;
   std::map<std::uint64_t, Refusal> refusals_;
   std::unordered_map<std::uint64_t, std::shared_ptr<const Function>> tapped_;
+  std::unordered_map<std::uint64_t, std::uint16_t> numbers_;  ///< By address.
+  bool are_all_numbered_ = true;
 };
 
 /// Nanoseconds of the clock that hits have.

@@ -6,6 +6,7 @@
 #include "fs/files/catalog.h"
 #include "fs/files/settled_file.h"
 #include "fs/function/profile_report.h"
+#include "fs/probe/probe_definition.h"
 #include "fs/text/file_value.h"
 #include "fs/text/scan.h"
 #include "probes/base/text.h"
@@ -19,7 +20,7 @@ class ProfilingFile final : public TextFile {
 
   bool needs_own_inode() const override { return true; }
   Job<Result<std::string>> read(Request& /*request*/) override {
-    return finished_read(switch_text(tracing_.is_profiling()));
+    return finished_read(switch_text(tracing_.profiler().is_on()));
   }
   Job<Result<void>> write(Request& request, std::string_view text) override {
     const Result<std::uint64_t> number = parse_file_number(text);
@@ -32,10 +33,10 @@ class ProfilingFile final : public TextFile {
 
 class OverheadFile final : public TextFile {
  public:
-  OverheadFile(OverheadKeeper& keeper, ErrorLog& log) : keeper_(keeper), log_(log) {}
+  OverheadFile(FunctionTracing& tracing, ErrorLog& log) : tracing_(tracing), log_(log) {}
 
   Job<Result<std::string>> read(Request& /*request*/) override {
-    return finished_read(fmt::format("{}\n", keeper_.percent()));
+    return finished_read(fmt::format("{}\n", tracing_.overhead().percent()));
   }
 
   Job<Result<void>> write(Request& /*request*/, std::string_view text) override {
@@ -48,12 +49,39 @@ class OverheadFile final : public TextFile {
       log_.add("The overhead is a percentage from 0 to 100, such as 5 or 0.5. 0 means no budget");
       return finished(Error{});
     }
-    keeper_.set_percent(percent);
+    tracing_.set_overhead(percent);
     return finished();
   }
 
  private:
-  OverheadKeeper& keeper_;
+  FunctionTracing& tracing_;
+  ErrorLog& log_;
+};
+
+class SampleRateFile final : public TextFile {
+ public:
+  SampleRateFile(Profiler& profiler, ErrorLog& log) : profiler_(profiler), log_(log) {}
+
+  Job<Result<std::string>> read(Request& /*request*/) override {
+    return finished_read(fmt::format("{}\n", profiler_.sample_rate()));
+  }
+
+  Job<Result<void>> write(Request& /*request*/, std::string_view text) override {
+    const Result<std::uint64_t> rate = parse_file_number(text);
+    if (!rate || *rate > CpuSampler::kMaxRate) {
+      log_.add(fmt::format("The rate is from 0 to {} samples a second", CpuSampler::kMaxRate));
+      return finished(Error{});
+    }
+    if (const Result<void> allowed = *rate != 0 ? CpuSampler::check() : Result<void>(); !allowed) {
+      log_.add(allowed.error().message);
+      return finished(allowed.error());
+    }
+    profiler_.set_sample_rate(static_cast<std::uint32_t>(*rate));
+    return finished();
+  }
+
+ private:
+  Profiler& profiler_;
   ErrorLog& log_;
 };
 
@@ -62,19 +90,29 @@ using ProfileReport = std::function<std::string(const ProfileSums&)>;
 /// Prints a copy of the profile on a worker thread.
 Job<Result<std::string>> read_call_profile(Request& request, FunctionServices services,
                                            ProfileReport report) {
+  services.tracing.profiler().sample();
   Result<DrainLock::Guard> guard = co_await services.drain.settle(request);
   if (!guard) co_return guard.error();
-  const auto sums = std::make_shared<const ProfileSums>(services.tracing.profile().sums());
+  const auto sums = std::make_shared<const ProfileSums>(services.tracing.profiler().sums());
   guard->unlock();
   const std::function<Result<std::string>()> print = [sums, report] { return report(*sums); };
   co_return co_await request.offload(print, &services.printers);
 }
 
 std::string untraced_function_lines(FunctionTracing& tracing) {
+  tracing.profiler().catch_up();
   std::string text = "# MODULE\tSYMBOL\tNAME\tSTATE\tCALLS\tREASON\n";
   for (const auto& [address, tap] : tracing.overhead().dropped()) {
     text += fmt::format("{}\tdropped\t{}\tcalled too often for the overhead budget\n",
                         tap->function->columns(), tap->calls);
+  }
+  for (const auto& [probe, dropped] : tracing.overhead().dropped_probes()) {
+    const std::shared_ptr<const ProbeDefinition> definition = dropped.definition.lock();
+    if (!definition) continue;
+    const std::string location = printable(definition->location());
+    text += fmt::format(
+        "\t{0}\t{0}\tdropped\t{1}\tthe event {2} is hit too often for the overhead budget\n",
+        location, definition->hits, definition->event().name());
   }
   for (const auto& [address, refusal] : tracing.taps().refusals()) {
     text +=
@@ -130,15 +168,20 @@ void add_call_profile_files(Layout& layout, ErrorLog& log, const FunctionService
   layout.own.add_report("profile_paths", [services](Request& request) {
     return read_call_profile(request, services, profile_path_lines);
   });
+  layout.own.add_report("profile_others", [services](Request& request) {
+    return read_call_profile(request, services, profile_sample_lines);
+  });
+  layout.own.add<SampleRateFile>("profile_sample_rate", std::ref(tracing.profiler()),
+                                 std::ref(log));
   layout.own.add_report("profile_stats", [&tracing, &drain = services.drain](Request& request) {
     return read_settled(request, drain, [&tracing] {
-      return profile_count_lines(tracing.profile().sums()) +
+      return profile_count_lines(tracing.profiler().sums()) +
              fmt::format("dropped {}\nskipped {}\n", tracing.overhead().dropped().size(),
                          tracing.taps().refusals().size());
     });
   });
 
-  layout.own.add<OverheadFile>("overhead", std::ref(tracing.overhead()), std::ref(log));
+  layout.own.add<OverheadFile>("overhead", std::ref(tracing), std::ref(log));
   layout.own.add_report("untraced_functions", [&tracing,
                                                &drain = services.drain](Request& request) {
     return read_settled(request, drain, [&tracing] { return untraced_function_lines(tracing); });

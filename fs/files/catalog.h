@@ -38,7 +38,7 @@ void add_buffer_files(Layout& layout, DrainAccess& drain);
 void add_control_files(Layout& layout, Instance& top, Arming& arming, FunctionTracing& tracing,
                        DrainAccess& drain);
 /// The pid lists, and the names of threads.
-void add_task_files(Layout& layout, Instance& top, DrainAccess& drain);
+void add_task_files(Layout& layout, Instance& top, FunctionTracing& tracing, DrainAccess& drain);
 /// The engine's state, symbols and settings.
 void add_engine_files(Layout& layout, const Registry& registry, probes::Engine& engine,
                       Arming& arming, DrainAccess& drain, Workers& printers);

@@ -55,8 +55,12 @@ class OptionsFile final : public SettledFile {
 
   Job<Result<void>> write(Request& request, std::string_view text) override {
     const bool had_stacks = instance_.options().function_stack_trace;
+    const bool had_sleep = instance_.options().sleep_time;
     UTRACEFS_JOB_TRY(co_await SettledFile::write(request, text));
+    tracing_.review_profile();
     if (instance_.options().function_stack_trace != had_stacks) tracing_.retract();
+    if (instance_.options().sleep_time != had_sleep)
+      UTRACEFS_JOB_TRY(co_await tracing_.apply(request));
     co_return co_await arming_.apply(request);
   }
 
@@ -90,10 +94,6 @@ class OptionsFile final : public SettledFile {
   }
 
   Result<void> set(const OptionName& option, bool on) {
-    if (option.value == &Options::sleep_time && !on) {
-      instance_.error_log().add("Probes cannot see a thread sleep, so times always include that");
-      return Error{};
-    }
     instance_.set_option(option.value, on);
     return {};
   }

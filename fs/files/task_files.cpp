@@ -15,8 +15,9 @@ namespace {
 class PidListFile final : public SettledFile {
  public:
   PidListFile(Instance& instance, PidFilter::Set PidFilter::* list, bool is_for_functions,
-              DrainAccess& drain)
+              FunctionTracing& tracing, DrainAccess& drain)
       : SettledFile(drain),
+        tracing_(tracing),
         pids_((is_for_functions ? instance.function_pids() : instance.pids()).*list),
         is_for_functions_(is_for_functions) {}
 
@@ -46,9 +47,11 @@ class PidListFile final : public SettledFile {
       added.push_back(static_cast<pid_t>(pid));
     }
     pids_.insert(added.begin(), added.end());
+    tracing_.review_profile();
     return {};
   }
 
+  FunctionTracing& tracing_;
   PidFilter::Set& pids_;
   bool is_for_functions_;
 };
@@ -95,13 +98,15 @@ class SavedNamesSizeFile final : public SettledFile {
 
 }  // namespace
 
-void add_task_files(Layout& layout, Instance& top, DrainAccess& drain) {
-  layout.instance.add<PidListFile>("set_event_pid", &PidFilter::traced, false, std::ref(drain));
+void add_task_files(Layout& layout, Instance& top, FunctionTracing& tracing, DrainAccess& drain) {
+  layout.instance.add<PidListFile>("set_event_pid", &PidFilter::traced, false, std::ref(tracing),
+                                   std::ref(drain));
   layout.instance.add<PidListFile>("set_event_notrace_pid", &PidFilter::ignored, false,
+                                   std::ref(tracing), std::ref(drain));
+  layout.instance.add<PidListFile>("set_ftrace_pid", &PidFilter::traced, true, std::ref(tracing),
                                    std::ref(drain));
-  layout.instance.add<PidListFile>("set_ftrace_pid", &PidFilter::traced, true, std::ref(drain));
   layout.instance.add<PidListFile>("set_ftrace_notrace_pid", &PidFilter::ignored, true,
-                                   std::ref(drain));
+                                   std::ref(tracing), std::ref(drain));
   layout.root.add_report("saved_cmdlines", [&](Request& request) {
     return task_lines(request, top, drain, saved_name_line);
   });

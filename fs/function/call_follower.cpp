@@ -13,64 +13,66 @@ bool thread_exists(pid_t tid) { return ::sched_getscheduler(tid) >= 0 || errno !
 
 }  // namespace
 
-CallFollower::Thread& CallFollower::thread_of(const probes::Hit& hit) {
-  const pid_t tid = hit.task->tid;
+CallFollower::Thread& CallFollower::choose_thread(pid_t tid) {
   if (thread_ == nullptr || thread_->tid != tid) [[unlikely]] {
     thread_ = &threads_.try_emplace(tid, *this, tid).first->second;
   }
-  if (thread_->space != hit.space) [[unlikely]] {
-    thread_->stack.finish(thread_->last_seen);
-    thread_->stack.forget();
-    thread_->space = hit.space;
-  }
-  thread_->cpu = hit.cpu;
-  thread_->last_seen = hit.time;
   return *thread_;
 }
 
-void CallFollower::enter(const probes::Hit& hit, const ShadowStack::Entry& entry,
-                         std::uint32_t tag) {
+CallFollower::Thread& CallFollower::thread_of(const probes::Hit& hit, std::uint64_t cpu_time) {
+  Thread& thread = choose_thread(hit.task->tid);
+  if (thread.space != hit.space) [[unlikely]] {
+    thread.stack.finish(thread.own_time(thread.last_seen));
+    thread.stack.forget();
+    thread.space = hit.space;
+  }
+  if (cpu_time != 0 && instance_->options().sleep_time) cpu_time = 0;
+  if (thread.last_cpu_time != 0 && cpu_time >= thread.last_cpu_time) {
+    thread.slept += (hit.time - thread.last_hit) - (cpu_time - thread.last_cpu_time);
+  }
+  thread.last_cpu_time = cpu_time;
+  thread.cpu = hit.cpu;
+  thread.last_seen = thread.last_hit = hit.time;
+  return thread;
+}
+
+void CallFollower::enter(const probes::Hit& hit, ShadowStack::Entry entry, std::uint32_t tag,
+                         std::uint64_t cpu_time) {
   if (!instance_->function_pids().admits(hit.task->tid)) return;
   tag_ = tag;
-  thread_of(hit).stack.enter(entry);
+  Thread& thread = thread_of(hit, cpu_time);
+  entry.time -= thread.slept;
+  thread.stack.enter(entry);
 }
 
 std::optional<std::uint64_t> CallFollower::leave(const probes::Hit& hit, std::uint64_t function,
-                                                 std::uint64_t slot) {
-  ShadowStack& stack = thread_of(hit).stack;
+                                                 std::uint64_t slot, std::uint64_t cpu_time) {
+  Thread& thread = thread_of(hit, cpu_time);
+  const std::uint64_t time = hit.time - thread.slept;
   std::optional<std::uint64_t> duration;
-  if (const OpenCall* top = stack.top(); top != nullptr && top->slot == slot) {
-    duration = std::max(hit.time, top->start) - top->start;
+  if (const OpenCall* top = thread.stack.top(); top != nullptr && top->slot == slot) {
+    duration = std::max(time, top->start) - top->start;
   }
-  if (!stack.leave(function, slot, hit.time) && instance_->function_pids().admits(hit.task->tid)) {
+  if (!thread.stack.leave(function, slot, time) &&
+      instance_->function_pids().admits(hit.task->tid)) {
     ++returns_without_entry;
   }
   return duration;
 }
 
-void CallFollower::pass(const probes::Hit& hit, libc::Landmark landmark, std::uint64_t slot,
-                        std::uint64_t argument) {
-  ShadowStack& stack = thread_of(hit).stack;
-  switch (landmark) {
-    case libc::Landmark::kThrow:
-      return stack.begin_throw(hit.time);
-    case libc::Landmark::kCatch:
-      return stack.end_throw(slot, hit.time);
-    case libc::Landmark::kSetJump:
-      return stack.set_jump(argument, slot);
-    case libc::Landmark::kLongJump:
-      return stack.long_jump(argument, hit.time);
-    case libc::Landmark::kExit:
-      return stack.finish(hit.time);
-    case libc::Landmark::kNone:
-      return;
-  }
+void CallFollower::pass(const probes::Hit& hit, const Function& landmark, std::uint64_t slot,
+                        std::uint64_t argument, std::optional<std::uint32_t> tag,
+                        std::uint64_t cpu_time) {
+  Thread& thread = thread_of(hit, cpu_time);
+  tag_ = tag.value_or(0);
+  thread.stack.pass(landmark.landmark, {landmark.address, slot, hit.time - thread.slept}, argument,
+                    tag && instance_->function_pids().admits(hit.task->tid));
 }
 
 void CallFollower::on_gap(const probes::Task& task, std::uint64_t count) {
   if (!instance_->function_pids().admits(task.tid) && !threads_.contains(task.tid)) return;
-  thread_ = &threads_.try_emplace(task.tid, *this, task.tid).first->second;
-  thread_->stack.forget();
+  choose_thread(task.tid).stack.forget();
   on_loss(count);
 }
 
@@ -79,7 +81,7 @@ void CallFollower::unsubscribe(const std::unordered_set<std::uint64_t>& function
   for (auto& [tid, thread] : threads_) {
     thread_ = &thread;
     thread.stack.abandon([&](std::uint64_t function) { return functions.contains(function); },
-                         time);
+                         thread.own_time(time));
   }
 }
 
@@ -90,7 +92,7 @@ void CallFollower::sweep(std::uint64_t time) {
       thread_->last_seen = std::max(thread_->last_seen, time);
       thread_->has_exited = false;
     } else if (std::exchange(thread_->has_exited, true)) {
-      thread_->stack.finish(thread_->last_seen);
+      thread_->stack.finish(thread_->own_time(thread_->last_seen));
       entry = threads_.erase(entry);
       continue;
     }
@@ -102,7 +104,7 @@ void CallFollower::sweep(std::uint64_t time) {
 void CallFollower::finish(std::uint64_t time) {
   for (auto& [tid, thread] : threads_) {
     thread_ = &thread;
-    thread.stack.finish(thread_exists(tid) ? time : thread.last_seen);
+    thread.stack.finish(thread.own_time(thread_exists(tid) ? time : thread.last_seen));
   }
   threads_.clear();
   thread_ = nullptr;

@@ -30,13 +30,15 @@ class CallFollower : protected ShadowStack::Observer {
   /// It gets no more hits of the functions at these addresses.
   void unsubscribe(const std::unordered_set<std::uint64_t>& functions, std::uint64_t time);
 
-  void enter(const probes::Hit& hit, const ShadowStack::Entry& entry, std::uint32_t tag);
+  /// In these three, `cpu_time` is the thread's, or 0 if the hit does not have it.
+  void enter(const probes::Hit& hit, ShadowStack::Entry entry, std::uint32_t tag,
+             std::uint64_t cpu_time = 0);
   /// Returns how long the call took, if it was the innermost.
   std::optional<std::uint64_t> leave(const probes::Hit& hit, std::uint64_t function,
-                                     std::uint64_t slot);
-  /// A landmark is called at `slot`, with that first argument.
-  void pass(const probes::Hit& hit, libc::Landmark landmark, std::uint64_t slot,
-            std::uint64_t argument);
+                                     std::uint64_t slot, std::uint64_t cpu_time = 0);
+  /// A landmark is called at `slot`, with that first argument. It has a tag if it is traced.
+  void pass(const probes::Hit& hit, const Function& landmark, std::uint64_t slot,
+            std::uint64_t argument, std::optional<std::uint32_t> tag, std::uint64_t cpu_time = 0);
   /// `count` hits of the thread were lost here.
   void on_gap(const probes::Task& task, std::uint64_t count);
   /// `count` of its hits were lost, in whatever threads.
@@ -58,6 +60,16 @@ class CallFollower : protected ShadowStack::Observer {
     const probes::AddressSpace* space = nullptr;  ///< Changes at an exec.
     std::uint64_t last_seen = 0;
     bool has_exited = false;
+    /// Under `nosleep-time`, its stack's clock stands still while it does not run. This is how far
+    /// that has fallen behind.
+    std::uint64_t slept = 0;
+    std::uint64_t last_cpu_time = 0;  ///< 0 unless its last hit was under `nosleep-time`.
+    std::uint64_t last_hit = 0;
+
+    /// A time after its last hit, by its stack's clock.
+    std::uint64_t own_time(std::uint64_t time) const {
+      return (last_cpu_time != 0 ? last_hit : time) - slept;
+    }
   };
 
   Instance& instance() const { return *instance_; }
@@ -68,10 +80,13 @@ class CallFollower : protected ShadowStack::Observer {
   /// The calls that were open in thread() have been forgotten.
   virtual void on_loss(std::uint64_t /*count*/) {}
 
+  /// Makes thread() the one with that id, so that calls can be put on its stack.
+  Thread& choose_thread(pid_t tid);
+
   std::uint64_t returns_without_entry = 0;
 
  private:
-  Thread& thread_of(const probes::Hit& hit);
+  Thread& thread_of(const probes::Hit& hit, std::uint64_t cpu_time);
 
   std::shared_ptr<Instance> instance_;
   std::unordered_map<pid_t, Thread> threads_;

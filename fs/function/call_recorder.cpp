@@ -37,16 +37,17 @@ void CallRecorder::on_hit(Tap& tap, const probes::Hit& hit) {
 void CallRecorder::on_call(Tap& tap, const probes::Hit& hit) {
   const std::uint64_t function = tap.function->address;
   const std::uint64_t stack_pointer = fetched_word(hit, 0);
+  const std::uint64_t cpu_time = tap.needs.cpu_time ? fetched_word(hit, 1) : 0;
   if (!Tap::is_return(hit.cookie)) {
     const ShadowStack::Entry entry = {function, stack_pointer, hit.time, hit.is_followed,
                                       hit.is_tail_call};
-    for (const Tap::User& user : tap.users) user.follower->enter(hit, entry, user.flags);
+    for (const Tap::User& user : tap.users) user.follower->enter(hit, entry, user.flags, cpu_time);
     return;
   }
   // The return has taken its address off the stack.
   const std::uint64_t slot = stack_pointer - sizeof(std::uint64_t);
   for (const Tap::User& user : tap.users) {
-    if (const auto duration = user.follower->leave(hit, function, slot)) {
+    if (const auto duration = user.follower->leave(hit, function, slot, cpu_time)) {
       ++tap.load.timed_calls;
       tap.load.time += *duration;
     }
@@ -54,15 +55,10 @@ void CallRecorder::on_call(Tap& tap, const probes::Hit& hit) {
 }
 
 void CallRecorder::on_landmark(Tap& tap, const probes::Hit& hit) {
-  const libc::Landmark landmark = tap.function->landmark;
-  const std::uint64_t slot = fetched_word(hit, 0);
-  // It counts as a tail call so that it never ends the call that has jumped to it.
-  const ShadowStack::Entry entry = {tap.function->address, slot, hit.time, false, true};
+  const std::uint64_t cpu_time = tap.needs.cpu_time ? fetched_word(hit, 2) : 0;
   for (const Tap::User& user : tap.users) {
-    const bool is_catch = landmark == libc::Landmark::kCatch;
-    if (user.traces && !is_catch) user.follower->enter(hit, entry, user.flags);
-    user.follower->pass(hit, landmark, slot, fetched_word(hit, 1));
-    if (user.traces && is_catch) user.follower->enter(hit, entry, user.flags);
+    user.follower->pass(hit, *tap.function, fetched_word(hit, 0), fetched_word(hit, 1),
+                        user.traces ? std::optional(user.flags) : std::nullopt, cpu_time);
   }
 }
 
@@ -121,6 +117,37 @@ void CallRecorder::apply(const std::vector<Change>& changes, const Followers& fo
 
 void CallRecorder::sweep(std::uint64_t time) {
   for (const auto& follower : followers_) follower->sweep(time);
+}
+
+void CallRecorder::expect(const std::vector<std::shared_ptr<Tap>>& taps) {
+  for (const auto& tap : taps) {
+    if (!tap->number) continue;
+    numbered_.resize(std::max<std::size_t>(numbered_.size(), *tap->number + 1));
+    numbered_[*tap->number] = tap;
+  }
+}
+
+std::shared_ptr<const Function> CallRecorder::function_numbered(std::uint16_t number) const {
+  return number < numbered_.size() && numbered_[number] ? numbered_[number]->function : nullptr;
+}
+
+void CallRecorder::add_loads(const std::vector<probes::CallSums::Load>& loads, std::uint64_t time) {
+  const std::uint64_t since = std::exchange(last_loads_, time);
+  for (const probes::CallSums::Load& load : loads) {
+    activity_.handler_time += load.handler_time;
+    if (load.functions.empty()) continue;
+    activity_.processes.try_emplace(load.pid, Activity::Span{since}).first->second.last = time;
+    for (const auto& [number, calls, calls_time] : load.functions) {
+      if (!function_numbered(number)) continue;
+      Tap& tap = *numbered_[number];
+      tap.calls += calls;
+      // The budget cannot judge it until it is armed everywhere, and then must not see old calls.
+      if (tap.users.empty()) continue;
+      tap.load.hits += 2 * calls;
+      tap.load.timed_calls += calls;
+      tap.load.time += calls_time;
+    }
+  }
 }
 
 CallRecorder::Activity CallRecorder::take_activity() {

@@ -31,7 +31,7 @@ void GraphTracer::on_open(const ShadowStack& stack, OpenCall& call) {
   }
   call.note = std::bit_cast<std::uint64_t>(note);
   if (note.state != GraphNote::kShown || limits_->threshold != 0) return;
-  store_call_record(instance(), thread().tid, thread().cpu, call.start,
+  store_call_record(instance(), thread().tid, thread().cpu, call.start + thread().slept,
                     GraphEntry{call.function, note.depth});
 }
 
@@ -39,8 +39,9 @@ void GraphTracer::on_close(const ShadowStack& /*stack*/, const OpenCall& call, s
                            CallEnd /*end*/) {
   const auto note = std::bit_cast<GraphNote>(call.note);
   if (note.state != GraphNote::kShown || time - call.start < limits_->threshold) return;
-  store_call_record(instance(), thread().tid, thread().cpu, std::max(time, thread().last_seen),
-                    GraphExit{call.function, note.depth, 0, call.start, time});
+  const std::uint64_t end = time + thread().slept;
+  store_call_record(instance(), thread().tid, thread().cpu, std::max(end, thread().last_seen),
+                    GraphExit{call.function, note.depth, 0, call.start + thread().slept, end});
 }
 
 void GraphTracer::on_loss(std::uint64_t count) {

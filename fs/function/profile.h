@@ -1,13 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "fs/calls/call_tree.h"
+#include "fs/calls/cpu_sampler.h"
 #include "fs/calls/durations.h"
 #include "fs/function/call_follower.h"
+#include "probes/call_sums.h"
+#include "probes/symbol_map.h"
 
 namespace utracefs::fs {
 
@@ -36,12 +41,28 @@ struct ProfileSums {
     std::uint64_t truncated = 0;
   };
 
+  /// Where the targets' threads were found running. See CpuSampler.
+  struct Samples {
+    struct Place {
+      std::string module;  ///< Empty for an executable.
+      std::string symbol;
+      std::uint64_t time = 0;
+    };
+    std::unordered_map<std::uint64_t, Place> functions;  ///< By address.
+    std::uint64_t count = 0;
+    std::uint64_t user_time = 0;  ///< That the samples stand for, in a function or not.
+    std::uint64_t cpu_time = 0;   ///< Of the threads that were sampled, the kernel's part too.
+    std::uint64_t unsampled_threads = 0;
+  };
+
   std::vector<Row> rows;  ///< By CallTree::Path::function.
   CallTree tree;
   Counts counts;
+  Samples samples;
 };
 
-/// Adds up calls as they are drained, in memory that grows with the distinct call paths.
+/// Adds up calls as they are drained, and what targets have added up themselves, in memory that
+/// grows with the distinct call paths.
 ///
 /// Each moment of a thread is the self time of its innermost open call.
 class Profile final : public CallFollower {
@@ -54,16 +75,24 @@ class Profile final : public CallFollower {
     sums_.counts.lost += count;
   }
 
-  const ProfileSums& sums() {
-    sums_.counts.in_flight = returns_without_entry;
-    return sums_;
-  }
+  /// Gives the function that the targets' sums know by a number, or null.
+  using Numbering = std::function<std::shared_ptr<const Function>(std::uint16_t)>;
+
+  /// Adds what a thread has summed in its target, and follows its open calls from here on.
+  void take_over(const probes::SummedThread& thread, const Numbering& numbering);
+  /// A copy of the sums, with those that `targets` still have, if it is not null.
+  ProfileSums sums(probes::CallSums* targets, const Numbering& numbering);
+  /// Counts what a CpuSampler has found. `space_of` gives a process's modules, or null.
+  void add_samples(const CpuSampler::Harvest& harvest, const probes::SymbolMap& symbols,
+                   const std::function<const probes::AddressSpace*(pid_t)>& space_of);
 
  private:
   void on_open(const ShadowStack& stack, OpenCall& call) override;
   void on_close(const ShadowStack& stack, const OpenCall& call, std::uint64_t time,
                 CallEnd end) override;
-  ProfileSums::OnCpu& on_this_cpu(ProfileSums::Row& row);
+  /// Returns the OpenCall::note for each of the thread's paths.
+  std::vector<std::uint64_t> merge(const probes::SummedThread& thread, const Numbering& numbering,
+                                   ProfileSums& into) const;
 
   ProfileSums sums_;
   std::unordered_map<std::uint64_t, std::uint32_t> row_by_address_;

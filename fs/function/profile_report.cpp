@@ -27,15 +27,20 @@ std::vector<std::size_t> ranked_rows(const ProfileSums& sums, Calls calls, Weigh
 std::string profile_function_lines(const ProfileSums& sums,
                                    const std::unordered_set<std::uint64_t>& dropped) {
   const auto times = sums.tree.function_times(sums.rows.size());
-  std::string text = "# MODULE\tSYMBOL\tNAME\tCALLS\tTOTAL\tSELF\tP50\tP99\tMAX\tSTATE\n";
+  std::string text = "# MODULE\tSYMBOL\tNAME\tCALLS\tTOTAL\tSELF\tP50\tP99\tMAX\tSTATE\tCPU\n";
+  const auto cpu_time = [&](std::size_t row) {
+    const auto place = sums.samples.functions.find(sums.rows[row].function->address);
+    return place != sums.samples.functions.end() ? place->second.time : 0;
+  };
   for (const std::size_t index : ranked_rows(
-           sums, [&](std::size_t row) { return sums.rows[row].calls; },
+           sums, [&](std::size_t row) { return sums.rows[row].calls + cpu_time(row); },
            [&](std::size_t row) { return times[row].self; })) {
     const ProfileSums::Row& row = sums.rows[index];
-    text += fmt::format("{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\n", row.function->columns(), row.calls,
+    text += fmt::format("{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\n", row.function->columns(), row.calls,
                         times[index].total, times[index].self, row.durations.percentile(50),
                         row.durations.percentile(99), row.durations.longest(),
-                        dropped.contains(row.function->address) ? "dropped" : "traced");
+                        dropped.contains(row.function->address) ? "dropped" : "traced",
+                        cpu_time(index));
   }
   return text;
 }
@@ -54,15 +59,31 @@ std::string profile_path_lines(const ProfileSums& sums) {
   return text;
 }
 
+std::string profile_sample_lines(const ProfileSums& sums) {
+  auto others = sums.samples.functions;
+  for (const ProfileSums::Row& row : sums.rows) others.erase(row.function->address);
+  std::vector<ProfileSums::Samples::Place> places;
+  places.reserve(others.size());
+  for (auto& [address, place] : others) places.push_back(std::move(place));
+  std::ranges::sort(places, std::greater(), &ProfileSums::Samples::Place::time);
+  std::string text = "# MODULE\tSYMBOL\tNAME\tCPU\n";
+  for (const auto& [module, symbol, time] : places) {
+    const Function function{0, module, {FunctionName(symbol)}};
+    text += fmt::format("{}\t{}\n", function.columns(), time);
+  }
+  return text;
+}
+
 std::string profile_count_lines(const ProfileSums& sums) {
   std::uint64_t calls = 0;
   for (const ProfileSums::Row& row : sums.rows) calls += row.calls;
   const ProfileSums::Counts& counts = sums.counts;
   return fmt::format(
       "functions {}\ncalls {}\npaths {}\nunwound {}\nunfinished {}\nunfollowed {}\nin_flight {}\n"
-      "lost {}\ntruncated {}\n",
+      "lost {}\ntruncated {}\nsamples {}\ncpu_time {}\nuser_time {}\nunsampled_threads {}\n",
       sums.rows.size(), calls, sums.tree.paths().size() - 1, counts.unwound, counts.unfinished,
-      counts.unfollowed, counts.in_flight, counts.lost, counts.truncated);
+      counts.unfollowed, counts.in_flight, counts.lost, counts.truncated, sums.samples.count,
+      sums.samples.cpu_time, sums.samples.user_time, sums.samples.unsampled_threads);
 }
 
 std::string trace_stat_lines(const ProfileSums& sums, std::uint32_t cpu, std::uint64_t threshold) {

@@ -14,6 +14,8 @@ std::string profile_function_lines(const ProfileSums& sums,
                                    const std::unordered_set<std::uint64_t>& dropped);
 /// `utracefs/profile_paths`.
 std::string profile_path_lines(const ProfileSums& sums);
+/// `utracefs/profile_others`.
+std::string profile_sample_lines(const ProfileSums& sums);
 /// Most of `utracefs/profile_stats`.
 std::string profile_count_lines(const ProfileSums& sums);
 /// `trace_stat/functionN`, without the functions whose average is below `threshold`.

@@ -1,5 +1,8 @@
 #include "fs/function/tap.h"
 
+#include <bit>
+
+#include "probes/abi/sums.h"
 #include "probes/arch/names.h"
 
 namespace utracefs::fs {
@@ -14,10 +17,17 @@ std::vector<probes::ProbeSpec> Tap::probes() {
     arg.number = 1;
     return arg;
   };
-  const auto probe = [this](bool on_return, std::vector<probes::FetchArg> args) {
+  const auto probe = [&](bool on_return, std::vector<probes::FetchArg> args) {
+    if (needs.cpu_time) args.push_back(value(Source::kCpuTime));
     const std::uintptr_t bits = kIsTap | (on_return ? kIsReturn : 0);
-    return probes::ProbeSpec{probes::AddressLocation{function->address}, on_return, 0,
-                             std::move(args), reinterpret_cast<char*>(this) + bits};
+    probes::ProbeSpec spec{probes::AddressLocation{function->address}, on_return, 0,
+                           std::move(args), reinterpret_cast<char*>(this) + bits};
+    if (number) {
+      using agent::SumTag;
+      spec.sum_tag = std::bit_cast<std::uint32_t>(
+          SumTag{*number, function->landmark, needs.counts ? SumTag::kCounted : SumTag::kWatched});
+    }
+    return spec;
   };
   const probes::FetchArg stack_pointer = value(Source::kRegister);
   if (kind == Kind::kCalls) return {probe(true, {stack_pointer}), probe(false, {stack_pointer})};

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "fs/function/call_follower.h"
@@ -37,7 +38,16 @@ struct Tap {
     std::uint64_t time = 0;
   };
 
-  Tap(std::shared_ptr<const Function> of, Kind as) : function(std::move(of)), kind(as) {}
+  /// What its users need of its probes, which cannot change once they are registered.
+  struct Needs {
+    bool counts = false;    ///< Some user traces it.
+    bool cpu_time = false;  ///< For `nosleep-time`.
+
+    friend bool operator==(const Needs&, const Needs&) = default;
+  };
+
+  Tap(std::shared_ptr<const Function> of, Kind as, Needs with, std::optional<std::uint16_t> in_sums)
+      : function(std::move(of)), kind(as), needs(with), number(in_sums) {}
 
   /// The probes to register, any return probe first.
   std::vector<probes::ProbeSpec> probes();
@@ -52,6 +62,9 @@ struct Tap {
 
   const std::shared_ptr<const Function> function;
   const Kind kind;
+  const Needs needs;
+  /// What the targets' sums call the function. Without one, its hits are always recorded.
+  const std::optional<std::uint16_t> number;
 
   // Under the DrainLock.
   std::vector<User> users;

@@ -1,5 +1,6 @@
 #include "probes/agent/fetch.h"
 
+#include "probes/agent/call_stamps.h"
 #include "probes/agent/formula.h"
 #include "probes/agent/memory.h"
 #include "probes/agent/stubs.h"
@@ -97,6 +98,7 @@ class Fetcher {
   std::uint64_t source_value(const FetchOp& op, const std::uint64_t* saved) const {
     if (op.source == Source::kRegister) return frame_.registers[op.index];
     if (op.source == Source::kAddress) return process.control->biases[op.file] + op.number;
+    if (op.source == Source::kCpuTime) return thread_cpu_time();
     if (op.source == Source::kCaller) {
       const StubRecord* const stub = stub_at(frame_.return_address());
       return stub != nullptr ? stub->caller : frame_.return_address();

@@ -31,8 +31,9 @@ class Stopwatch {
   }
   [[gnu::noinline]] static void stop(std::uint64_t start, Clock clock) {
     const std::uint64_t end = clock();
-    // A handler that took longer has been preempted, or has waited for the drain.
-    constexpr std::uint64_t kLongest = 100'000;
+    // A handler that took longer has been preempted, has waited for the drain, or has touched new
+    // memory, which it does not do again.
+    constexpr std::uint64_t kLongest = 25'000;
     if (end - start > kLongest) return;
     HandlerTimes& times = process.data->handler_times;
     ((end & RecordHeader::kNanoseconds) != 0 ? times.nanoseconds : times.ticks)

@@ -37,20 +37,22 @@ std::uint64_t read_tsc() { return machine::read_tsc(); }
 bool sum_entry(const Thread& thread, const HitFrame& frame, const ProbeRecord& record,
                std::uint64_t time, std::uint16_t flags) {
   const auto tag = std::bit_cast<SumTag>(record.sum_tag);
-  return with_sums(thread, time, [&](ThreadSums& sums, std::uint64_t now) {
-    if (tag.landmark != Landmark::kNone) [[unlikely]]
-      return sum_landmark(sums, tag, frame, now);
-    sums.enter({tag.function, frame.sp(), now, (flags & RecordHeader::kFollowed) != 0,
-                (flags & RecordHeader::kTailCall) != 0});
-  });
+  return with_sums(
+      thread, time, [&](ThreadSums& sums, std::uint64_t now) __attribute__((always_inline)) {
+        if (tag.landmark != Landmark::kNone) [[unlikely]]
+          return sum_landmark(sums, tag, frame, now);
+        sums.enter({tag.function, frame.sp(), now, (flags & RecordHeader::kFollowed) != 0,
+                    (flags & RecordHeader::kTailCall) != 0});
+      });
 }
 
 bool sum_return(const Thread& thread, const HitFrame& frame, const ProbeRecord& record,
                 std::uint64_t time) {
-  return with_sums(thread, time, [&](ThreadSums& sums, std::uint64_t now) {
-    // The return has taken its address off the stack.
-    sums.add_return(std::bit_cast<SumTag>(record.sum_tag), frame.sp() - sizeof(void*), now);
-  });
+  return with_sums(
+      thread, time, [&](ThreadSums& sums, std::uint64_t now) __attribute__((always_inline)) {
+        // The return has taken its address off the stack.
+        sums.add_return(std::bit_cast<SumTag>(record.sum_tag), frame.sp() - sizeof(void*), now);
+      });
 }
 
 [[gnu::flatten]] bool sum_entry_quickly(const Thread& thread, const HitFrame& frame,

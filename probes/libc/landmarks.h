@@ -1,21 +1,14 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <string_view>
 #include <utility>
 
+#include "probes/abi/landmark.h"
+
 namespace utracefs::libc {
 
-/// A function of the C or C++ runtime whose call tells how other calls end without returning.
-enum class Landmark : std::uint8_t {
-  kNone,
-  kThrow,     ///< Starts to unwind the stack.
-  kCatch,     ///< Is the first call of a handler.
-  kSetJump,   ///< Its first argument is a jmp_buf.
-  kLongJump,  ///< Likewise.
-  kExit,
-};
+using agent::Landmark;
 
 inline constexpr std::array<std::pair<std::string_view, Landmark>, 8> kLandmarks = {{
     {"_Unwind_RaiseException", Landmark::kThrow},

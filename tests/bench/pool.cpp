@@ -3,6 +3,7 @@
 
 #include <benchmark/benchmark.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -95,6 +96,21 @@ void pop_and_push(benchmark::State& state) {
   state.SetItemsProcessed(state.iterations());
 }
 
+/// The loop by which the kernel's objpool was measured: its "native" rate is that of a system call.
+template <typename Store>
+void around_a_system_call(benchmark::State& state) {
+  static Store store;
+  for ([[maybe_unused]] const auto round : state) {
+    const auto cpu = static_cast<std::uint32_t>(sched_getcpu());
+    const std::uint32_t object = store.pop(cpu);
+    prctl(PR_GET_DUMPABLE);
+    if (object != 0) store.push(cpu, object);
+  }
+  state.SetItemsProcessed(state.iterations());
+}
+
+BENCHMARK(around_a_system_call<Nothing>)->Name("native")->ThreadRange(1, 64)->UseRealTime();
+BENCHMARK(around_a_system_call<Rings>)->Name("wrapped")->ThreadRange(1, 64)->UseRealTime();
 BENCHMARK(pop_and_push<Nothing>)->Name("empty")->ThreadRange(1, 64)->UseRealTime();
 BENCHMARK(pop_and_push<Rings>)->Name("pool")->ThreadRange(1, 64)->UseRealTime();
 BENCHMARK(pop_and_push<MutexList>)->Name("mutex")->ThreadRange(1, 64)->UseRealTime();

@@ -30,9 +30,11 @@ list_pool() {
 
 report_pool() {
   local threads
-  table 'Threads' 'Pool, million pops and pushes a second' 'Mutex list' 'Lock-free stack' "Pool's share of the empty loop"
+  table 'Threads' 'Pool, million pops and pushes a second' 'Mutex list' 'Lock-free stack' "Pool's share of the empty loop" \
+    "Of a loop of prctl, as for objpool"
   for threads in 1 2 4 8 16 32 64; do
     row "$threads" "$(figure "pool-$threads")" "$(median "mutex-$threads")" "$(median "lifo-$threads")" \
-      "$(ratio "pool-$threads" "empty-$threads" | cut -d ' ' -f 1)"
+      "$(ratio "pool-$threads" "empty-$threads" | cut -d ' ' -f 1)" \
+      "$(ratio "wrapped-$threads" "native-$threads" | cut -d ' ' -f 1)"
   done
 }

@@ -39,3 +39,29 @@ list_profile() {
   figure_row '- of its 3 big functions' profile-big higher
   figure_row '- functions dropped' profile-dropped
 }
+
+# From the command to the table, beside uftrace. A time counts only if the count is exact.
+profile_by_utracefs() { "$UTRACEFS" profile pushes -- "$SUBJECT" pushes "$1" | awk '$NF == "pushes" { print $1 }' >count; }
+
+profile_by_uftrace() {
+  uftrace record --no-libcall --no-sched -d uftrace.data -P '^pushes$' "$SUBJECT" pushes "$1" >/dev/null
+  uftrace report -d uftrace.data -f call | awk '$2 == "pushes" { print $1 }' >count
+}
+
+measure_table() {
+  "$UTRACEFS" profile --help &>/dev/null || return 0
+  local calls=10000000
+  timed table-ours profile_by_utracefs "$calls"
+  assert_eq "$calls" "$(<count)" "the calls that utracefs counted"
+  [[ -z $BESIDE ]] && command -v uftrace >/dev/null || return 0
+  timed table-uftrace profile_by_uftrace "$calls"
+  assert_eq "$calls" "$(<count)" "the calls that uftrace counted"
+  rm -rf uftrace.data*
+}
+
+list_table() { figure_row 'A profile of 10 million calls, from the command to the table, ms' table-ours; }
+
+report_table() {
+  table 'From the command to the table' 'utracefs, ms' Peer 'Peer, ms' 'Times as fast'
+  compare 'A profile of 10 million calls' table-ours 'uftrace record and report' table-uftrace
+}

@@ -9,14 +9,14 @@ TIME_LIMIT=3600
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 
-for file in figures tracers teardown hits throughput processes pool source load profile dwarf; do
+for file in figures tracers teardown hits throughput processes pool source load profile profile_agreement dwarf; do
   # shellcheck source=/dev/null
   . "$SOURCE_DIR/tests/bench/$file.sh"
 done
 
 BESIDE=${BESIDE-} SHORT=${SHORT-}
 ROUNDS=${ROUNDS:-$((SHORT ? 3 : 7))}
-declare -A MOST_ROUNDS=([pool]=3 [workers]=$((SHORT ? 1 : 3)) [flood]=$((SHORT ? 1 : 3)) [names]=1 [dwarf]=3)
+declare -A MOST_ROUNDS=([pool]=3 [workers]=$((SHORT ? 1 : 3)) [flood]=$((SHORT ? 1 : 3)) [names]=1 [agreement]=1 [dwarf]=3)
 
 # measure_with PART this|other
 measure_with() {
@@ -46,7 +46,7 @@ run_part() {
   fi
 }
 
-(($#)) || set -- teardown hits throughput processes pool source flood pauses workers execs signal names profile dwarf
+(($#)) || set -- teardown hits throughput processes pool source flood pauses workers execs signal names profile table agreement dwarf
 for part; do declare -F "measure_$part" >/dev/null || fail "there is no part called $part"; done
 
 echo "$(awk -F ': ' '/^model name/ { print $2; exit }' /proc/cpuinfo), $(nproc) CPUs, Linux $(uname -r)"

@@ -65,8 +65,68 @@ test_open_calls_count_until_the_profile_or_their_process_ends() {
   assert_that "$(profiled cg_wait TOTAL) >= 50 * $MS"
 }
 
-test_lost_hits_are_counted_and_never_paired() {
+test_counts_are_exact_while_the_daemon_does_not_run() {
   start_profile 'cg_batch cg_leaf'
+  tell batch 1
+  local each
+  each=$(profiled cg_leaf CALLS)
+  freeze "$DAEMON"
+  tell batch 40
+  kill -CONT "$DAEMON"
+  assert_eq "$((41 * each)) 0" "$(profiled cg_leaf CALLS) $(stat_of lost_events)"
+}
+
+# Prints the paths and the counts of a profile of every way to leave a call.
+profile_everything() {
+  put function_profile_enabled 1
+  local command
+  for command in 'call 3' 'tail 2' 'recurse 300' 'throw 0' 'jump 0' signal coroutine 'threads 100'; do
+    tell "$command"
+  done
+  put function_profile_enabled 0
+  paths
+  cat "$MNT/utracefs/profile_stats"
+}
+
+test_the_targets_sums_equal_the_daemons() {
+  start_call_graph
+  local in_target
+  in_target=$(profile_everything)
+  assert_match 'unwound [1-9]' "$in_target"
+  put set_ftrace_notrace_pid 1
+  assert_eq "$in_target" "$(profile_everything)"
+}
+
+test_a_graph_that_starts_later_leaves_the_profiles_open_calls() {
+  start_profile 'cg_wait cg_leaf cg_root'
+  tell call 5
+  say wait
+  wait_until prints 1 profiled cg_wait CALLS
+  put current_tracer function_graph
+  tell x
+  tell call 2
+  assert_eq '7 0 0' "$(profiled cg_root CALLS) $(profile_stat unfinished) $(profile_stat in_flight)"
+  assert_that "$(profiled cg_wait MAX) > 0"
+  assert_eq 2 "$(grep -c 'cg_root() {' "$MNT/trace")"
+}
+
+test_nosleep_time_leaves_out_a_nap() {
+  start_profile cg_nap
+  put current_tracer function_graph
+  put trace_options nosleep-time
+  tell nap 300
+  assert_that "0 < $(profiled cg_nap MAX) && $(profiled cg_nap MAX) < 100 * $MS"
+  assert_no_match '@ ' "$(grep -v '^#' "$MNT/trace")"
+  put options/sleep-time 1
+  tell nap 300
+  assert_that "$(profiled cg_nap MAX) >= 299 * $MS"
+  assert_match '@ ' "$(grep -v '^#' "$MNT/trace")"
+}
+
+test_lost_hits_are_counted_and_never_paired() {
+  start_call_graph 'cg_batch cg_leaf'
+  put set_ftrace_pid "$PID" # so the daemon needs the hits
+  put function_profile_enabled 1
   freeze "$DAEMON"
   tell batch 40
   kill -CONT "$DAEMON"
@@ -99,6 +159,22 @@ test_the_budget_drops_the_hot_short_function_and_keeps_its_caller() {
   assert_no_match cg_leaf "$(cat "$MNT/enabled_functions")"
 }
 
+keeps_busy_until_its_probe_is_dropped() {
+  tell batch 2
+  grep -q 'dropped.*the event leaf' "$MNT/utracefs/untraced_functions"
+}
+
+test_the_budget_drops_the_hot_probe_of_an_event() {
+  start_call_graph
+  put utracefs/overhead 5
+  probe 'p:t/leaf cg_leaf' 'p:t/nap cg_nap'
+  wait_until keeps_busy_until_its_probe_is_dropped
+  put trace ''
+  tell batch 1
+  tell nap 0
+  assert_eq '0 2' "$(records leaf | wc -l) $(records nap | wc -l)"
+}
+
 test_duration_is_a_field_like_any_other() {
   start_call_graph
   probe 'r:t/nap cg_nap asked=$arg1:u64 took=$duration' 'p:t/deep cg_recurse%return took=$duration'
@@ -116,6 +192,15 @@ test_duration_is_a_field_like_any_other() {
   assert_eq "$(sort -nu durations)" "$(cat durations)" "outer calls take longer"
   assert_fails 'Invalid argument' append kprobe_events 'p:t/bad cg_nap $duration'
   assert_fails 'Invalid argument' append kprobe_events 'r:t/bad cg_nap +0($duration)'
+}
+
+test_duration_follows_more_calls_than_a_pool_holds() {
+  start_call_graph
+  probe 'r:t/deep cg_recurse took=$duration'
+  tell recurse 4999
+  records deep | sed 's/.*took=//' >durations
+  assert_eq '5000 0' "$(wc -l <durations) $(stat_of missed_events)"
+  assert_eq "$(sort -n durations)" "$(cat durations)" "outer calls take longer"
 }
 
 run_tests "$@"

@@ -118,6 +118,27 @@ test_a_loaded_server_keeps_its_big_functions_under_the_default_budget() {
   assert_eq '' "$(changed_instructions "$REDIS" "$(command -v redis-server)")"
 }
 
+test_samples_place_a_call_that_was_in_flight_and_leave_out_waiting() {
+  spawn "$PROGRAMS/busy_loop"
+  wait_until test -e looping
+  ask profile --json -p "$PID" -d 1.5
+  ! grep -q 'no CPU%' err || skip "$(<err)"
+  jq -e '.counts.samples >= 100' out >/dev/null || skip 'the machine is too busy to give 100 samples'
+  assert_json out "$BY_NAME | .functions[0].name == \"loop_for_ever\" and \$f.loop_for_ever.calls == 0 and
+    \$f.tiny.dropped and \$f.doze.calls > 0 and \$f.doze.cpu_ns < \$f.doze.self_ns / 10"
+  ask profile -p "$PID" -d 1.5
+  assert_match '^ CPU% +CALLS' "$(<out)"
+  assert_match 'loop_for_ever  # in flight$' "$(<out)"
+}
+
+test_trace_keeps_a_budget_and_names_what_it_drops() {
+  spawn "$PROGRAMS/busy_loop"
+  wait_until test -e looping
+  ask trace --overhead 2 --hist function tiny doze -p "$PID" -d 1
+  assert_match 'dropped .*tiny after [0-9,]+ hits' "$(<err)"
+  assert_no_match doze "$(<err)"
+}
+
 test_the_one_line_recipes_answer() {
   start_redis
   local command count=0
@@ -172,6 +193,11 @@ test_a_program_is_known_by_the_name_that_it_was_run_by() {
   assert_json out '.functions | map([.name, .calls]) == [["outer", 3]]'
   ask list linked:outer -- ./linked
   assert_eq known_calls:outer "$(<out)"
+}
+
+test_runs_of_one_program_share_their_rows() {
+  ask profile --json known_calls:leaf -- sh -c '"$0" 0 && "$0" 0' "$KNOWN"
+  assert_json out '.functions | map([.name, .calls]) == [["leaf", 122]]'
 }
 
 test_a_stripped_program_gets_a_hint() {
