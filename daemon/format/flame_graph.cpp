@@ -23,6 +23,10 @@ constexpr double kCharacterWidth = 7.3;
 constexpr double kLabelInset = 3;
 /// A narrower frame shows only after a zoom.
 constexpr double kLeastWidth = 0.3;
+/// Most paths of a real program take next to no time, and would be most of the file. Past this many
+/// frames, those under this share of the whole are left out.
+constexpr std::size_t kFewFrames = 200;
+constexpr std::uint64_t kLeastShareOf = 2 * kMaxFlameFrames;
 
 struct FlameFrame {
   CallTree::Index node = CallTree::kRoot;
@@ -46,6 +50,8 @@ std::vector<FlameFrame> lay_out(const CallTree& tree) {
   // A parent is no narrower than its child and comes first, so it is never left out before it.
   std::ranges::stable_sort(frames, std::greater(), &FlameFrame::total);
   frames.resize(std::min(frames.size(), kMaxFlameFrames));
+  while (frames.size() > kFewFrames && frames.back().total < frames.front().total / kLeastShareOf)
+    frames.pop_back();
   return frames;
 }
 

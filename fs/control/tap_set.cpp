@@ -163,7 +163,8 @@ void TapSet::set_stack_capture(Entry& entry, const std::vector<Tap::User>& users
 }
 
 void TapSet::retire(Entry& entry, Retired& retired) {
-  retired.probes.insert(retired.probes.end(), entry.probes.begin(), entry.probes.end());
+  // The entry goes first, or targets would sum calls whose returns are no longer followed.
+  retired.probes.insert(retired.probes.end(), entry.probes.rbegin(), entry.probes.rend());
   retired.taps.push_back(entry.tap);
   entry.probes.clear();
 }

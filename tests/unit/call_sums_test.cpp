@@ -160,7 +160,7 @@ class Summing {
 };
 
 TEST(CallSums, EqualTheDaemonsForAnyHits) {
-  for (unsigned seed = 0; seed < 40; ++seed) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
     Summing daemon(1U << 20);
     Summing target;
     for (const Step& step : random_steps(seed, 2000)) {

@@ -148,6 +148,15 @@ TEST(FlameGraph, KeepsTheWidestFramesOfADeepTree) {
   EXPECT_THAT(svg, HasSubstr("Left out: the narrowest 10 frames."));
 }
 
+TEST(FlameGraph, LeavesOutManyFramesThatNoZoomWouldShow) {
+  CallTree tree(CallTree::Unit::kNanoseconds);
+  tree.add(tree.child(CallTree::kRoot, "wide"), 1, 1'000'000'000);
+  for (int index = 0; index < 500; ++index) {
+    tree.add(tree.child(CallTree::kRoot, std::to_string(index)), 1, index < 300 ? 100'000 : 100);
+  }
+  EXPECT_THAT(flame_graph(tree, "wide"), HasSubstr("Left out: the narrowest 200 frames."));
+}
+
 TEST(Timeline, WhenFullStillEndsTheCallsThatItHasBegun) {
   const FunctionName function = {"program", "f", "f"};
   const std::string comm = "comm";
