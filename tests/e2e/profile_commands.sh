@@ -148,12 +148,13 @@ test_the_one_line_recipes_answer() {
     else
       eval "start_asking $command -p $REDIS"
       redis eval 'for i = 1, 3e6 do end' 0 >/dev/null
+      redis -r 2 save >/dev/null
       stop_asking
     fi
     assert_that "$(grep -vc '^#' out) >= 2" "lines from $command"
     count=$((count + 1))
   done < <(sed -n 's/^| .* | `utracefs \(.*\)` |$/\1/p' "$SOURCE_DIR/docs/recipes.md")
-  assert_eq 6 "$count" recipes
+  assert_eq 8 "$count" recipes
 }
 
 test_a_misspelt_function_lists_the_nearest() {
