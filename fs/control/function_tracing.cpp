@@ -161,7 +161,7 @@ Job<> FunctionTracing::update(Latch previous, Latch done) {
   // The files may have changed meanwhile.
   review_profile();
   taps_.follow(make_plan());
-  profiler_.sample();
+  profiler_.on_armed();
   done.set();
 }
 

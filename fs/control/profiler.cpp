@@ -43,8 +43,13 @@ Job<> Profiler::prepare() {
   }
 }
 
+void Profiler::on_armed() {
+  is_armed_ = is_on_;
+  sample();
+}
+
 void Profiler::end() {
-  is_on_ = false;
+  is_on_ = is_armed_ = false;
   sample();
   review(true);
 }
@@ -74,7 +79,7 @@ void Profiler::set_sample_rate(std::uint32_t rate) {
 
 void Profiler::sample() {
   probes::CallSums* const targets = engine_.call_sums();
-  const bool goes_on = is_on_ && sample_rate_ != 0 && targets != nullptr;
+  const bool goes_on = is_armed_ && sample_rate_ != 0 && targets != nullptr;
   if (!sampler_ && !goes_on) return;
   if (!sampler_) sampler_ = std::make_unique<CpuSampler>(sample_rate_);
   std::vector<pid_t> processes;

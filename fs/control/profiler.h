@@ -29,6 +29,8 @@ class Profiler {
   /// Makes a new profile. prepare() must follow, before its functions are armed.
   void begin();
   Job<> prepare();
+  /// They are armed, so samples may begin.
+  void on_armed();
   void end();
   /// Ends the summing in the targets if `hits_are_needed`, or if an option or a filter needs them.
   void review(bool hits_are_needed);
@@ -61,6 +63,7 @@ class Profiler {
   CallRecorder& recorder_;
   std::shared_ptr<Run> run_;
   bool is_on_ = false;
+  bool is_armed_ = false;
   Summing summing_ = Summing::kNo;
   bool counts_callees_ = false;
   std::uint32_t sample_rate_ = 0;
