@@ -18,8 +18,10 @@ if(UTRACEFS_SANITIZE)
   add_executable(utracefs main.cpp)
   target_link_libraries(utracefs PRIVATE utracefs_daemon)
 else()
+  # jemalloc keeps objects of one size together, so a pass over many events misses the cache less.
+  pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
   add_executable(utracefs_full main.cpp)
-  target_link_libraries(utracefs_full PRIVATE utracefs_daemon)
+  target_link_libraries(utracefs_full PRIVATE PkgConfig::JEMALLOC utracefs_daemon)
   set_target_properties(utracefs_full PROPERTIES
     OUTPUT_NAME utracefs RUNTIME_OUTPUT_DIRECTORY ${UTRACEFS_AGENT_BUILD_DIR})
   install(TARGETS utracefs_full RUNTIME DESTINATION ${UTRACEFS_AGENT_DIR})

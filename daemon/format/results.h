@@ -63,7 +63,7 @@ struct Profile {
 };
 
 /// A string that could not be read is a `monostate`.
-using FieldValue = std::variant<std::monostate, std::uint64_t, std::int64_t, std::string>;
+using FieldValue = std::variant<std::monostate, std::uint64_t, std::int64_t, double, std::string>;
 
 struct RecordField {
   std::string name;

@@ -43,6 +43,7 @@ std::string key_text(const FieldValue& key) {
   if (const auto* text = std::get_if<std::string>(&key)) return displayable(*text);
   if (const auto* number = std::get_if<std::uint64_t>(&key)) return std::to_string(*number);
   if (const auto* number = std::get_if<std::int64_t>(&key)) return std::to_string(*number);
+  if (const auto* number = std::get_if<double>(&key)) return fmt::to_string(*number);
   return "(fault)";
 }
 

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <span>
 #include <utility>
 
@@ -42,6 +44,10 @@ FieldValue value_of(std::string_view text) {
   }
   if (const auto number = fs::parse_unsigned(text)) return *number;
   if (const auto number = fs::parse_signed(text)) return *number;
+  double real = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), real);
+  // JSON has no number for the others.
+  if (error == std::errc() && end == text.data() + text.size() && std::isfinite(real)) return real;
   return unescaped(with_demangled_names(text));
 }
 

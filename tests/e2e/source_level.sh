@@ -276,6 +276,7 @@ test_floats_work_in_filters() {
   traced ./web
   expect named 'load=2.5 weight=0.1'
   expect plain load=1
+  assert_eq '2.5 1' "$("$UTRACEFS" trace --json 'web:handle load' -- ./web | jq -R 'fromjson? | .args.load | numbers' | xargs)"
 }
 
 test_a_refusal_says_why_and_what_there_is() {
