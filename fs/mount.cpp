@@ -30,6 +30,7 @@ class Core final : private HitSource {
       UTRACEFS_TRY(engine);
       kernel_ = engine->get();
       engine_ = *std::move(engine);
+      off_cpu_.emplace(model_, calls(), *kernel_);
       UTRACEFS_TRY(add_kernel_events(model_, *kernel_));
     } else {
       auto engine = probes::Engine::create(loop, recorder_);
@@ -48,6 +49,8 @@ class Core final : private HitSource {
   probes::Engine& engine() { return *engine_; }
   /// The same engine, or null without `--kernel`.
   probes::kernel::KernelEngine* kernel() { return kernel_; }
+  /// Only with `--kernel`.
+  OffCpu& off_cpu() { return *off_cpu_; }
 
  private:
   void in_hit_order(std::function<void()> action) override {
@@ -58,6 +61,7 @@ class Core final : private HitSource {
   HistCatalog histograms_;
   Model model_{*this, probes::cpu_count()};
   Recorder recorder_{model_};
+  std::optional<OffCpu> off_cpu_;
   std::unique_ptr<probes::Engine> engine_;
   probes::kernel::KernelEngine* kernel_ = nullptr;
   const probes::SymbolMap* symbols_ = nullptr;
@@ -119,7 +123,9 @@ class TracefsMount final : public Mount {
     add_function_filter_files(layout_, model.top(), functions);
     add_call_profile_files(layout_, log, functions);
     add_function_list_file(layout_, engine, log, printers_);
-    if (core_->kernel() != nullptr) add_kernel_files(layout_, *core_->kernel(), log);
+    if (core_->kernel() != nullptr) {
+      add_kernel_files(layout_, *core_->kernel(), log, core_->off_cpu(), tracing_);
+    }
     add_readme(layout_);
   }
 

@@ -13,6 +13,7 @@
 #include "daemon/session/losses.h"
 #include "daemon/session/output_files.h"
 #include "daemon/session/source_lines.h"
+#include "daemon/session/time_split.h"
 
 namespace utracefs::cli {
 namespace {
@@ -99,6 +100,7 @@ class ProfileQuestion final : public Question {
     if (request_.lines) lines.start(files);
     auto profile = read_profile(files, lines);
     UTRACEFS_TRY(profile);
+    if (request_.subject.kernel) UTRACEFS_TRY(split_times(files, *profile));
     out += request_.json ? json_line(*profile) : table_of(*profile);
     report_count(profile->counters["truncated"], "call",
                  "counted without their callers: there are too many different call paths");

@@ -87,6 +87,10 @@ std::string json_line(const Profile& profile) {
                  {"max_ns", row.longest},
                  {"dropped", row.dropped}});
     if (profile.cpu_time != 0) json["functions"].back()["cpu_ns"] = row.cpu;
+    if (!row.off_cpu) continue;
+    json["functions"].back().update({{"running_ns", row.running()},
+                                     {"runnable_ns", row.off_cpu->runnable},
+                                     {"blocked_ns", row.off_cpu->blocked}});
   }
   for (const FunctionProfile& row : profile.others) {
     json["others"].emplace_back(json_of(row.function))["cpu_ns"] = row.cpu;

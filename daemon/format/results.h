@@ -2,8 +2,10 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -35,6 +37,17 @@ struct FunctionProfile {
   std::uint64_t longest = 0;
   bool dropped = false;
   std::uint64_t cpu = 0;  ///< In its own instructions, by samples.
+
+  /// The parts of `total` for which its thread did not run. Only the kernel can tell.
+  struct OffCpu {
+    std::uint64_t runnable = 0;
+    std::uint64_t blocked = 0;
+  };
+  std::optional<OffCpu> off_cpu = {};
+
+  std::uint64_t running() const {
+    return total - std::min(total, off_cpu ? off_cpu->runnable + off_cpu->blocked : 0);
+  }
 };
 
 /// A function that was chosen, and was not traced, or not to the end.

@@ -77,19 +77,28 @@ std::string profile_table(const Profile& profile, std::size_t most) {
   const auto cpu_column = [&](std::string_view text) {
     return profile.cpu_time != 0 ? fmt::format("{:>5} ", text) : "";
   };
-  constexpr std::string_view kRow = "{:>11} {:>9} {:>9} {:>6} {:>9} {:>9} {:>9}  {}{}\n";
+  constexpr std::string_view kRow = "{:>11} {:>9} {}{:>9} {:>6} {:>9} {:>9} {:>9}  {}{}\n";
+  constexpr std::string_view kSplit = "{:>9} {:>9} {:>9} ";
+  const std::string split_titles = !functions.empty() && functions.front().off_cpu
+                                       ? fmt::format(kSplit, "RUNNING", "RUNNABLE", "BLOCKED")
+                                       : "";
   std::uint64_t all_self = 0;
   bool has_one_module = true;
   for (const FunctionProfile& row : functions) {
     all_self += row.self;
     has_one_module &= row.function.module == functions.front().function.module;
   }
-  std::string text = cpu_column("CPU%") + fmt::format(kRow, "CALLS", "TOTAL", "SELF", "SELF%",
-                                                      "MEDIAN", "P99", "MAX", "FUNCTION", "");
+  std::string text =
+      cpu_column("CPU%") + fmt::format(kRow, "CALLS", "TOTAL", split_titles, "SELF", "SELF%",
+                                       "MEDIAN", "P99", "MAX", "FUNCTION", "");
   for (const FunctionProfile& row : std::span(functions).first(std::min(most, functions.size()))) {
+    const std::string split = row.off_cpu ? fmt::format(kSplit, duration_text(row.running()),
+                                                        duration_text(row.off_cpu->runnable),
+                                                        duration_text(row.off_cpu->blocked))
+                                          : "";
     text += cpu_column(fmt::format("{:.1f}", percentage(row.cpu, profile.cpu_time)));
     text += fmt::format(
-        kRow, row.calls, duration_text(row.total), duration_text(row.self),
+        kRow, row.calls, duration_text(row.total), split, duration_text(row.self),
         fmt::format("{:.1f}", percentage(row.self, all_self)), duration_text(row.median),
         duration_text(row.p99), duration_text(row.longest),
         has_one_module ? displayable(row.function.name) : name_with_module(row.function),

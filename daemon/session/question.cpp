@@ -47,6 +47,7 @@ Result<void> prepare_kernel(Tracefs& files, const Subject& subject) {
     return Error{ENOEXEC,
                  "of the one-line commands, only `trace` takes a Go, static or musl program"};
   }
+  if (subject.needs_agent) UTRACEFS_TRY(files.write("utracefs/off_cpu", "1"));
   return keep_events_to_targets(files);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "fs/text/file_value.h"
 #include "fs/text/scan.h"
 #include "fs/tree/text_file.h"
 #include "probes/base/text.h"
@@ -52,9 +53,42 @@ class KernelTargetsFile final : public TextFile {
   ErrorLog& log_;
 };
 
+class OffCpuFile final : public TextFile {
+ public:
+  OffCpuFile(OffCpu& off_cpu, FunctionTracing& tracing, ErrorLog& log)
+      : off_cpu_(off_cpu), tracing_(tracing), log_(log) {}
+
+  Job<Result<std::string>> read(Request& /*request*/) override {
+    return finished_read(switch_text(off_cpu_.is_on()));
+  }
+
+  Job<Result<void>> write(Request& request, std::string_view text) override {
+    const Result<bool> on = parse_switch(text);
+    UTRACEFS_JOB_TRY(on);
+    Result<void> result;
+    if (*on) {
+      result = co_await off_cpu_.turn_on(request);
+    } else {
+      off_cpu_.turn_off();
+    }
+    if (!result && !result.error().message.empty()) log_.add(result.error().message);
+    // A target that adds up its own calls cannot know when it was off the CPU.
+    tracing_.needs_records = off_cpu_.is_on();
+    tracing_.review_profile();
+    co_return result;
+  }
+
+ private:
+  OffCpu& off_cpu_;
+  FunctionTracing& tracing_;
+  ErrorLog& log_;
+};
+
 }  // namespace
 
-void add_kernel_files(Layout& layout, probes::kernel::KernelEngine& engine, ErrorLog& log) {
+void add_kernel_files(Layout& layout, probes::kernel::KernelEngine& engine, ErrorLog& log,
+                      OffCpu& off_cpu, FunctionTracing& tracing) {
+  layout.own.add<OffCpuFile>("off_cpu", std::ref(off_cpu), std::ref(tracing), std::ref(log));
   layout.own.add<KernelTargetsFile>("kernel_targets", std::ref(engine), std::ref(log));
 }
 

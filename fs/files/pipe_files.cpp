@@ -3,6 +3,7 @@
 
 #include "fs/files/catalog.h"
 #include "fs/function/call_printer.h"
+#include "fs/function/kernel_calls.h"
 #include "fs/output/trace_printer.h"
 
 namespace utracefs::fs {
@@ -103,8 +104,12 @@ class TextPipeHandle final : public PipeHandle {
   /// With `taps`, it prints rows of calls.
   TextPipeHandle(Instance& instance, CpuChoice cpu, DrainAccess& drain, const TapSet* taps)
       : PipeHandle(instance, cpu, drain) {
-    if (taps != nullptr)
-      calls_.emplace([taps](std::uint64_t address) { return taps->find(address); });
+    if (taps != nullptr) {
+      calls_.emplace([taps](std::uint64_t address) {
+        const Function* const traced = taps->find(address);
+        return traced != nullptr ? traced : KernelCalls::get().find(address);
+      });
+    }
     instance.open_pipes.push_back(cpu);
   }
   ~TextPipeHandle() override { std::erase(instance().open_pipes, cpu()); }

@@ -70,6 +70,28 @@ void CallFollower::pass(const probes::Hit& hit, const Function& landmark, std::u
                     tag && instance_->function_pids().admits(hit.task->tid));
 }
 
+const OpenCall* CallFollower::innermost_at(Moment moment) {
+  const auto known = threads_.find(moment.tid);
+  if (known == threads_.end() || !instance_->options().sleep_time) return nullptr;
+  thread_ = &known->second;
+  thread_->cpu = moment.cpu;
+  thread_->last_seen = moment.time;
+  return thread_->stack.top();
+}
+
+void CallFollower::enter_kernel(Moment moment, const std::shared_ptr<const Function>& function) {
+  const OpenCall* const caller = innermost_at(moment);
+  if (caller == nullptr) return;
+  tag_ = subscribe(function, 0);
+  thread_->stack.enter({function->address, caller->slot - 1, moment.time - thread_->slept});
+}
+
+bool CallFollower::leave_kernel(Moment moment, const std::function<bool(std::uint64_t)>& is_meant) {
+  const OpenCall* const call = innermost_at(moment);
+  return call != nullptr && is_meant(call->function) &&
+         thread_->stack.leave(call->function, call->slot, moment.time - thread_->slept);
+}
+
 void CallFollower::on_gap(const probes::Task& task, std::uint64_t count) {
   if (!instance_->function_pids().admits(task.tid) && !threads_.contains(task.tid)) return;
   choose_thread(task.tid).stack.forget();

@@ -3,6 +3,8 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
@@ -39,6 +41,17 @@ class CallFollower : protected ShadowStack::Observer {
   /// A landmark is called at `slot`, with that first argument. It has a tag if it is traced.
   void pass(const probes::Hit& hit, const Function& landmark, std::uint64_t slot,
             std::uint64_t argument, std::optional<std::uint32_t> tag, std::uint64_t cpu_time = 0);
+
+  struct Moment {
+    pid_t tid;
+    std::uint32_t cpu;
+    std::uint64_t time;
+  };
+  /// If the thread is inside a call, that seems to call one of the KernelCalls.
+  void enter_kernel(Moment moment, const std::shared_ptr<const Function>& function);
+  /// Ends the thread's innermost call, if `is_meant` picks its function. Returns whether it did.
+  bool leave_kernel(Moment moment, const std::function<bool(std::uint64_t)>& is_meant);
+
   /// `count` hits of the thread were lost here.
   void on_gap(const probes::Task& task, std::uint64_t count);
   /// `count` of its hits were lost, in whatever threads.
@@ -86,6 +99,8 @@ class CallFollower : protected ShadowStack::Observer {
   std::uint64_t returns_without_entry = 0;
 
  private:
+  /// Makes thread() that one, and returns its innermost call, if it is known to be in one.
+  const OpenCall* innermost_at(Moment moment);
   Thread& thread_of(const probes::Hit& hit, std::uint64_t cpu_time);
 
   std::shared_ptr<Instance> instance_;

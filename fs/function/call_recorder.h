@@ -41,6 +41,7 @@ class CallRecorder {
   /// See CallFollower::sweep.
   void sweep(std::uint64_t time);
   Activity take_activity();
+  const Followers& followers() const { return followers_; }
 
   /// These taps are about to be armed, so the targets' sums may soon have their numbers.
   void expect(const std::vector<std::shared_ptr<Tap>>& taps);

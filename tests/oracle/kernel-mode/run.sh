@@ -216,6 +216,22 @@ part_timeline() {
   )"
 }
 
+part_off_cpu() {
+  utracefs profile --kernel --json sleeper spinner -- subject split >profile.json 2>/dev/null
+  # share FUNCTION PART: of its total time.
+  share() {
+    tr '{' '\n' <profile.json | awk -v name="\"$1\"" -v part="\"$2_ns\":" '
+      function after(key) { return substr($0, index($0, key) + length(key)) + 0 }
+      index($0, name) { print after(part) / after("\"total_ns\":") }'
+  }
+  holds "a function that sleeps is blocked" "$(share sleeper blocked) > 0.7 && $(share sleeper running) < 0.15"
+  holds "one that spins beside a rival runs or waits" \
+    "$(share spinner blocked) < 0.1 && $(share spinner running) > 0.1 && $(share spinner runnable) > 0.1"
+  expect "graph shows the system call and the switch" \
+    "*read_one() {*sys_read() {*[[]blocked]*[[]runnable]*} /* sys_read */*} /* read_one */*" \
+    "$(utracefs graph --kernel read_one -- subject read 2>&1)"
+}
+
 part_uprobes() {
   put kprobe_events 'p:in grower:main.descend level=$arg1:s64 mark=$arg2:s64'
   put kprobe_events 'r:out grower:main.descend sum=$retval:s64'
