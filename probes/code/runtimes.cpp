@@ -46,7 +46,8 @@ void exclude_runtime_code(Analysis& analysis) {
       file.section(".gopclntab") != nullptr) {
     analysis.exclude(
         between_symbols(image, "runtime.text", "runtime.etext").value_or(analysis.facts.extent),
-        "it is Go code, whose stacks are small and are moved by its runtime");
+        "it is Go code, whose stacks are small and are moved by its runtime; mount with "
+        "--kernel to probe it");
   }
   if (const auto module =
           between_symbols(image, "BORINGSSL_bcm_text_start", "BORINGSSL_bcm_text_end")) {

@@ -9,14 +9,14 @@ TIME_LIMIT=3600
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 
-for file in figures tracers teardown hits throughput processes pool source load profile profile_agreement dwarf; do
+for file in figures tracers teardown hits throughput processes pool source load profile profile_agreement dwarf kernel; do
   # shellcheck source=/dev/null
   . "$SOURCE_DIR/tests/bench/$file.sh"
 done
 
 BESIDE=${BESIDE-} SHORT=${SHORT-}
 ROUNDS=${ROUNDS:-$((SHORT ? 3 : 7))}
-declare -A MOST_ROUNDS=([pool]=3 [workers]=$((SHORT ? 1 : 3)) [flood]=$((SHORT ? 1 : 3)) [names]=1 [agreement]=1 [dwarf]=3)
+declare -A MOST_ROUNDS=([pool]=3 [workers]=$((SHORT ? 1 : 3)) [flood]=$((SHORT ? 1 : 3)) [names]=1 [agreement]=1 [dwarf]=3 [kernel]=3)
 
 # measure_with PART this|other
 measure_with() {
