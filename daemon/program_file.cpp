@@ -26,7 +26,7 @@ std::string find_in_path(const std::string& name) {
   return {};
 }
 
-bool has_no_glibc(const libc::Program& program) {
+bool lacks_glibc(const libc::Program& program) {
   return program.obstacle() == agent::Obstacle::kStatic ||
          program.obstacle() == agent::Obstacle::kOtherLibc;
 }
@@ -59,7 +59,7 @@ Result<Traceable> check_traceable(const std::string& name, const std::string& di
   const std::string path = find_in_path(name);
   const libc::Program program(AT_FDCWD, path.c_str(), 0);
   if (!program.may_run() || ::access(path.c_str(), X_OK) != 0) return Traceable{};
-  if (has_no_glibc(program) || looks_like_go(program.path())) {
+  if (lacks_glibc(program) || looks_like_go(program.path())) {
     const Result<std::string> file = canonical_path(program.path());
     UTRACEFS_TRY(file);
     const Result<bool> joined = join_by_kernel(directory, ::getpid(), *file);
@@ -74,7 +74,7 @@ Result<Traceable> check_traceable(const std::string& name, const std::string& di
 
 bool has_no_glibc(pid_t pid) {
   const std::string path = fmt::format("/proc/{}/exe", pid);
-  return has_no_glibc(libc::Program(AT_FDCWD, path.c_str(), 0));
+  return lacks_glibc(libc::Program(AT_FDCWD, path.c_str(), 0));
 }
 
 }  // namespace utracefs::cli

@@ -56,7 +56,8 @@ Span code_of_size(std::uint64_t size) {
     for (std::string_view text(buffer, got); !text.empty();) {
       const std::size_t end_of_line = text.find('\n');
       if (end_of_line == text.npos) return {};
-      std::string_view line(text.data(), end_of_line);
+      std::string_view line = text;
+      line.remove_suffix(text.size() - end_of_line);
       text.remove_prefix(end_of_line + 1);
       Span range{take_hex(line), 0};
       line.remove_prefix(1);
@@ -73,7 +74,7 @@ Span code_of_size(std::uint64_t size) {
 bool is_pristine(Span code) {
   const libc::RawFd page_map(
       system_call(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
-  std::uint64_t pages[kPageSize / sizeof(std::uint64_t)];
+  std::uint64_t pages[kPageSize / sizeof(std::uint64_t)] = {};
   for (std::uint64_t next = code.begin / kPageSize; next < code.end / kPageSize;) {
     const std::uint64_t count =
         std::min<std::uint64_t>(code.end / kPageSize - next, std::size(pages));

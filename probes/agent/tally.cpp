@@ -35,6 +35,7 @@ bool read_duration(const SieveStep& step, std::uint64_t end, std::uint64_t& valu
   } else if (step.source == SieveStep::Source::kCpu) {
     value = thread.cpu();
   } else {
+    if (input.data == nullptr) return false;
     __builtin_memcpy(&value, input.data + step.at, sizeof value);
     if (step.source == SieveStep::Source::kDuration) return read_duration(step, input.time, value);
   }
