@@ -139,7 +139,10 @@ Result<Bindings::Pointer> Bindings::add(Probe& probe, const std::shared_ptr<File
   binding->pool_shape = pool_shape(probe.spec, fetches);
   binding->counter = *counter;
   binding->on_return = probe.spec.on_return;
-  binding->quick = quick_ && fetches.quick && binding->pool_shape.objects == 0;
+  // A summed probe reads the stack pointer, which the quick handlers have and the shortcut lacks.
+  // The shortcut takes only plain records, so it passes this one on.
+  const bool is_quick = fetches.quick || (probe.spec.sum_tag != 0 && !fetches.complex);
+  binding->quick = quick_ && is_quick && binding->pool_shape.objects == 0;
   sources_->set(*number, binding->source.get());
 
   auto& record = store_->at<ProbeRecord>(slot->offset);
