@@ -19,13 +19,13 @@ struct SymbolInfo {
   std::string_view module;  ///< A library's name without `.so*`; empty for an executable.
 };
 
-class Source;
+class DebugSource;
 
 /// A module of the SymbolMap, with the way to its debug information.
 struct ModuleSource {
   std::string module;  ///< As in SymbolLocation.
   bool is_executable = false;
-  std::shared_ptr<Source> source;
+  std::shared_ptr<DebugSource> source;
 };
 
 /// One address space for the modules of all targets, as /proc/kallsyms is for the kernel.

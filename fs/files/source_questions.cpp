@@ -27,7 +27,7 @@ struct SourceInquiry {
     out += '\n';
   }
   bool wants(std::string_view text) const { return detail.empty() || glob_matches(detail, text); }
-  probes::Source& source() const { return *module.source; }
+  probes::DebugSource& source() const { return *module.source; }
 
   const probes::ModuleSource& module;
   const std::string& detail;
@@ -164,7 +164,7 @@ QuestionFile::Work answer_on_source(const probes::SymbolMap& symbols, std::strin
       const auto image = probes::open_image(*pattern.module);
       UTRACEFS_TRY(image);
       const probes::ModuleSource file{probes::module_name(**image), false,
-                                      std::make_shared<probes::Source>(*image)};
+                                      std::make_shared<probes::DebugSource>(*image)};
       return inquire(*topic, {&file, 1}, detail, keep_going);
     }
     if (modules.empty() && pattern.names_one_module()) {

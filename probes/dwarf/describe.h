@@ -7,7 +7,7 @@
 #include "probes/dwarf/description.h"
 #include "probes/dwarf/index.h"
 
-/// The work behind Source's descriptions.
+/// The work behind DebugSource's descriptions.
 namespace utracefs::probes::dwarf {
 
 Result<std::vector<Declaration>> describe_functions(Index& index,

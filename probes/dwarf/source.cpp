@@ -76,7 +76,7 @@ std::vector<Parameters::Field> fields_of(const dwarf::Die& parameter) {
 
 }  // namespace
 
-struct Source::State {
+struct DebugSource::State {
   using Turn = std::unique_lock<std::timed_mutex>;
 
   /// Waits until no other thread is using libdw.
@@ -153,15 +153,15 @@ struct Source::State {
   std::optional<dwarf::Index> index;
 };
 
-Source::Source(std::shared_ptr<const Image> image) : state_(std::make_unique<State>()) {
+DebugSource::DebugSource(std::shared_ptr<const Image> image) : state_(std::make_unique<State>()) {
   state_->image = std::move(image);
 }
 
-Source::~Source() = default;
+DebugSource::~DebugSource() = default;
 
-Result<Resolution> Source::resolve(const SourceQuery& query,
-                                   std::span<const std::string> expressions,
-                                   const KeepGoing& keep_going) {
+Result<Resolution> DebugSource::resolve(const SourceQuery& query,
+                                        std::span<const std::string> expressions,
+                                        const KeepGoing& keep_going) {
   Resolution resolution;
   if (query.kind == SourceQuery::Kind::kMarker) {
     const auto markers = find_marker(*state_->image, query);
@@ -212,7 +212,7 @@ Result<Resolution> Source::resolve(const SourceQuery& query,
   return resolution;
 }
 
-Result<Parameters> Source::parameters(const SourceQuery& query, const KeepGoing& keep_going) {
+Result<Parameters> DebugSource::parameters(const SourceQuery& query, const KeepGoing& keep_going) {
   Parameters parameters;
   if (query.kind == SourceQuery::Kind::kMarker) {
     const auto markers = find_marker(*state_->image, query);
@@ -249,8 +249,8 @@ Result<Parameters> Source::parameters(const SourceQuery& query, const KeepGoing&
   return parameters;
 }
 
-std::map<ImageAddress, std::size_t> Source::count_copies(const std::set<ImageAddress>& functions,
-                                                         const KeepGoing& keep_going) {
+std::map<ImageAddress, std::size_t> DebugSource::count_copies(
+    const std::set<ImageAddress>& functions, const KeepGoing& keep_going) {
   const Image& image = *state_->image;
   std::map<std::string_view, std::set<ImageAddress>> clones;
   for (const Symbol& symbol : image.symbols()) {
@@ -275,35 +275,36 @@ std::map<ImageAddress, std::size_t> Source::count_copies(const std::set<ImageAdd
   return counts;
 }
 
-Result<void> Source::find_symbols(const KeepGoing& keep_going) {
+Result<void> DebugSource::find_symbols(const KeepGoing& keep_going) {
   if (!state_->image->lacks_symbols()) return {};
   UTRACEFS_TRY(dwarf::obtain_debug_file(*state_->image, ".symtab", keep_going));
   return {};
 }
 
-const Image& Source::image() const { return *state_->image; }
+const Image& DebugSource::image() const { return *state_->image; }
 
-Result<std::vector<Declaration>> Source::declarations(std::span<const ImageAddress> functions,
-                                                      const KeepGoing& keep_going) {
+Result<std::vector<Declaration>> DebugSource::declarations(std::span<const ImageAddress> functions,
+                                                           const KeepGoing& keep_going) {
   const auto turn = state_->enter(keep_going);
   UTRACEFS_TRY(turn);
   return dwarf::describe_functions(*state_->index, functions, keep_going);
 }
 
-Result<std::vector<LineVariables>> Source::lines_of(std::string_view name, std::string_view file,
-                                                    const KeepGoing& keep_going) {
+Result<std::vector<LineVariables>> DebugSource::lines_of(std::string_view name,
+                                                         std::string_view file,
+                                                         const KeepGoing& keep_going) {
   const auto turn = state_->enter(keep_going);
   UTRACEFS_TRY(turn);
   return dwarf::describe_lines(*state_->index, name, file, keep_going);
 }
 
-Result<std::set<std::string>> Source::files(const KeepGoing& keep_going) {
+Result<std::set<std::string>> DebugSource::files(const KeepGoing& keep_going) {
   const auto turn = state_->enter(keep_going);
   UTRACEFS_TRY(turn);
   return dwarf::list_source_files(*state_->files, keep_going);
 }
 
-Result<SourceLine> Source::line_at(ImageAddress address, const KeepGoing& keep_going) {
+Result<SourceLine> DebugSource::line_at(ImageAddress address, const KeepGoing& keep_going) {
   const auto turn = state_->enter(keep_going);
   UTRACEFS_TRY(turn);
   return dwarf::find_line(*state_->index, address);

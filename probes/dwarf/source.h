@@ -66,10 +66,10 @@ struct Parameters {
 /// Debug information is found and read when a call first needs it; if none is found, the next call
 /// looks again. So calls may take long, and do not belong on the strand. They may come from any
 /// thread, and take turns. Error messages are printable.
-class Source {
+class DebugSource {
  public:
-  explicit Source(std::shared_ptr<const Image> image);
-  ~Source();
+  explicit DebugSource(std::shared_ptr<const Image> image);
+  ~DebugSource();
 
   /// The sites, and what the expressions (see parse_expression) come to at each. Fails with
   /// kUnknownSymbol if the binary has no such function, line or marker. Markers need no debug

@@ -34,6 +34,7 @@ bool CpuReader::next() {
   unsigned long long time = 0;
   void* data = record_.empty() ? nullptr : kbuffer_next_event(parser_.get(), &time);
   while (data == nullptr) {
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it is open with O_NONBLOCK
     if (::read(pipe_.get(), page_.data(), page_.size()) <= 0) {
       record_ = {};
       return false;

@@ -90,7 +90,7 @@ std::vector<FunctionMatch> Symbols::match(std::string_view module,
     // A __pfx_ symbol is the padding before a function.
     if (!is_kernel_code(symbol) || !is_in_module(symbol, module) ||
         symbol.name.starts_with("__pfx_") || symbol.name.ends_with(".cold") ||
-        ::fnmatch(pattern.c_str(), symbol.name.data(), 0) != 0) {
+        ::fnmatch(pattern.c_str(), std::string(symbol.name).c_str(), 0) != 0) {
       continue;
     }
     const bool is_alias = !matches.empty() && matches.back().address == symbol.address;

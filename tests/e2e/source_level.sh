@@ -142,8 +142,8 @@ test_a_header_is_one_file_when_paths_are_mapped_as_debian_does() {
   echo 'extern volatile long sink; static inline void put(long n) { sink = n * 77777; }' >include/put.h
   for part in first second; do
     echo "#include <put.h>
-      void $part(long n) { put(n); }" >$part.c
-    (cd build/$part && gcc -O2 -g -ffile-prefix-map="$root"=. -I"$root/include" -c "$root/$part.c")
+      void $part(long n) { put(n); }" >"$part.c"
+    (cd "build/$part" && gcc -O2 -g -ffile-prefix-map="$root"=. -I"$root/include" -c "$root/$part.c")
   done
   echo 'volatile long sink; void first(long), second(long); int main(void) { first(1), second(2); }' >main.c
   gcc -o app main.c build/*/*.o

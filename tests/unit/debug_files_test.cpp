@@ -25,7 +25,7 @@ class DebugFilesTest : public testing::Test {
   ~DebugFilesTest() override { ::unsetenv("DEBUGINFOD_URLS"); }
 
   /// "" if the member is found where it is, and else why not.
-  static std::string try_member(Source& source, const KeepGoing& keep_going = {}) {
+  static std::string try_member(DebugSource& source, const KeepGoing& keep_going = {}) {
     const std::string expression = "p->y";
     const auto found = source.resolve({.kind = SourceQuery::Kind::kFunction, .name = "norm"},
                                       {&expression, 1}, keep_going);
@@ -37,7 +37,7 @@ class DebugFilesTest : public testing::Test {
 
   std::string try_build(const std::string& command) {
     shop_.run(command);
-    Source source(shop_.open("app"));
+    DebugSource source(shop_.open("app"));
     return try_member(source);
   }
 
@@ -62,7 +62,7 @@ TEST_F(DebugFilesTest, ReadsEachVersionAndPacking) {
 TEST_F(DebugFilesTest, FindsAFileThatIsInstalledAfterAFailedAttempt) {
   split_off();
   const auto image = shop_.open("app");
-  Source source(image);
+  DebugSource source(image);
   EXPECT_THAT(try_member(source), HasSubstr("app has no debug information"));
   EXPECT_FALSE(image->find("norm"));
   shop_.run("mv elsewhere app.debug");
@@ -74,7 +74,7 @@ TEST_F(DebugFilesTest, NamesAMissingSplitFileAndFindsItLater) {
   shop_.run(
       "gcc -O2 -g -gsplit-dwarf -c app.c && gcc -o app app.o && mv app.dwo elsewhere && "
       "mkfifo app.dwo");
-  Source source(shop_.open("app"));
+  DebugSource source(shop_.open("app"));
   EXPECT_NE(try_member(source), "");
   EXPECT_THAT(
       source.resolve({.kind = SourceQuery::Kind::kFunction, .name = "nothing"}, {}).error().message,
@@ -138,7 +138,7 @@ TEST_F(DebugFilesTest, DownloadsWithProgressAndCanBeCancelled) {
   const std::string content = value_of(read_file(shop_.path("elsewhere")));
   ::setenv("DEBUGINFOD_CACHE_PATH", shop_.path("cache").c_str(), 1);
   ::setenv("no_proxy", "127.0.0.1", 1);
-  Source source(shop_.open("app"));
+  DebugSource source(shop_.open("app"));
   {
     const FileServer server(content, FileServer::Pace::kStallsHalfWay);
     ::setenv("DEBUGINFOD_URLS", server.url.c_str(), 1);

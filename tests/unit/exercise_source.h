@@ -23,7 +23,7 @@ inline bool can_run(const Formula& formula) {
 /// the agent could not run safely.
 inline bool exercise_source(const std::shared_ptr<const Image>& image) {
   constexpr std::size_t kMost = 8;
-  Source source(image);
+  DebugSource source(image);
   bool is_sound = true;
   const auto ask = [&](const SourceQuery& query) {
     std::vector<std::string> expressions = {

@@ -48,7 +48,7 @@ std::shared_ptr<Binary> make_binary(std::shared_ptr<const Image> image, const Ma
   }
   resolvers.erase(std::ranges::unique(resolvers).begin(), resolvers.end());
   binary->needs_hooks = needs_hooks(*image);
-  binary->source = std::make_shared<Source>(image);
+  binary->source = std::make_shared<DebugSource>(image);
   binary->image = std::move(image);
   return binary;
 }

@@ -16,7 +16,7 @@
 
 namespace utracefs::probes {
 
-class Source;
+class DebugSource;
 
 /// A file that targets map, and its analysis, which they all share.
 struct Binary {
@@ -28,7 +28,7 @@ struct Binary {
   std::uint64_t fingerprint = 0;
   std::vector<ImageAddress> ifunc_resolvers;  ///< In order.
   bool needs_hooks = false;
-  std::shared_ptr<Source> source;
+  std::shared_ptr<DebugSource> source;
   /// A probe has missed a symbol in it, so each process that loads it looks for a debug file again.
   std::atomic<bool> missed_symbol = false;
 

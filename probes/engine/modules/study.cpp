@@ -48,8 +48,9 @@ std::uint32_t likely_module(const SymbolLocation& where, const Program& program)
   return 0;
 }
 
-Result<void> spell_out_parameters(Source& source, const SourceQuery& query, Study::Answer& answer,
-                                  std::vector<std::string>& notes, const KeepGoing& keep_going) {
+Result<void> spell_out_parameters(DebugSource& source, const SourceQuery& query,
+                                  Study::Answer& answer, std::vector<std::string>& notes,
+                                  const KeepGoing& keep_going) {
   const auto all = std::ranges::find(answer.args, FetchArg::Source::kParameters, &FetchArg::source);
   if (all == answer.args.end()) return {};
   Result<Parameters> parameters = source.parameters(query, keep_going);

@@ -70,6 +70,7 @@ bool Patcher::add_obstacles(Work& work, SiteRef ref, const Recipe& recipe,
     add_restore(work, obstacle);
     work.batch.restores.back().swapped = is_in_use;
   };
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a recipe's host is in its map
   const Site& host = recipe.plan().guests == 0 ? site_of(ref) : *sites.find(recipe.plan().site);
   add(host);
   if (host.contested) sites.for_each_near(host, add);

@@ -44,9 +44,9 @@ Job<> ask_for_target(Context& context, std::shared_ptr<Study> study, Study::Ques
 }
 
 /// The stripped binaries in which the location's symbol was looked for in vain.
-std::set<std::shared_ptr<Source>> sources_without_symbol(const FixedLocation& location,
-                                                         const TargetSet& targets) {
-  std::set<std::shared_ptr<Source>> sources;
+std::set<std::shared_ptr<DebugSource>> sources_without_symbol(const FixedLocation& location,
+                                                              const TargetSet& targets) {
+  std::set<std::shared_ptr<DebugSource>> sources;
   const auto* where = std::get_if<SymbolLocation>(&location);
   for (const Target* target : targets.distinct()) {
     const Program& program = target->modules().program;
@@ -105,7 +105,7 @@ Job<Result<ProbeSpec>> study_in_targets(Context& context, const TargetSet& targe
   const auto location = fix_location(spec.location, targets, context.symbols);
   if (!location) co_return location.error();
   const auto stripped = sources_without_symbol(*location, targets);
-  for (const std::shared_ptr<Source>& source : stripped) {
+  for (const std::shared_ptr<DebugSource>& source : stripped) {
     const std::function<Result<void>()> work =
         [source, keep_going = while_engine_lasts(context, keep_going)] {
           return source->find_symbols(keep_going);
