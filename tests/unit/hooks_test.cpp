@@ -51,12 +51,13 @@ TEST(HooksTest, EveryWatchedCallOfLibcIsHookedWithoutAPause) {
   RecordProperty("hooks", static_cast<int>(hooks.sites.size()));
 }
 
-TEST(HooksTest, TheLoaderHasOnlyItsOwnHooks) {
+TEST(HooksTest, TheLoaderHasItsOwnHooksAndOneOnMunmap) {
   const auto code = CodeMap::analyse(open_path(kLoader));
   const Hooks hooks = find_hooks(*code);
   ASSERT_FALSE(hooks.sites.empty());
   EXPECT_EQ(hooks.sites[0].address, address_of(code->image(), "_dl_debug_state"));
-  for (const HookSite& site : hooks.sites) EXPECT_FALSE(agent::precedes_system_call(site.hook));
+  EXPECT_EQ(std::ranges::count_if(hooks.sites, agent::precedes_system_call, &HookSite::hook), 1);
+  EXPECT_EQ(hooks.unhooked, agent::kNoHazard);
 }
 
 TEST(HooksTest, ALibraryWithoutSystemCallsNeedsNone) {
