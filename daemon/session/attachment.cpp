@@ -30,7 +30,7 @@ Result<void> inject(const std::string& directory, pid_t pid) {
   if (!joined && is_for_kernel) return joined.error();
   const auto agent = agent_path();
   UTRACEFS_TRY(agent);
-  const Result<void> attached = probes::attach_process(*address, pid, *agent);
+  Result<void> attached = probes::attach_process(*address, pid, *agent);
   if (attached || !is_for_kernel) return attached;
   return Error{attached.error().code, attached.error().message + "; --kernel can trace it"};
 }

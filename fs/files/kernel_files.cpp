@@ -64,7 +64,7 @@ class OffCpuFile final : public TextFile {
 
   Job<Result<void>> write(Request& request, std::string_view text) override {
     const Result<bool> on = parse_switch(text);
-    UTRACEFS_JOB_TRY(on);
+    if (!on) co_return on.error();
     Result<void> result;
     if (*on) {
       result = co_await off_cpu_.turn_on(request);

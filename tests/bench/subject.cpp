@@ -99,6 +99,7 @@ long count_crowd_calls(long seconds) {
   const long end = now(CLOCK_MONOTONIC) + seconds * 1'000'000'000;
   std::atomic<long> calls = 0;
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int number = 0; number < 4; ++number) {
     threads.emplace_back([&calls, end, number] {
       pin_to(number % 2);
@@ -166,7 +167,9 @@ long start_workers(long count) {
 /// On the heap. The second word of each of two blocks leads on, to three numbers.
 const void* make_members() {
   const void* next = new long[3]{11, 22, 33};
-  for (int level = 0; level < 2; ++level) next = new const void*[2]{nullptr, next};
+  for (int level = 0; level < 2; ++level) {
+    next = static_cast<const void*>(new const void*[2]{nullptr, next});
+  }
   return next;
 }
 

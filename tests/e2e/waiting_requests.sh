@@ -74,9 +74,9 @@ test_a_definition_on_a_stalled_file_system_can_be_killed() {
   local other=$PID
   wait_until test -e stalled/trace
   freeze "$other"
-  start_writer uprobe_events "p:t/slow $PWD/stalled/nothing:0x10"
+  start_writer dynamic_events "p:t/slow $PWD/stalled/nothing:0x10"
   local writer=$PID
-  define 'p:t/quick libc:malloc'
+  append dynamic_events 'p:t/quick libc:malloc' # the same file takes another writer
   stop "$writer" TERM
   kill -CONT "$other"
   assert_eq 143 "$STATUS"

@@ -53,13 +53,14 @@ long call_both(long seed) {
 
 long in_threads(long threads, long count) {
   std::vector<std::jthread> running;
+  running.reserve(threads);
   for (long i = 0; i < threads; ++i) running.emplace_back(repeat, count);
   return threads * count;
 }
 
 long in_child(long count, bool shares_memory) {
   // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork)
-  const pid_t child = shares_memory ? vfork() : fork();
+  const pid_t child = shares_memory ? vfork() : fork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) {
     repeat(count);  // NOLINT(clang-analyzer-unix.Vfork)
     _exit(0);
