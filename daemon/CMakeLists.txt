@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/daemon/(main|launcher).cpp$")
+list(FILTER sources EXCLUDE REGEX "/daemon/(main|launcher|allocator).cpp$")
 add_library(utracefs_daemon STATIC ${sources})
 target_link_libraries(utracefs_daemon PUBLIC utracefs_fs PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_compile_definitions(
@@ -18,9 +18,8 @@ if(UTRACEFS_SANITIZE)
   add_executable(utracefs main.cpp)
   target_link_libraries(utracefs PRIVATE utracefs_daemon)
 else()
-  # jemalloc keeps objects of one size together, so a pass over many events misses the cache less.
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
-  add_executable(utracefs_full main.cpp)
+  add_executable(utracefs_full main.cpp allocator.cpp)
   target_link_libraries(utracefs_full PRIVATE PkgConfig::JEMALLOC utracefs_daemon)
   set_target_properties(utracefs_full PROPERTIES
     OUTPUT_NAME utracefs RUNTIME_OUTPUT_DIRECTORY ${UTRACEFS_AGENT_BUILD_DIR})
