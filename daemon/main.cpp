@@ -4,9 +4,6 @@
 #include "daemon/report.h"
 #include "daemon/system/process.h"
 
-/// jemalloc's settings. Freed pages go back at once, since an idle daemon would keep them for good.
-extern "C" const char* const malloc_conf = "narenas:1,dirty_decay_ms:0";
-
 int main(int argc, char** argv) {
   utracefs::cli::reserve_standard_descriptors();
   try {

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <malloc.h>
 #include <map>
 
 #include <utility>
@@ -90,12 +91,12 @@ class SyncFile final : public TextFile {
     constexpr std::uint64_t kLargeBatch = 500;
     const bool is_large = engine_.stats().pending_reclaim >= kLargeBatch;
     UTRACEFS_JOB_TRY(co_await arming_.synchronize(request));
-    if (!is_large) co_return Result<void>();
-    const std::function<Result<bool>()> free_events = [] {
-      rcu::barrier();
-      return true;
+    // Removed events pile up until their batch is freed, and malloc would keep that much for good.
+    const std::function<Result<int>()> give_back_memory = [is_large] {
+      if (is_large) rcu::barrier();
+      return ::malloc_trim(0);
     };
-    UTRACEFS_JOB_TRY(co_await request.offload(free_events, &workers_));
+    UTRACEFS_JOB_TRY(co_await request.offload(give_back_memory, &workers_));
     co_return Result<void>();
   }
 
