@@ -40,11 +40,7 @@ Backend::Backend(Loop& loop, HitConsumer& consumer, std::unique_ptr<Tracefs> tra
       tidying_(loop, kQuietSpell, kLongestDelay, [this] { tidy([] {}); }),
       keeper_(*tracefs_, timeline_, [this] { post([this] { pump(); }); }) {}
 
-Backend::~Backend() {
-  pump_timer_.cancel();
-  tidying_.cancel();
-  *is_gone_ = true;
-}
+Backend::~Backend() { *is_gone_ = true; }
 
 Result<std::unique_ptr<Backend>> Backend::create(Loop& loop, HitConsumer& consumer) {
   auto tracefs = Tracefs::open();
