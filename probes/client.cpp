@@ -48,7 +48,7 @@ class EngineConnection {
     agent::Reply reply;
     do {
       const auto received = receive_message(socket_.get(), &reply, sizeof reply);
-      if (!received && received.error().code == EAGAIN) {
+      if (sent && !received && received.error().code == EAGAIN) {
         return Error{ETIMEDOUT, "the daemon does not answer"};
       }
       if (!received || received->size == 0) {

@@ -106,6 +106,7 @@ bool Arming::disarm(const Event& event) {
 
 Job<Result<void>> Arming::arm(Request& request, Model::Events events) {
   std::vector<Wanted> wanted;
+  wanted.reserve(events.size());
   for (std::size_t index = 0; index < events.size(); ++index) {
     begin_arming(*events[index], wanted);
     if (ends_a_part(index)) co_await let_others_in(request);

@@ -86,7 +86,7 @@ bool Definer::is_in_kernel(const probes::Location& location) {
 
 Result<void> Definer::define(const ProbeRequest& request, Model::Events& to_arm) {
   const ProbeCommand& command = request.command;
-  auto definition = std::make_unique<ProbeDefinition>(command);
+  auto definition = std::make_shared<ProbeDefinition>(command);
   definition->owner = request.owner;
   Event* event = registry_.find(command.group, command.event);
 
@@ -113,7 +113,7 @@ Result<void> Definer::define(const ProbeRequest& request, Model::Events& to_arm)
   if (event != nullptr) {
     definition->owner = event->definitions().front()->owner;
     static_cast<ProbeEvent*>(event)->has_types |= has_types;
-    static_cast<ProbeEvent*>(event)->identities.insert(definition->identity());
+    static_cast<ProbeEvent*>(event)->identities->insert(definition->identity());
     registry_.append(*event, std::move(definition));
     if (event->active() && (to_arm.empty() || to_arm.back().get() != event)) {
       to_arm.push_back(event->shared_from_this());
@@ -123,6 +123,7 @@ Result<void> Definer::define(const ProbeRequest& request, Model::Events& to_arm)
   if (!skipped_.empty() && registry_.group(command.group) == nullptr) skipped_.erase(command.group);
   auto created = std::make_shared<ProbeEvent>(command, fields);
   created->has_types = has_types;
+  if (!registry_.events().empty()) created->share_format(*registry_.events().back());
   Result<void> added = registry_.add(std::move(created), std::move(definition));
   if (!added) engine_.unregister_async(*probe, [] {});
   return added;
@@ -178,11 +179,12 @@ Result<void> Definer::check_sibling(const ProbeRequest& request, Event& event,
     return clash(kLocationWord + 1 + std::min(*index, request.command.arguments.size()),
                  "Argument type or name is different from existing probe");
   }
-  if (existing.identities.empty()) {
-    existing.identities.insert(
+  if (!existing.identities) {
+    existing.identities = std::make_unique<std::unordered_set<std::string_view>>();
+    existing.identities->insert(
         static_cast<ProbeDefinition*>(event.definitions().front())->identity());
   }
-  if (existing.identities.contains(definition.identity())) {
+  if (existing.identities->contains(definition.identity())) {
     return clash(0, "There is already the exact same probe event");
   }
   return {};

@@ -7,7 +7,10 @@
 namespace utracefs::fs {
 
 Event::Event(Kind kind, std::string group, std::string name, EventFormat format)
-    : kind_(kind), group_(std::move(group)), name_(std::move(name)), format_(std::move(format)) {}
+    : kind_(kind),
+      group_(std::move(group)),
+      name_(std::move(name)),
+      format_(std::make_shared<EventFormat>(std::move(format))) {}
 
 Event::~Event() = default;
 

@@ -38,7 +38,12 @@ class Event : public std::enable_shared_from_this<Event> {
   Kind kind() const { return kind_; }
   const std::string& group() const { return group_; }
   const std::string& name() const { return name_; }
-  const EventFormat& format() const { return format_; }
+  const EventFormat& format() const { return *format_; }
+  /// Uses the other's format if it is equal, as those of a pattern's events are. Only for an event
+  /// that is not yet registered.
+  void share_format(const Event& other) {
+    if (*format_ == *other.format_) format_ = other.format_;
+  }
   /// The `common_type` of its records. Another event may get it once this one is removed.
   std::uint16_t id() const { return id_; }
   /// False once it has been removed.
@@ -68,7 +73,9 @@ class Event : public std::enable_shared_from_this<Event> {
 
  protected:
   /// Only for an event that has had no record, and whose probes can make none yet.
-  void set_format(EventFormat format) { format_ = std::move(format); }
+  void set_format(EventFormat format) {
+    format_ = std::make_shared<EventFormat>(std::move(format));
+  }
 
  private:
   friend class Instance;
@@ -81,7 +88,7 @@ class Event : public std::enable_shared_from_this<Event> {
   bool is_listed_as_changed_ = false;
   std::string group_;
   std::string name_;
-  EventFormat format_;
+  std::shared_ptr<const EventFormat> format_;
   std::vector<Definition*> definitions_;
   std::vector<std::shared_ptr<EventFile>> files_;
   std::vector<EventFile*> receivers_;

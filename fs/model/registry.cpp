@@ -7,7 +7,7 @@
 
 namespace utracefs::fs {
 
-Result<void> Registry::add(std::shared_ptr<Event> event, std::unique_ptr<Definition> definition) {
+Result<void> Registry::add(std::shared_ptr<Event> event, std::shared_ptr<Definition> definition) {
   if (find(event->group(), event->name()) != nullptr) {
     return Error{EEXIST, "Given group/event name is already used by another event"};
   }
@@ -25,7 +25,7 @@ Result<void> Registry::add(std::shared_ptr<Event> event, std::unique_ptr<Definit
   return {};
 }
 
-void Registry::append(Event& event, std::unique_ptr<Definition> definition) {
+void Registry::append(Event& event, std::shared_ptr<Definition> definition) {
   Definition& added = *definition;
   added.event_ = event.shared_from_this();
   added.serial_ = next_serial_++;

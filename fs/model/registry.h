@@ -27,9 +27,9 @@ class Registry {
   };
 
   /// Fails with EEXIST if the name is taken, and with ENOSPC past kMaxEvents.
-  Result<void> add(std::shared_ptr<Event> event, std::unique_ptr<Definition> definition);
+  Result<void> add(std::shared_ptr<Event> event, std::shared_ptr<Definition> definition);
   /// Gives a registered event a further definition.
-  void append(Event& event, std::unique_ptr<Definition> definition);
+  void append(Event& event, std::shared_ptr<Definition> definition);
   void add_builtin(std::shared_ptr<Event> event, std::uint16_t id);
   /// Moves the definition to `removed`, and unlinks its event if that has no other. The event
   /// lives as long as the definition does.

@@ -37,8 +37,7 @@ bool ProbeDefinition::matches(std::span<const std::string_view> words) const {
 
 void ProbeDefinition::on_removal() {
   counter_offset.reset();
-  auto& identities = probe_event().identities;
-  if (!identities.empty()) identities.erase(identity());
+  if (const auto& identities = probe_event().identities) identities->erase(identity());
 }
 
 }  // namespace utracefs::fs

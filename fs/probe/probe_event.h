@@ -55,7 +55,7 @@ class ProbeEvent final : public Event {
   /// False while its format waits for a binary to say what the types are.
   bool has_types = true;
   /// Those of its definitions, once it has had more than one. See ProbeDefinition::identity.
-  std::unordered_set<std::string_view> identities;
+  std::unique_ptr<std::unordered_set<std::string_view>> identities;
 
  private:
   static constexpr std::size_t kProbeAddressOffset = 8;

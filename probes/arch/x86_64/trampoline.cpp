@@ -35,6 +35,8 @@ constexpr std::size_t kSkipOperand = 27;
 constexpr std::size_t kSiteOperand = 29;
 constexpr std::size_t kEntryOperand = 35;
 constexpr std::size_t kAfterCall = 39;
+constexpr std::size_t kCode = sizeof(TrampolineHeader);
+constexpr std::size_t kBody = kCode + sizeof kPrologue;
 constexpr int kRedZoneBytes = 128;
 constexpr std::uint8_t kFiller = 0xcc;
 /// A guest's prologue follows its address, as a trampoline's follows its header's.
@@ -60,6 +62,12 @@ Patch long_jump(RemoteAddress from, RemoteAddress to) {
   Patch patch{from, PatchPlan::kJumpSize, {0xe9}};
   put_word32(&patch.bytes[1], to - (from + PatchPlan::kJumpSize));
   return patch;
+}
+
+/// Where an arena has the agent's entry for such a trampoline.
+std::uint64_t entry_offset(agent::Hook hook) {
+  return hook != agent::Hook::kNone ? offsetof(ArenaHeader, hook_entry)
+                                    : offsetof(ArenaHeader, entry);
 }
 
 /// Writes what follows the displaced instructions of a hook that precedes a system call.
@@ -145,39 +153,26 @@ std::vector<std::uint32_t> TrampolineHeader::guest_indexes(
 Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& plan,
                                   agent::Hook hook, std::span<const std::uint8_t> displaced) {
   const RemoteAddress at{plan.site.value};
-  const RemoteAddress entry_slot =
-      at + (hook != agent::Hook::kNone ? offsetof(ArenaHeader, hook_entry)
-                                       : offsetof(ArenaHeader, entry));
   const Gaps gaps = Trampoline::gaps(plan);
   auto body = relocate(displaced, at, Trampoline::body(at), gaps);
   UTRACEFS_TRY(body);
-  const bool hooks_call = agent::precedes_system_call(hook);
-  if (hooks_call) {
+  if (agent::precedes_system_call(hook)) {
     body->bytes.resize(body->exit);
     std::erase_if(body->links, [&](Link link) { return link.offset >= body->exit; });
-    SystemCallTail(*body, Trampoline::body(at), entry_slot).write(hook, at + displaced.size());
+    SystemCallTail(*body, Trampoline::body(at), at + entry_offset(hook))
+        .write(hook, at + displaced.size());
   }
 
-  constexpr std::size_t kCode = sizeof(TrampolineHeader);
-  constexpr std::size_t kBody = kCode + sizeof kPrologue;
   constexpr std::size_t kAlignment = Trampoline::kAlignment;
   const auto guests = static_cast<std::size_t>(std::popcount(plan.guests));
   const std::size_t used = kBody + body->bytes.size() + guests * sizeof(std::uint32_t);
   const std::size_t size = (used + kAlignment - 1) / kAlignment * kAlignment;
-  const std::uint32_t kind = static_cast<std::uint32_t>(hook) << agent::kHookShift;
-  const TrampolineHeader header{fingerprint, plan, kind, static_cast<std::uint32_t>(size), at};
   Blueprint blueprint;
+  blueprint.fingerprint_ = fingerprint;
   blueprint.plan_ = plan;
   blueprint.hook_ = hook;
-  blueprint.bytes_.resize(size, kFiller);
-  std::memcpy(blueprint.bytes_.data(), &header, sizeof header);
-  std::uint8_t* const prologue = &blueprint.bytes_[kCode];
-  std::memcpy(prologue, kPrologue, sizeof kPrologue);
-  prologue[kStackOperand] = static_cast<std::uint8_t>(8 * plan.pushes - kRedZoneBytes);
-  if (hook != agent::Hook::kNone && !hooks_call) prologue[kSkipOperand] = 0;
-  put_word32(prologue + kSiteOperand, hooks_call ? 0 : kind);
-  put_word32(prologue + kEntryOperand, entry_slot - (Trampoline::code(at) + kAfterCall));
-  std::ranges::copy(body->bytes, prologue + sizeof kPrologue);
+  blueprint.body_.resize(size - kBody, kFiller);
+  std::ranges::copy(body->bytes, blueprint.body_.begin());
 
   const auto site = static_cast<std::int64_t>(plan.site.value);
   blueprint.referenced_ = {site, site};
@@ -185,7 +180,7 @@ Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& pl
     link.offset += kBody;
     if (link.kind != Link::Kind::kToModule) continue;
     std::int32_t distance = 0;
-    std::memcpy(&distance, &blueprint.bytes_[link.offset], sizeof distance);
+    std::memcpy(&distance, &blueprint.body_[link.offset - kBody], sizeof distance);
     blueprint.referenced_.add({site + distance, site + distance});
   }
   blueprint.links_ = std::move(body->links);
@@ -202,11 +197,12 @@ Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& pl
 
 void Blueprint::add_guest(std::size_t offset, ImageAddress guest) {
   const std::size_t prologue = offset + kGuestPrologue;
-  std::memcpy(&bytes_[offset], kOverAddress, sizeof kOverAddress);
-  std::memcpy(&bytes_[offset + sizeof kOverAddress], &guest.value, sizeof guest.value);
-  std::memcpy(&bytes_[prologue], kPrologue, sizeof kPrologue);
-  bytes_[prologue + kStackOperand] = static_cast<std::uint8_t>(-kRedZoneBytes);
-  put_word32(&bytes_[prologue + kEntryOperand],
+  std::uint8_t* const gap = &body_[offset - kBody];
+  std::memcpy(gap, kOverAddress, sizeof kOverAddress);
+  std::memcpy(gap + sizeof kOverAddress, &guest.value, sizeof guest.value);
+  std::memcpy(gap + kGuestPrologue, kPrologue, sizeof kPrologue);
+  gap[kGuestPrologue + kStackOperand] = static_cast<std::uint8_t>(-kRedZoneBytes);
+  put_word32(gap + kGuestPrologue + kEntryOperand,
              offsetof(ArenaHeader, entry) - (prologue + kAfterCall));
   const auto link = [this](std::size_t at, Link::Kind kind) {
     links_.push_back({static_cast<std::uint16_t>(at), kind});
@@ -216,6 +212,8 @@ void Blueprint::add_guest(std::size_t offset, ImageAddress guest) {
   link(prologue + kEntryOperand, Link::Kind::kToArena);
   guest_prologues_.push_back(static_cast<std::uint16_t>(prologue));
 }
+
+std::size_t Blueprint::size() const { return kBody + body_.size(); }
 
 bool Blueprint::reaches(RemoteAddress at, std::uint64_t bias) const {
   return referenced_.is_within_reach(at, bias);
@@ -231,7 +229,7 @@ void Blueprint::add_links(std::size_t offset, std::vector<Link>& links) const {
     links.push_back({static_cast<std::uint16_t>(offset + at), kind});
   };
   add(offsetof(TrampolineHeader, address), Link::Kind::kInModule);
-  add(sizeof(TrampolineHeader) + kTableOperand, Link::Kind::kInAgent);
+  add(kCode + kTableOperand, Link::Kind::kInAgent);
   for (const Link link : links_) add(link.offset, link.kind);
 }
 
@@ -254,15 +252,28 @@ Patch Shift::apply(Patch patch) const {
 }
 
 void Blueprint::build(const Setting& setting, std::vector<std::uint8_t>& out) const {
-  constexpr std::size_t kCode = sizeof(TrampolineHeader);
-  std::uint8_t* const start = &*out.insert(out.end(), bytes_.begin(), bytes_.end());
+  out.resize(out.size() + size());
+  std::uint8_t* const start = &out[out.size() - size()];
+  const std::uint32_t kind = static_cast<std::uint32_t>(hook_) << agent::kHookShift;
+  const TrampolineHeader header{fingerprint_,
+                                plan_,
+                                kind + setting.index,
+                                static_cast<std::uint32_t>(size()),
+                                {plan_.site.value + setting.bias}};
+  std::memcpy(start, &header, sizeof header);
+
   const std::uint64_t to_arena = setting.arena - setting.at;
-  add_to_word<std::uint32_t>(start + offsetof(TrampolineHeader, site), setting.index);
-  add_to_word<std::uint64_t>(start + offsetof(TrampolineHeader, address), setting.bias);
-  add_to_word<std::uint64_t>(start + kCode + kTableOperand, setting.active_sites.value);
-  add_to_word<std::uint32_t>(start + kCode + kIndexOperand, setting.index);
-  add_to_word<std::uint32_t>(start + kCode + kSiteOperand, setting.index);
-  add_to_word<std::uint32_t>(start + kCode + kEntryOperand, to_arena);
+  const bool hooks_call = agent::precedes_system_call(hook_);
+  std::uint8_t* const prologue = start + kCode;
+  std::memcpy(prologue, kPrologue, sizeof kPrologue);
+  prologue[kStackOperand] = static_cast<std::uint8_t>(8 * plan_.pushes - kRedZoneBytes);
+  if (hook_ != agent::Hook::kNone && !hooks_call) prologue[kSkipOperand] = 0;
+  add_to_word<std::uint64_t>(prologue + kTableOperand, setting.active_sites.value);
+  put_word32(prologue + kIndexOperand, setting.index);
+  put_word32(prologue + kSiteOperand, hooks_call ? setting.index : header.site);
+  put_word32(prologue + kEntryOperand, to_arena + entry_offset(hook_) - (kCode + kAfterCall));
+
+  std::ranges::copy(body_, start + kBody);
   std::uint8_t* const table = start + size() - setting.guest_indexes.size_bytes();
   for (std::size_t guest = 0; guest < guest_prologues_.size(); ++guest) {
     const std::uint32_t index = setting.guest_indexes[guest];

@@ -77,7 +77,7 @@ class Blueprint {
 
   const PatchPlan& plan() const { return plan_; }
   agent::Hook hook() const { return hook_; }
-  std::size_t size() const { return bytes_.size(); }
+  std::size_t size() const;
   References referenced() const { return referenced_; }
   /// Whether it could reach, from `at`, all that it refers to in a module at `bias`.
   bool reaches(RemoteAddress at, std::uint64_t bias) const;
@@ -90,11 +90,13 @@ class Blueprint {
   /// Writes the call of the agent for a guest into the gap at `offset`.
   void add_guest(std::size_t offset, ImageAddress guest);
 
+  std::uint64_t fingerprint_ = 0;
   PatchPlan plan_;
   References referenced_;
   agent::Hook hook_ = agent::Hook::kNone;
-  /// As for a module at bias 0, with the trampoline and its arena at the site's own address.
-  std::vector<std::uint8_t> bytes_;
+  /// What follows the prologue, as for a module at bias 0, with the trampoline and its arena at the
+  /// site's own address.
+  std::vector<std::uint8_t> body_;
   std::vector<Link> links_;
   std::vector<std::uint16_t> guest_prologues_;
 };

@@ -15,11 +15,11 @@ constexpr std::uint32_t kPoison = 0x6b6b6b6b;
 /// More rings than this cost more memory than they save contention.
 constexpr std::uint32_t kMaxPoolRings = 16;
 
-bool is_timed(const ProbeSpec& spec, const FetchProgram& fetches) {
+bool is_timed(const HitSpec& spec, const FetchProgram& fetches) {
   return spec.max_active == 0 && fetches.saves_only_stamp;
 }
 
-agent::Pool::Shape pool_shape(const ProbeSpec& spec, const FetchProgram& fetches) {
+agent::Pool::Shape pool_shape(const HitSpec& spec, const FetchProgram& fetches) {
   if (!spec.on_return || (spec.max_active == 0 && fetches.saved_count == 0)) return {};
   if (is_timed(spec, fetches)) return {};
   return agent::Pool::Shape::of(spec.max_active != 0 ? spec.max_active : kDefaultMaxActive,
@@ -30,7 +30,7 @@ agent::Pool::Shape pool_shape(const ProbeSpec& spec, const FetchProgram& fetches
 /// Takes over the types that the probe's study has settled since it was registered.
 Result<void> take_types(Probe& probe) {
   if (!probe.spec.study || !has_open_types(probe.spec.args)) return {};
-  ProbeSpec typed = probe.spec;
+  HitSpec typed = probe.spec;
   typed.args = typed.study->args();
   UTRACEFS_TRY(lay_out(typed));
   if (typed.on_typed) UTRACEFS_TRY(typed.on_typed(typed.args));

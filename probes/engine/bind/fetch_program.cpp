@@ -76,7 +76,7 @@ void append_bytes(std::vector<std::uint8_t>& out, std::span<const T> items) {
 
 class FetchCompiler {
  public:
-  FetchCompiler(const ProbeSpec& spec, ProgramAddress site, const Program& program,
+  FetchCompiler(const HitSpec& spec, ProgramAddress site, const Program& program,
                 const FileNumberOf& file_of)
       : spec_(spec), site_(site), program_(program), file_of_(file_of) {}
 
@@ -276,7 +276,7 @@ class FetchCompiler {
     return program;
   }
 
-  const ProbeSpec& spec_;
+  const HitSpec& spec_;
   ProgramAddress site_;
   const Program& program_;
   const FileNumberOf& file_of_;
@@ -287,7 +287,7 @@ class FetchCompiler {
 
 }  // namespace
 
-Result<DataLayout> lay_out(const ProbeSpec& spec) {
+Result<DataLayout> lay_out(const HitSpec& spec) {
   if (spec.args.size() > kMaxArgs) {
     return Error{E2BIG, fmt::format("a probe may have at most {} arguments", kMaxArgs)};
   }
@@ -312,7 +312,7 @@ Result<DataLayout> lay_out(const ProbeSpec& spec) {
   return layout;
 }
 
-Result<FetchProgram> compile_fetches(const ProbeSpec& spec, ProgramAddress site,
+Result<FetchProgram> compile_fetches(const HitSpec& spec, ProgramAddress site,
                                      const Program& program, const FileNumberOf& file_of) {
   return FetchCompiler(spec, site, program, file_of).compile();
 }

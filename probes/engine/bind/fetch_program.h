@@ -2,14 +2,13 @@
 
 #include <functional>
 
-#include "probes/engine/drain/hit_sources.h"
-#include "probes/engine/modules/resolve.h"
+#include "probes/engine/bind/probe.h"
 
 /// Turns FetchArgs into what the agent runs.
 namespace utracefs::probes {
 
 /// Checks a probe's arguments against the limits, and says what its hits will look like.
-Result<DataLayout> lay_out(const ProbeSpec& spec);
+Result<DataLayout> lay_out(const HitSpec& spec);
 
 /// What follows a ProbeRecord in its slot.
 struct FetchProgram {
@@ -23,7 +22,7 @@ struct FetchProgram {
 /// Gives the number by which records know the file of the module at a position.
 using FileNumberOf = std::function<std::uint32_t(std::uint32_t module)>;
 
-Result<FetchProgram> compile_fetches(const ProbeSpec& spec, ProgramAddress site,
+Result<FetchProgram> compile_fetches(const HitSpec& spec, ProgramAddress site,
                                      const Program& program, const FileNumberOf& file_of);
 
 }  // namespace utracefs::probes

@@ -9,10 +9,26 @@ namespace utracefs::probes {
 
 struct Binding;
 
+/// What a ProbeSpec says of each hit. A location is large, and a Probe has its own.
+struct HitSpec {
+  /// Moves its parts out of `spec`.
+  static HitSpec take_from(ProbeSpec& spec) {
+    return {std::move(spec.args), std::move(spec.study), std::move(spec.on_typed),
+            spec.max_active,      spec.sum_tag,          spec.on_return};
+  }
+
+  std::vector<FetchArg> args;
+  std::shared_ptr<Study> study;
+  decltype(ProbeSpec::on_typed) on_typed;
+  std::uint32_t max_active = 0;
+  std::uint32_t sum_tag = 0;
+  bool on_return = false;
+};
+
 /// A probe that the engine has accepted.
 struct Probe {
   ProbeId id{};
-  ProbeSpec spec;
+  HitSpec spec;
   FixedLocation location;
   std::shared_ptr<HitForm> form;
   std::shared_ptr<const Sieve> sieve;

@@ -49,7 +49,7 @@ void for_each_site(const FixedLocation& location, const TargetSet& targets, Visi
   }
 }
 
-Result<void> check_site(const ProbeSpec& spec, ProgramAddress site, const ProgramProbes& probes) {
+Result<void> check_site(const HitSpec& spec, ProgramAddress site, const ProgramProbes& probes) {
   const Program& program = probes.program();
   analyse_now(*program.modules[site.module].binary);
   if (spec.on_return) UTRACEFS_TRY(check_return_probe(site, program));
@@ -143,7 +143,8 @@ std::string remarks_on(const Probe& probe, const Binary& binary, ImageAddress si
 
 void describe_in_target(const Probe& probe, const Target& target, std::vector<SiteStatus>& lines) {
   SiteStatus line{
-      probe.id, probe.spec.cookie, target.pid(), {}, describe(probe.location), "-", "disabled", {}};
+      probe.id, probe.form->cookie, target.pid(), {}, describe(probe.location), "-", "disabled",
+      {}};
   if (const Error* error = target.refusal(probe.id)) {
     line.state = "refused";
     line.reason = error->message;
@@ -284,7 +285,7 @@ void describe_sites(const Probe& probe, const TargetSet& targets, std::vector<Si
   }
   if (lines.size() > before) return;
   lines.push_back(
-      {probe.id, probe.spec.cookie, 0, {}, describe(probe.location), "-", "pending", {}});
+      {probe.id, probe.form->cookie, 0, {}, describe(probe.location), "-", "pending", {}});
 }
 
 std::vector<BinaryStatus> list_binaries(const TargetSet& targets) {

@@ -13,18 +13,20 @@ Result<ProbeId> Switchboard::add(ProbeSpec spec) {
   if (context_.probes.size() >= kMaxProbes) {
     return Error{ENOSPC, fmt::format("there can be at most {} probes", kMaxProbes)};
   }
-  auto layout = lay_out(spec);
-  UTRACEFS_TRY(layout);
   auto location = fix_location(spec.location, targets_, context_.symbols);
-  UTRACEFS_TRY(location);
-  if (!spec.study && needs_study(spec)) spec.study = std::make_shared<Study>(*location, spec);
+  if (location && !spec.study && needs_study(spec)) {
+    spec.study = std::make_shared<Study>(*location, spec);
+  }
   auto probe = std::make_unique<Probe>();
+  probe->spec = HitSpec::take_from(spec);
+  auto layout = lay_out(probe->spec);
+  UTRACEFS_TRY(layout);
+  UTRACEFS_TRY(location);
+  probe->location = *std::move(location);
   probe->form = std::make_shared<HitForm>();
   probe->form->cookie = spec.cookie;
   probe->form->on_return = spec.on_return;
   probe->form->layout = *std::move(layout);
-  probe->spec = std::move(spec);
-  probe->location = *std::move(location);
   UTRACEFS_TRY(check_probe(*probe, targets_));
   return context_.probes.add(std::move(probe));
 }

@@ -217,6 +217,7 @@ class BatchWriter {
   /// Returns the edits that have failed only for another's stray address.
   std::vector<std::uint32_t> write_jumps(std::span<const std::uint32_t> edits) {
     std::vector<LiveWriter::Edit> jumps;
+    jumps.reserve(edits.size());
     std::map<RemoteAddress, RemoteAddress> moves;
     for (const std::uint32_t i : edits) {
       const Edit& edit = batch_.patches[i];
