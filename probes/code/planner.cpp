@@ -53,9 +53,11 @@ class SitePlanner {
     for (std::optional<PatchPlan> start = PatchPlan{.site = site_}; start; start = skip(*start)) {
       for (const std::uint64_t size : {PatchPlan::kJumpSize, PatchPlan::kShortJumpSize}) {
         PatchPlan plan = *start;
-        const Obstacle obstacle = cover(plan, size);
+        Obstacle obstacle = cover(plan, size);
+        if (best && cost(plan) >= cost(*best)) continue;
+        if (obstacle.empty()) obstacle = obstacle_in_place(plan);
         if (reason.empty()) reason = obstacle;
-        if (!obstacle.empty() || (best && cost(plan) >= cost(*best))) continue;
+        if (!obstacle.empty()) continue;
         if (size == PatchPlan::kShortJumpSize && !find_relay(plan)) continue;
         if (cost(plan) == 0) return plan;
         best = plan;
@@ -64,6 +66,12 @@ class SitePlanner {
     if (best) return *best;
     return refuse_site(reason);
   }
+
+ private:
+  struct Decoded {
+    std::optional<ImageAddress> address;
+    std::optional<Instruction> instruction;
+  };
 
   /// Completes `plan` for a patch of `size` bytes.
   Obstacle cover(PatchPlan& plan, std::uint64_t size) const {
@@ -96,14 +104,8 @@ class SitePlanner {
         return "the code is too short for a jump, and no padding follows it";
       }
     }
-    return obstacle_in_place(plan);
+    return {};
   }
-
- private:
-  struct Decoded {
-    std::optional<ImageAddress> address;
-    std::optional<Instruction> instruction;
-  };
 
   /// Less is better. Indirect branches must land on an endbr64 where the processor enforces it.
   int cost(const PatchPlan& plan) const {

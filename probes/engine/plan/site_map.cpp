@@ -159,6 +159,7 @@ Result<void> SiteMap::add_recipe(Site& site, const PatchPlan& plan) {
     served.published = plan.guests != 0;
   });
   has_guests_ = has_guests_ || plan.guests != 0;
+  longest_window_ = std::max(longest_window_, size);
   site.reach = std::max(site.reach, static_cast<std::uint8_t>(size));
   resumes_.insert(window_end(plan));
   if (plan.relay_offset != 0) relays_.insert(plan.relay());

@@ -74,12 +74,12 @@ class SiteMap {
   /// Calls `visit` with the other sites that an earlier or later recipe of `site` may overlap.
   template <typename Visit>
   void for_each_near(const Site& site, Visit visit) const {
-    any_near(
-        {site.address - std::min(site.address.value, kRelayReach), site.address + 2 * kRelayReach},
-        [&](const Site& other) {
-          if (&other != &site) visit(other);
-          return false;
-        });
+    constexpr std::uint64_t kReach = kRelayReach + kLongestWindow;
+    any_near({site.address - std::min(site.address.value, kReach), site.address + 2 * kRelayReach},
+             [&](const Site& other) {
+               if (&other != &site) visit(other);
+               return false;
+             });
   }
 
  private:
@@ -88,8 +88,8 @@ class SiteMap {
   /// Whether `accept` holds for any site whose window may reach into `range`.
   template <typename Accept>
   bool any_near(Range<ImageAddress> range, Accept accept) const {
-    const ImageAddress first = range.begin - std::min(range.begin.value, kLongestWindow);
-    const ImageAddress end = range.end + (has_guests_ ? kLongestWindow : 0);
+    const ImageAddress first = range.begin - std::min(range.begin.value, longest_window_);
+    const ImageAddress end = range.end + (has_guests_ ? longest_window_ : 0);
     for (auto entry = by_address_.lower_bound(first);
          entry != by_address_.end() && entry->first < end; ++entry) {
       if (accept(*entry->second)) return true;
@@ -127,6 +127,7 @@ class SiteMap {
   std::vector<Site*> wanted_;
   bool wanted_is_sorted_ = true;
   bool has_guests_ = false;  ///< If so, a site's window may start before it.
+  std::uint64_t longest_window_ = 0;
   SparseBytes relays_;
   std::multiset<ImageAddress> resumes_;
 };

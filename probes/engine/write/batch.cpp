@@ -98,6 +98,7 @@ class BatchWriter {
   void restore_all() {
     std::vector<LiveWriter::Edit> probes;
     std::vector<LiveWriter::Edit> hooks;
+    probes.reserve(batch_.restores.size());
     for (std::uint32_t i = 0; i < batch_.restores.size(); ++i) {
       const Edit& edit = batch_.restores[i];
       if (edit.swapped) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -50,7 +51,7 @@ struct CodeBatch {
   struct Addition {
     RemoteAddress arena;
     ArenaHeader header;  ///< As it is before them.
-    std::vector<NewTrampoline> trampolines;
+    std::deque<NewTrampoline> trampolines;
   };
 
   bool is_empty() const { return restores.empty() && patches.empty(); }
