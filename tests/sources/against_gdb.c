@@ -12,6 +12,7 @@ struct node {
   struct node *next;
   long key;
   unsigned char tag : 3;
+  unsigned char rest : 5;  // gcc 14 describes a copy of `tag` as this whole byte
 };
 
 volatile long sink;
@@ -115,7 +116,7 @@ __attribute__((noinline)) long walk(struct node *head, long wanted) {
   return found * visited;
 }
 
-int main(void) {
+__attribute__((noinline)) int run(void) {
   int base = seed;
   int numbers[5] = {base, -base, 3 * base, 7, base + 20};
   struct node last = {NULL, base + 1, 6};
@@ -132,3 +133,8 @@ int main(void) {
   note(outcome + clamp(base, 0, 3));
   return 0;
 }
+
+// The script knows by this pattern what optimized code has not yet stored.
+__attribute__((noinline)) void mark_stack(void) { volatile char area[8192]; for (int i = 0; i < 8192; i++) area[i] = 0x5a; }
+
+int main(void) { mark_stack(); return run(); }

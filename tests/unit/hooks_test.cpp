@@ -51,12 +51,16 @@ TEST(HooksTest, EveryWatchedCallOfLibcIsHookedWithoutAPause) {
   RecordProperty("hooks", static_cast<int>(hooks.sites.size()));
 }
 
-TEST(HooksTest, TheLoaderHasItsOwnHooksAndOneOnMunmap) {
+TEST(HooksTest, TheLoaderHasItsOwnHooksAndThoseOnMunmap) {
   const auto code = CodeMap::analyse(open_path(kLoader));
   const Hooks hooks = find_hooks(*code);
   ASSERT_FALSE(hooks.sites.empty());
   EXPECT_EQ(hooks.sites[0].address, address_of(code->image(), "_dl_debug_state"));
-  EXPECT_EQ(std::ranges::count_if(hooks.sites, agent::precedes_system_call, &HookSite::hook), 1);
+  const auto unmaps =
+      std::ranges::count(find_watched_calls(code->image()), SYS_munmap, &WatchedCall::number);
+  EXPECT_GE(unmaps, 1);
+  EXPECT_EQ(std::ranges::count_if(hooks.sites, agent::precedes_system_call, &HookSite::hook),
+            unmaps);
   EXPECT_EQ(hooks.unhooked, agent::kNoHazard);
 }
 
