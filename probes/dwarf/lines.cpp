@@ -77,8 +77,12 @@ std::vector<const char*> Lines::files() const {
 }
 
 bool marks_statements(const Die& function, std::span<const Row> rows) {
+  // Unoptimized code from gcc 14 has rows that are no statements too, but none behind a mark.
+  const auto is_mark = [](const Row& row, const Row& next) {
+    return next.address == row.address && !next.is_statement;
+  };
   return function.unit().text(DW_AT_producer).starts_with("GNU") &&
-         !std::ranges::all_of(rows, &Row::is_statement);
+         std::ranges::adjacent_find(rows, is_mark) != rows.end();
 }
 
 ImageAddress end_of_prologue(const Die& function) {
