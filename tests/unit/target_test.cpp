@@ -134,6 +134,23 @@ TEST_F(TargetTest, ProbesFollowItsLibrariesUntilItExits) {
   EXPECT_THAT(notices_, testing::IsEmpty());
 }
 
+TEST_F(TargetTest, ASiteKeepsItsQuickHandlerWhenAnOldSieveIsReclaimed) {
+  Probe& sifted = *context_.probes.find(probe("libplugin_first"));
+  const Target& target = join(spawn(kFirstPlugin));
+  const auto quick_record = [&] { return target.shared()->control().quick[0].load().at_entry; };
+  const std::uint32_t record = quick_record();
+  ASSERT_NE(record, 0);
+
+  auto sieve = std::make_shared<Sieve>();
+  sieve->parts.emplace_back();
+  sifted.sieve = sieve;
+  ASSERT_FALSE(Bindings::update_sieves(sifted));
+  sifted.sieve = nullptr;
+  ASSERT_TRUE(Bindings::update_sieves(sifted));
+  wait(start(reclaimer_.synchronize()));
+  EXPECT_EQ(quick_record(), record);
+}
+
 TEST_F(TargetTest, ALibraryThatIsLoadedAgainUnseenIsPatchedAgain) {
   probe("libplugin_second");
   FakeProcess& process = spawn(kFirstPlugin);
