@@ -18,7 +18,7 @@ class ProfilingFile final : public TextFile {
  public:
   explicit ProfilingFile(FunctionTracing& tracing) : tracing_(tracing) {}
 
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
   Job<Result<std::string>> read(Request& /*request*/) override {
     return finished_read(switch_text(tracing_.profiler().is_on()));
   }

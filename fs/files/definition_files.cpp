@@ -15,7 +15,7 @@ class DefinitionFile : public CommandFile {
  public:
   explicit DefinitionFile(const DefinitionSetting& setting) : setting_(setting) {}
 
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
   Job<Result<std::string>> read(Request& request) override {
     std::vector<std::shared_ptr<Definition>> listed;
     for (const auto& definition : setting_.registry.definitions()) {
@@ -128,7 +128,7 @@ class LocalEventsFile final : public File {
   LocalEventsFile(const DefinitionSetting& setting, DrainLock& lock, DrainAccess& drain)
       : setting_(setting), lock_(lock), drain_(drain) {}
 
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
   Result<std::unique_ptr<Handle>> open(int /*flags*/) override {
     return handle<LocalEventsHandle>(setting_, lock_, drain_);
   }

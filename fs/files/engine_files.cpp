@@ -82,7 +82,7 @@ class SyncFile final : public TextFile {
   SyncFile(probes::Engine& engine, Arming& arming, Workers& workers)
       : engine_(engine), arming_(arming), workers_(workers) {}
 
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
   Job<Result<std::string>> read(Request& /*request*/) override {
     return finished_read(std::string());
   }

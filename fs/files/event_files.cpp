@@ -76,7 +76,7 @@ class EventEnableFile final : public TextFile {
   EventEnableFile(EventFile& file, Arming& arming, DrainAccess& drain)
       : file_(file), arming_(arming), drain_(drain) {}
 
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
   Job<Result<std::string>> read(Request& request) override {
     if (!file_.held()) return finished_read(show());
     return read_settled(request, drain_, [this] {
@@ -108,7 +108,7 @@ class GroupEnableFile final : public TextFile {
   GroupEnableFile(Instance& instance, std::string group, Arming& arming)
       : instance_(instance), group_(std::move(group)), arming_(arming) {}
 
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
   Job<Result<std::string>> read(Request& /*request*/) override {
     bool any_on = false;
     bool any_off = false;
@@ -215,7 +215,7 @@ class SetEventFile final : public TextFile {
     return handle<SetEventHandle>(*this, instance_, arming_);
   }
 
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
   Job<Result<std::string>> read(Request& request) override {
     return event_lines(request, instance_.registry(),
                        [this](const Event& event) { return is_active_in(instance_, event); });

@@ -18,7 +18,7 @@ class FunctionSetFile final : public CommandFile {
   FunctionSetFile(Instance& instance, SetRole role, const FunctionServices& services)
       : instance_(instance), role_(role), services_(services) {}
 
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
 
   Job<Result<void>> truncate(Request& /*request*/) override {
     set().clear();

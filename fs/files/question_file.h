@@ -28,7 +28,7 @@ class QuestionFile final : public File {
       : answerer_(std::move(answerer)), log_(log), own_(std::in_place, 1), workers_(*own_) {}
 
   Access access() const override { return Access::kStream; }
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
   Result<std::unique_ptr<Handle>> open(int flags) override;
 
  private:

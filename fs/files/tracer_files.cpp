@@ -18,7 +18,7 @@ class CurrentTracerFile final : public TextFile {
   CurrentTracerFile(Instance& instance, FunctionTracing& tracing)
       : instance_(instance), tracing_(tracing) {}
 
-  bool needs_own_inode() const override { return true; }
+  bool writes_may_wait() const override { return true; }
 
   Job<Result<std::string>> read(Request& /*request*/) override {
     return finished_read(fmt::format("{}\n", tracer_name(instance_.tracer())));

@@ -106,7 +106,7 @@ void Adapter::close() {
 
 struct stat Adapter::attributes(const Inode& inode) const {
   struct stat status = {};
-  status.st_ino = inode.number;
+  status.st_ino = inode.shown_number();
   status.st_mode = inode.file() == nullptr ? S_IFDIR | 0750 : S_IFREG | inode.file()->mode();
   status.st_nlink = 1;
   status.st_uid = ::getuid();
@@ -118,7 +118,7 @@ struct stat Adapter::attributes(const Inode& inode) const {
 
 fuse_entry_param Adapter::entry(const Inode& inode) const {
   const bool is_permanent =
-      inode.parent->directory()->is_permanent(inode.name) && !inode.is_private();
+      inode.parent->directory()->is_permanent(inode.name) && !inode.is_replaceable();
   return {inode.number, 0, attributes(inode), kCacheForever, is_permanent ? kCacheForever : 0};
 }
 
@@ -130,7 +130,7 @@ std::shared_ptr<Inode> Adapter::live_inode(fuse_req_t request, fuse_ino_t number
 }
 
 void Adapter::lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  const std::shared_ptr<Inode> inode = inodes_.look_up(parent, name);
+  const std::shared_ptr<Inode> inode = inodes_.look_up(parent, name, fuse_req_ctx(request)->pid);
   if (!inode) {
     fuse_reply_err(request, ENOENT);
     return;

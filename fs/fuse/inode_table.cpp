@@ -4,6 +4,11 @@
 
 namespace utracefs::fs {
 
+std::uint64_t Inode::shown_number() const {
+  if (!is_replaceable()) return number;
+  return parent->number << 32 | static_cast<std::uint32_t>(std::hash<std::string>()(name));
+}
+
 InodeTable::InodeTable(std::unique_ptr<Directory> root) {
   auto inode = std::make_shared<Inode>();
   inode->number = kRootNumber;
@@ -16,13 +21,14 @@ std::shared_ptr<Inode> InodeTable::find(std::uint64_t number) const {
   return entry == inodes_.end() ? nullptr : entry->second;
 }
 
-std::shared_ptr<Inode> InodeTable::look_up(std::uint64_t parent_number, std::string_view name) {
+std::shared_ptr<Inode> InodeTable::look_up(std::uint64_t parent_number, std::string_view name,
+                                           pid_t caller) {
   const std::shared_ptr<Inode> parent = find(parent_number);
   if (!parent || !parent->alive()) return nullptr;
   const auto known = parent->children.find(name);
   std::shared_ptr<Inode> inode = known == parent->children.end() ? nullptr : known->second.lock();
 
-  if (!inode || !inode->node->alive() || inode->is_private()) {
+  if (!inode || !inode->node->alive() || inode->is_taken_for(caller)) {
     std::unique_ptr<Node> node = parent->directory()->find(name);
     if (!node) return nullptr;
     inode = std::make_shared<Inode>(
@@ -31,6 +37,7 @@ std::shared_ptr<Inode> InodeTable::look_up(std::uint64_t parent_number, std::str
     inodes_.emplace(inode->number, inode);
   }
   ++inode->lookups;
+  inode->opener = caller;
   return inode;
 }
 

@@ -20,12 +20,22 @@ struct Inode {
   std::map<std::string, std::weak_ptr<Inode>, std::less<>> children;
   std::uint64_t lookups = 0;
   std::uint64_t open_files = 0;  ///< At it, or anywhere below.
+  pid_t opener = 0;              ///< Who has last looked it up, until it is opened.
 
   bool alive() const { return (!parent || parent->alive()) && node->alive(); }
   Directory* directory() const { return dynamic_cast<Directory*>(node.get()); }
   File* file() const { return dynamic_cast<File*>(node.get()); }
-  /// Each look-up makes a new one.
-  bool is_private() const { return file() != nullptr && file()->needs_own_inode(); }
+  /// Whether a look-up may make a new one, so that the kernel must ask each time.
+  bool is_replaceable() const {
+    return is_spliced() || (file() != nullptr && file()->writes_may_wait());
+  }
+  /// Whether a look-up by that thread will.
+  bool is_taken_for(pid_t caller) const {
+    const bool is_in_use = open_files != 0 || (opener != 0 && opener != caller);
+    return is_spliced() || (is_in_use && is_replaceable());
+  }
+  /// What `stat` shows. It is the same for a replacement, since cp and its kin compare them.
+  std::uint64_t shown_number() const;
   /// Its content passes through the page cache.
   bool is_spliced() const {
     return file() != nullptr && file()->access() == File::Access::kPageStream;
@@ -44,7 +54,8 @@ class InodeTable {
   std::shared_ptr<Inode> find(std::uint64_t number) const;
   std::size_t size() const { return inodes_.size(); }
   /// Counts a look-up of an entry. Returns null if there is none.
-  std::shared_ptr<Inode> look_up(std::uint64_t parent_number, std::string_view name);
+  std::shared_ptr<Inode> look_up(std::uint64_t parent_number, std::string_view name,
+                                 pid_t caller = 0);
   void forget(std::uint64_t number, std::uint64_t lookups);
 
   /// Looks at up to `count` inodes below `cursor`, newest first, and drops those that are dead and

@@ -42,6 +42,7 @@ Job<> serve_flush(Call& call, Handle& handle) {
 /// Keeps the directories above it from being removed.
 struct OpenFiles::OpenFile {
   explicit OpenFile(std::shared_ptr<Inode> opened) : inode(std::move(opened)) {
+    inode->opener = 0;
     for (Inode* at = inode.get(); at != nullptr; at = at->parent.get()) ++at->open_files;
   }
   ~OpenFile() {

@@ -73,9 +73,9 @@ class File : public Node {
 
   virtual mode_t mode() const { return kReadWrite; }
   virtual Access access() const { return Access::kSeekable; }
-  /// The kernel lets one write at a time into an inode, and the others wait past any signal. So a
-  /// file whose writes wait for long needs an inode for each open.
-  virtual bool needs_own_inode() const { return access() == Access::kPageStream; }
+  /// The kernel lets one write at a time into an inode, and the others wait past any signal. So
+  /// while such a file is open, whoever opens it next gets another inode.
+  virtual bool writes_may_wait() const { return false; }
   /// It is being opened for writing with O_TRUNC. This comes before open().
   virtual Job<Result<void>> truncate(Request& request);
   /// `flags` are those of open(2). The file outlives its handles.

@@ -84,6 +84,16 @@ test_a_definition_on_a_stalled_file_system_can_be_killed() {
   stop "$other" TERM
 }
 
+# cp refuses a file whose inode changes between its stat and its open.
+test_a_file_whose_writes_may_wait_can_be_copied() {
+  mount_tracefs
+  define 'p:t/quick libc:malloc'
+  cp "$MNT/kprobe_events" "$MNT/events/t/enable" "$MNT/current_tracer" .
+  assert_eq "$(stat -c %i "$MNT/kprobe_events")" "$(stat -c %i "$MNT/kprobe_events")"
+  { cp "$MNT/kprobe_events" held; } 3>>"$MNT/kprobe_events"
+  assert_eq 'p:t/quick libc:malloc 0 nop p:t/quick libc:malloc' "$(cat kprobe_events enable current_tracer held | xargs)"
+}
+
 test_enable_tells_the_truth_after_its_writer_is_killed() {
   mount_tracefs
   converse traced "$PROGRAMS/family"
