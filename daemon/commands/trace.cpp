@@ -41,7 +41,7 @@ Result<void> define_all(Tracefs& files, const std::vector<DefinedProbe>& defined
   for (const DefinedProbe& probe : defined) UTRACEFS_TRY(probe.define(files));
   const auto sites = files.read("utracefs/list");
   UTRACEFS_TRY(sites);
-  for (const DefinedProbe& probe : defined) probe.report_if_waiting(files, *sites);
+  for (const DefinedProbe& probe : defined) probe.report_gaps(files, *sites);
 
   // The functions that a pattern had to skip are listed under the bare group.
   const std::string group = fmt::format("{}/", DefinedProbe::kGroup);

@@ -16,6 +16,7 @@ namespace {
 
 /// The most that a histogram may have. Memory is taken as it fills.
 constexpr int kHistogramSize = 131'072;
+constexpr std::string_view kUnknownLocation = "Invalid probed address or";
 
 /// Gives the keys that people expect their spelling in a trigger, unless a field has the name.
 std::string trigger_key(const std::string& key, const Words& fields) {
@@ -64,13 +65,26 @@ Result<void> DefinedProbe::define(Tracefs& files) const {
     const auto candidates = candidates_for(files, location);
     UTRACEFS_TRY(candidates);
     const auto is_meant = [&](const FunctionName& other) { return stands_for(location, other); };
-    const bool is_unknown = written.error().message.starts_with("Invalid probed address or") ||
+    const bool is_unknown = written.error().message.starts_with(kUnknownLocation) ||
                             written.error().message.starts_with("No function matches");
     if (is_unknown && std::ranges::none_of(*candidates, is_meant)) {
-      return unknown_name(location, text_.text(), *candidates);
+      if (location.is_cpp_name() || location.is_pattern() || location.suffix.starts_with('+')) {
+        return unknown_name(location, text_.text(), *candidates);
+      }
+      return define_copies(files, unknown_name(location, text_.text(), *candidates));
     }
   }
   return mistake(written.error().message, text_.text(), column);
+}
+
+// A function that is inlined or cloned wherever it is called has no symbol of its own name.
+Result<void> DefinedProbe::define_copies(Tracefs& files, const Error& if_unknown) const {
+  ProbeText quoted = text_;
+  quoted.location.is_quoted = true;
+  const Result<void> written = write_definition(files, quoted);
+  if (written) return {};
+  if (written.error().message.starts_with(kUnknownLocation)) return if_unknown;
+  return DefinedProbe(quoted, event_).define(files);
 }
 
 Result<void> DefinedProbe::write_definition(Tracefs& files, const ProbeText& text) const {
@@ -169,9 +183,16 @@ Words DefinedProbe::field_names(const Tracefs& files) const {
   return names;
 }
 
-void DefinedProbe::report_if_waiting(const Tracefs& files, std::string_view sites) const {
+void DefinedProbe::report_gaps(const Tracefs& files, std::string_view sites) const {
   const std::string pending = fmt::format(" pending 0 {}/{}\n", kGroup, event_);
   if (sites.find(pending) != std::string_view::npos) report_waiting(files, text_.location);
+
+  const std::string event = fmt::format(" {}/{} ", kGroup, event_);
+  const std::size_t at = sites.find(event);
+  if (at == std::string_view::npos || text_.location.is_pattern()) return;
+  const std::string_view remark = fs::cut(sites.substr(at + event.size()), "\n").head;
+  if (remark.find("not covered") == std::string_view::npos) return;
+  report(fmt::format("{}: {}", displayable(text_.location.name), displayable(remark)));
 }
 
 }  // namespace utracefs::cli

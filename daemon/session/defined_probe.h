@@ -26,11 +26,13 @@ class DefinedProbe {
   /// Sets its filter, so that it is ready to be enabled.
   Result<void> set_filter(Tracefs& files) const;
   Result<void> add_histogram(Tracefs& files, const std::string& keys, bool with_stack) const;
-  /// Says so if it waits for a module, given the text of utracefs/list.
-  void report_if_waiting(const Tracefs& files, std::string_view sites) const;
+  /// Says so if it waits for a module or misses copies of its function, given the text of
+  /// utracefs/list.
+  void report_gaps(const Tracefs& files, std::string_view sites) const;
 
  private:
   Result<void> write_definition(Tracefs& files, const ProbeText& text) const;
+  Result<void> define_copies(Tracefs& files, const Error& if_unknown) const;
   Result<void> define_each_match(Tracefs& files) const;
   Error filter_mistake(const Tracefs& files, const Error& error) const;
   Words field_names(const Tracefs& files) const;

@@ -32,6 +32,21 @@ $SOURCES/web.c:$(line_with 'int handle' web.c)" "$("$UTRACEFS" list --signatures
   assert_fails 'web has no debug information' "$UTRACEFS" list --signatures web
 }
 
+test_trace_finds_a_function_with_no_symbol_and_tells_of_copies_that_it_misses() {
+  require_fuse
+  cat >copies.c <<'END'
+volatile int sink;
+static inline __attribute__((always_inline)) void hidden(int n) { sink = n; }
+void both(int n) { sink = n * sink; }
+int main(int argc, char **argv) { hidden(argc); both(argc); hidden(argc + 1); return 0; }
+END
+  gcc -O2 -g -o copies copies.c
+  assert_eq 'n=1 n=2' "$("$UTRACEFS" trace 'hidden n' -- ./copies | awk '{ print $NF }' | xargs)"
+  assert_fails 'available: n' "$UTRACEFS" trace 'hidden m' -- ./copies
+  assert_fails 'no function is called hiden' "$UTRACEFS" trace hiden -- ./copies
+  assert_match 'both: .* not covered: 1; quote the name' "$("$UTRACEFS" trace both -- ./copies 2>&1)"
+}
+
 test_each_line_and_variable_that_is_listed_takes_a_probe() {
   require jq
   gcc -O2 -g -shared -fPIC -Dmain=web_main -o libweb.so "$SOURCES/web.c"
