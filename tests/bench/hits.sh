@@ -60,6 +60,36 @@ sifted_cost() {
 
 hits_in() { awk '$1 == "Hits:" { sum += $2 } END { printf "%.0f\n", sum }' "$@"; }
 
+# The same for a call under function_graph, which prints a line for each.
+graph_cost() {
+  local calls=10000 bare
+  [[ -e $TRACE/set_graph_function ]] || return 0
+  burst_cost pushes 100000
+  bare=$COST
+  echo pushes >"$TRACE/set_ftrace_filter"
+  echo function_graph >"$TRACE/current_tracer"
+  burst_cost pushes "$calls"
+  sample ours-graph "($COST - $bare) / 1000"
+  assert_eq $((5 * calls)) "$(grep -c 'pushes() *[;{]' "$TRACE/trace")" 'calls read back'
+  echo nop >"$TRACE/current_tracer"
+  synchronize
+}
+
+# What watching the heap adds to mmap and munmap, beside the same program untraced.
+unmap_cost() {
+  local word
+  trace_function pushes 'p text=+0(%di):string'
+  burst_cost heap 1000
+  for word in unmaps fetched_unmaps; do
+    sample "bare-$word" "$(taskset -c 1 "$SUBJECT" "$word" 10000) / 1000"
+    burst_cost "$word" 2000
+    sample "ours-$word" "$COST / 1000"
+  done
+  read_back 15000
+  remove_group
+  synchronize
+}
+
 uftrace_cost() {
   [[ -z $BESIDE ]] && command -v uftrace >/dev/null || return 0
   local calls=1000000 bare cost
@@ -100,6 +130,11 @@ measure_hits() {
     hit_cost return pushes 2 pushes "$registers" 'r value=$retval'
     for place in stack module heap; do hit_cost "$place" "$place" 1 pushes 'p text=+0(%di):string'; done
     hit_cost members members 1 pushes 'p a=+0(+8(+8(%di))):u64 b=+8(+8(+8(%di))):u32 c=+16(+8(+8(%di))):u64'
+    if [[ $tracer == ours ]]; then
+      hit_cost shortest pushes 2 pushes p r
+      graph_cost
+      unmap_cost
+    fi
     for floor in rdtsc readv; do burst_cost "$floor" 10000 && sample "$TRACER-$floor" "$COST / 1000"; done
     hang_up
   done
@@ -114,6 +149,8 @@ list_hits() {
   figure_row 'The same, in bursts of 100,000, ns' ours-long
   figure_row 'The same, on a lea, ns' ours-stepped
   figure_row 'Entry and return, ns' ours-return
+  figure_row 'The same, with no values, ns' ours-shortest
+  figure_row 'A call under function_graph, ns' ours-graph
   figure_row 'Rejected by a filter, ns' ours-rejected
   figure_row 'Only counted, ns' ours-counted
   figure_row 'Counted by a key, ns' ours-keyed
@@ -121,6 +158,8 @@ list_hits() {
   for place in stack module heap; do figure_row "A 31-byte string: $place, ns" "ours-$place"; done
   figure_row 'Three members through two pointers, ns' ours-members
   figure_row 'Entry, with a second thread, ns' ours-threads
+  figure_row 'mmap and munmap of a page, ns' ours-unmaps
+  figure_row 'The same, with a fetch from it, ns' ours-fetched_unmaps
   figure_row 'A disabled site, ns' ours-disabled
   figure_row 'A restored site, ns' ours-restored
   figure_row 'One rdtsc, untraced, which shows the noise, ns' ours-rdtsc
@@ -134,6 +173,8 @@ report_hits() {
   compare 'Entry, two registers' ours-stepped 'kernel, single-stepping' kernel-stepped
   compare 'Entry and return' ours-return kernel kernel-return
   compare 'The same' ours-return 'uftrace -P' uftrace
+  compare 'The same, with no values' ours-shortest 'uftrace -P' uftrace
+  compare 'A call under function_graph' ours-graph 'uftrace -P' uftrace
   compare 'Rejected by a filter' ours-rejected kernel kernel-rejected
   compare 'Only counted' ours-counted 'kernel, rejecting it' kernel-rejected
   compare 'The same' ours-counted bpftrace bpftrace
@@ -142,6 +183,8 @@ report_hits() {
   for place in stack module heap; do compare "A 31-byte string: $place" "ours-$place" kernel "kernel-$place"; done
   compare 'Three members through two pointers' ours-members kernel kernel-members
   compare 'Entry, with a second thread' ours-threads 'utracefs, one thread' ours-entry
+  compare 'mmap and munmap of a page' ours-unmaps untraced bare-unmaps
+  compare 'The same, with a fetch from it' ours-fetched_unmaps untraced bare-fetched_unmaps
   row 'Entry, less one rdtsc' "$(figure ours-unstamped)" '' '' ''
   row 'A disabled site' "$(figure ours-disabled)" '' '' ''
   row 'A restored site' "$(figure ours-restored)" '' '' ''

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -47,6 +48,17 @@ long read_by_kernel(long address, long /*unused*/) {
   const iovec to{copy, sizeof copy};
   const iovec from{reinterpret_cast<void*>(address), sizeof copy};
   return process_vm_readv(kSelf, &to, 1, &from, 1, 0);
+}
+
+/// Maps a page, writes the text there and unmaps it, with a probed call in between if `calls`.
+template <bool calls>
+long map_and_unmap(long /*unused*/, long number) {
+  void* const page =
+      mmap(nullptr, sizeof kText, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(page != MAP_FAILED);
+  std::memcpy(page, kText, sizeof kText);
+  if (calls) pushes(reinterpret_cast<long>(page), number);
+  return munmap(page, sizeof kText);
 }
 
 void pin_to(int cpu) {
@@ -186,6 +198,8 @@ long obey(std::string_view word, long count) {
   if (word == "members") return time_calls<pushes>(count, kMembers);
   if (word == "rdtsc") return time_calls<read_time_stamp>(count, nullptr);
   if (word == "readv") return time_calls<read_by_kernel>(count, on_heap);
+  if (word == "unmaps") return time_calls<map_and_unmap<false>>(count, nullptr);
+  if (word == "fetched_unmaps") return time_calls<map_and_unmap<true>>(count, nullptr);
   if (word == "threads") return time_two_threads(count);
   if (word == "paced") return time_paced_calls(count, 2);
   if (word == "paced_briefly") return time_paced_calls(count, 1);
