@@ -13,6 +13,7 @@
 #define PROCESS_CHUNK_MASK 24
 
 #define DATA_STALE_READS 8
+#define DATA_SUMS_ARE_ON 5046272
 
 #define THREAD_READY 0
 #define THREAD_SLOT 16
@@ -43,6 +44,7 @@
 #define RECORD_LIVE 0x6576696c
 #define MODE_ENTRY 1
 #define MODE_RETURN 3
+#define MODE_SUMMED 64
 
 #define OP_INDEX 2
 #define OP_AT 8

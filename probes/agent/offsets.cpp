@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "probes/abi/sieve.h"
+#include "probes/abi/sums.h"
 #include "probes/agent/stubs.h"
 #include "probes/agent/thread.h"
 
@@ -21,6 +22,7 @@ static_assert(offsetof(Process, chunks) == PROCESS_CHUNKS);
 static_assert(offsetof(Process, chunk_mask) == PROCESS_CHUNK_MASK);
 static_assert(offsetof(Process, data) == PROCESS_DATA);
 static_assert(offsetof(Data, stale_reads) == DATA_STALE_READS);
+static_assert(Geometry::sums_offset() + offsetof(SumsHeader, is_on) == DATA_SUMS_ARE_ON);
 static_assert(offsetof(Gate, session) == 0);
 
 static_assert(offsetof(Thread, ready) == THREAD_READY);
@@ -51,6 +53,7 @@ static_assert(offsetof(ProbeRecord, sieve) == RECORD_SIEVE);
 static_assert(sizeof(ProbeRecord) == RECORD_SIZE);
 static_assert(ProbeRecord::kEnabled == MODE_ENTRY);
 static_assert((ProbeRecord::kEnabled | ProbeRecord::kOnReturn) == MODE_RETURN);
+static_assert(ProbeRecord::kSummed == MODE_SUMMED);
 
 static_assert(offsetof(FetchOp, index) == OP_INDEX);
 static_assert(offsetof(FetchOp, at) == OP_AT);

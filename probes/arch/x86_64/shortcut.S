@@ -36,10 +36,25 @@
 .endm
 
 // From its offset in r8. The record is shared, and may have changed before this target's table.
-.macro find_record mode, otherwise
+.macro find_record mode, name
   add %rdi, %r8
   cmpb $\mode, RECORD_MODE(%r8)
+  jne .Lnot_plain_\name
+.Lplain_\name:
+.endm
+
+// The rare half of the find_record of that name. While nothing is added up, a summed record is as
+// good as a plain one, but it reads the stack pointer too.
+.macro admit_summed_record mode, name, stack, otherwise
+.Lnot_plain_\name:
+  cmpb $\mode | MODE_SUMMED, RECORD_MODE(%r8)
   jne \otherwise
+  mov PROCESS + PROCESS_DATA(%rip), %rax
+  cmpl $0, DATA_SUMS_ARE_ON(%rax)
+  jne \otherwise
+  lea \stack(%rsp), %rax
+  mov %rax, SLOT(7)(%rsp)
+  jmp .Lplain_\name
 .endm
 
 // find_stub, in its first bucket, and HitFrame::set_stub. A tail call is left to the C++.

@@ -127,19 +127,21 @@ function utracefs_entry
   jnz .Lfollow
   test %r8d, %r8d
   jz .Lleave_hit
-  find_record MODE_ENTRY, .Lleave_hit
+  find_record MODE_ENTRY, entry
   take_hit 0, 0, OUTCOME_GO_ON, .Lleave_hit
 
   .p2align 4
 .Lfollow:
   test %r8d, %r8d
   jz .Lonly_follow
-  find_record MODE_ENTRY, .Lleave_hit
+  find_record MODE_ENTRY, followed
   choose_stub .Lleave_hit
   take_hit 0, HEADER_FOLLOWED, OUTCOME_THROUGH_STUB, .Lleave_hit
 .Lonly_follow:
   choose_stub .Lleave_hit
   finish 0, OUTCOME_THROUGH_STUB
+  admit_summed_record MODE_ENTRY, entry, CALLER, .Lleave_hit
+  admit_summed_record MODE_ENTRY, followed, CALLER, .Lleave_hit
 
 .Lleave_hit:
   leave_section
@@ -192,8 +194,9 @@ function utracefs_return_entry
   jz .Lleave_return
   cmpl $0, SLOT_CALLS(%rsi)
   jne .Lleave_return
-  find_record MODE_RETURN, .Lleave_return
+  find_record MODE_RETURN, return
   take_hit 1, 0, OUTCOME_GO_ON, .Lleave_return
+  admit_summed_record MODE_RETURN, return, (FRAME + 8), .Lleave_return
 
 .Lleave_return:
   leave_section

@@ -139,8 +139,7 @@ Result<Bindings::Pointer> Bindings::add(Probe& probe, const std::shared_ptr<File
   binding->pool_shape = pool_shape(probe.spec, fetches);
   binding->counter = *counter;
   binding->on_return = probe.spec.on_return;
-  // A summed probe reads the stack pointer, which the quick handlers have and the shortcut lacks.
-  // The shortcut takes only plain records, so it passes this one on.
+  // A summed probe reads the stack pointer, which the shortcut saves only for such a one.
   const bool is_quick = fetches.quick || (probe.spec.sum_tag != 0 && !fetches.complex);
   binding->quick = quick_ && is_quick && binding->pool_shape.objects == 0;
   sources_->set(*number, binding->source.get());
