@@ -7,7 +7,7 @@ TIME_LIMIT=800 OWN_NETWORK=1
 # shellcheck source=tests/lib/harness.sh
 . "$(dirname "$0")/../lib/harness.sh"
 
-readonly ARCHIVE=/usr/src/linux-source-6.12.tar.xz LEAST_TO_PASS=68
+readonly ARCHIVE=/usr/src/linux-source-6.12.tar.xz LEAST_TO_PASS=81
 
 unpack() {
   [[ -r $ARCHIVE ]] || unavailable "the package linux-source-6.12"
