@@ -37,11 +37,11 @@ class MergerTest : public testing::Test, public HitConsumer {
   }
 
   void hit(std::size_t writer, char name) { hit_at(writer, name, clock_.now()); }
-  void hit_at(std::size_t writer, char name, std::uint64_t time) {
+  void hit_at(std::size_t writer, char name, std::uint64_t time, std::uint32_t binding = 0) {
     const SharedMemory& shared = *writers_.at(writer).shared;
     std::atomic<std::uint32_t>& head = shared.data().slots[0].head;
     std::uint8_t* const at = shared.data_region.bytes() + shared.geometry.chunks_offset() + head;
-    const agent::RecordHeader header{0, sizeof header + 1, 0, time};
+    const agent::RecordHeader header{binding, sizeof header + 1, 0, time};
     std::memcpy(at, &header, sizeof header);
     at[sizeof header] = name;
     head += agent::padded(header.size);
@@ -59,6 +59,9 @@ class MergerTest : public testing::Test, public HitConsumer {
       log_ += static_cast<char>(hit.data[0]);
       addresses_.push_back(hit.address.value);
     }
+  }
+  void on_dropped(void* /*cookie*/, std::uint32_t /*cpu*/, std::uint64_t /*count*/) override {
+    log_ += '!';
   }
 
   std::string log_;
@@ -115,6 +118,19 @@ TEST_F(MergerTest, AHitIsReadWithTheModulesThatItWasMadeIn) {
   hit(0, 'b');
   run();
   EXPECT_EQ(addresses_, (std::vector<std::uint64_t>{0x1010, 0x2010}));
+}
+
+TEST_F(MergerTest, DropsAreToldAtTheirGapAmongActions) {
+  hit(0, 'a');
+  mark('1');
+  hit(0, 'b');
+  hit_at(0, ' ', 1, agent::RecordHeader::kGap);
+  agent::Data& data = writers_[0].shared->data();
+  data.counters[0].dropped = data.dropped = 1;
+  mark('2');
+  hit(0, 'c');
+  run();
+  EXPECT_EQ(log_, "a1b!2c");
 }
 
 TEST_F(MergerTest, LossesAreCountedOnce) {

@@ -109,9 +109,11 @@ void Feed::begin(const Pass& pass, std::vector<Stream*>& ready) {
   for (const std::uint32_t used = shared_->slots_used(); streams_.size() < used;) {
     streams_.emplace_back(*this, static_cast<std::uint32_t>(streams_.size())).task = process_;
   }
+  const std::size_t others = ready.size();
   for (Stream& stream : streams_) {
     if (stream.ring.begin() && seek_hit(pass, stream)) ready.push_back(&stream);
   }
+  unread_streams_ = ready.size() - others;
 }
 
 // An entry that is no hit, and has no time.
@@ -123,6 +125,7 @@ bool Feed::read_note(const Pass& pass, Stream& stream) {
   if (header.binding == RecordHeader::kGap) {
     pass.batch.deliver();
     pass.batch.consumer().on_gap(stream.task, header.time);
+    has_met_gap_ = true;
     return true;
   }
   if (stream.tally.is_open()) {
@@ -243,7 +246,10 @@ bool Feed::take_hits(Pass& pass, Stream& stream, std::uint64_t limit) {
     --pass.hits_left;
     if (!take_hit(pass, stream)) return reject();
     stream.ring.consume();
-    if (!seek_hit(pass, stream)) return false;
+    if (!seek_hit(pass, stream)) {
+      --unread_streams_;
+      return false;
+    }
   } while (stream.stamp <= limit && pass.hits_left != 0);
   return true;
 }
@@ -251,14 +257,18 @@ bool Feed::take_hits(Pass& pass, Stream& stream, std::uint64_t limit) {
 void Feed::report_losses(HitConsumer& consumer) {
   agent::Data& data = shared_->data();
   if (data.guard.drain_is_away != 0) data.guard.drain_is_away = 0;
-  const std::uint64_t losses =
-      data.dropped.load(std::memory_order_acquire) + data.missed.load(std::memory_order_acquire);
+  // Drops have no times, but they came after the hits that filled a ring. Told any sooner, they
+  // would go to whoever was listening before an action that is still waiting.
+  const bool are_drops_due = std::exchange(has_met_gap_, false) || unread_streams_ == 0;
+  const Losses losses{
+      are_drops_due ? data.dropped.load(std::memory_order_acquire) : losses_.dropped,
+      data.missed.load(std::memory_order_acquire)};
   if (corrupt_ || std::exchange(losses_, losses) == losses) return;
   const auto take = [](std::atomic<std::uint64_t>& counter) {
     return counter.load(std::memory_order_relaxed) != 0 ? counter.exchange(0) : 0;
   };
   for (std::uint32_t binding = 0, limit = sources_->limit(); binding < limit; ++binding) {
-    const std::uint64_t dropped = take(data.counters[binding].dropped);
+    const std::uint64_t dropped = are_drops_due ? take(data.counters[binding].dropped) : 0;
     const std::uint64_t lost = dropped + take(data.counters[binding].missed);
     const HitSource* source = lost != 0 ? sources_->find(binding) : nullptr;
     if (source == nullptr) continue;

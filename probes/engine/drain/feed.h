@@ -107,7 +107,13 @@ class Feed : public std::enable_shared_from_this<Feed> {
   bool corruption_reported_ = false;
   bool was_crowded_ = false;
   std::uint32_t loader_serial_ = 0;
-  std::uint64_t losses_ = 0;
+  struct Losses {
+    std::uint64_t dropped;
+    std::uint64_t missed;
+    bool operator==(const Losses&) const = default;
+  } losses_{};                      ///< Those that have been reported.
+  std::size_t unread_streams_ = 0;  ///< In this pass.
+  bool has_met_gap_ = false;
   std::uint32_t heap_requests_ = 0;
   std::uint32_t shortfalls_ = 0;
 };
