@@ -344,6 +344,23 @@ test_no_room_near_the_code_is_named() {
   hang_up
 }
 
+test_a_hook_that_cannot_go_in_holds_nobody_up() {
+  mount_tracefs
+  converse "$PROGRAMS/plugin_host"
+  local base libc offset
+  read -r base libc < <(awk '$6 ~ /libc\.so/ { sub(/-.*/, "", $1); print $1, $6; exit }' "/proc/$PID/maps")
+  offset=$(nm -D "$libc" | awk '$3 ~ /^mlockall@/ { print $1 }')
+  # As a debugger's breakpoints would. The program never calls it.
+  printf '\xcc%.0s' {1..12} | dd "of=/proc/$PID/mem" bs=12 "seek=$((16#$base + 16#$offset))" \
+    oflag=seek_bytes conv=notrunc status=none || skip "this kernel lets nobody write to code"
+  timeout 30 "$UTRACEFS" attach "$MNT" "$PID"
+  probe 'p:t/host plugin_host:host_work'
+  tell open 1
+  tell host 3
+  assert_eq 3 "$(count_records host)"
+  hang_up
+}
+
 test_attach_never_patches_a_library_that_has_just_been_replaced() {
   mount_tracefs
   probe 'p:t/work libplugin_first:plugin_work'

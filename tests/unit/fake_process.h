@@ -68,6 +68,11 @@ class FakeProcess {
     publish();
   }
 
+  /// What free() does to an entry of the loader's list.
+  void spoil_last_entry() const {
+    put(kList + (loaded_.size() - 1) * sizeof(link_map) + offsetof(link_map, l_addr), 0UL);
+  }
+
   void become_fork_of(const FakeProcess& parent) {
     copy(parent.memory_.get(), 0);
     loaded_ = parent.loaded_;

@@ -151,6 +151,13 @@ TEST_F(TargetTest, ASiteKeepsItsQuickHandlerWhenAnOldSieveIsReclaimed) {
   EXPECT_EQ(quick_record(), record);
 }
 
+TEST_F(TargetTest, AFreedEntryOfTheLoadersListIsNoModule) {
+  FakeProcess& process = spawn(kFirstPlugin);
+  process.load(kSecondPlugin, kHighBias);
+  process.spoil_last_entry();
+  EXPECT_EQ(join(process).modules().mappings.size(), 1);
+}
+
 TEST_F(TargetTest, ALibraryThatIsLoadedAgainUnseenIsPatchedAgain) {
   probe("libplugin_second");
   FakeProcess& process = spawn(kFirstPlugin);

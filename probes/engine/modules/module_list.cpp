@@ -74,6 +74,13 @@ ModuleList keep_staying(const ModuleList& before, const std::vector<MapEntry>& m
   return list;
 }
 
+/// Until its hook is in, the loader may free an entry while we follow the list to it.
+bool agrees_with_its_mapping(const LoadedFile& file, const Image& image) {
+  const auto address = image.address_of_offset(file.mapping.offset +
+                                               (file.dynamic_section - file.mapping.range.begin));
+  return address && address->value + file.bias == file.dynamic_section.value;
+}
+
 void add_module(ModuleList& list, const LoadedFile& file, std::shared_ptr<Binary> binary) {
   const Range<ImageAddress> extent = extent_of(*binary->image);
   Mapping mapping{++list.last_id, file.bias, {}, file.dynamic_section};
@@ -114,7 +121,7 @@ Result<Survey> survey_modules(Process& process, const LoaderWatch& loader, Binar
     const std::shared_ptr<Binary> known = binaries.find(file.mapping);
     const auto binary = known ? known : binaries.open(process.directory(), file.mapping);
     if (binary) {
-      add_module(list, file, *binary);
+      if (agrees_with_its_mapping(file, *(*binary)->image)) add_module(list, file, *binary);
     } else if (list.unreadable.insert(file.mapping.file).second && process.is_running()) {
       survey.complaints.push_back(
           fmt::format("no probes in {}: {}", file.mapping.path, binary.error().message));

@@ -158,6 +158,7 @@ class Target : public std::enable_shared_from_this<Target> {
 
   std::uint64_t last_guarded_ = 0;  ///< The Mapping::id up to which `guard_` knows the modules.
   bool hooked_late_ = false;        ///< Hooks have gone into the running process since then.
+  std::uint64_t writes_ = 0;        ///< How many times a site of it has been armed or restored.
 
   Entry entry_ = Entry::kRunning;
   TellAgent tell_agent_;

@@ -76,8 +76,10 @@ Job<Result<void>> Target::arm_once() {
         entry_ == Entry::kStarting
             ? patcher_.arm_new_program()
             : patcher_.arm(hooks_first ? Patcher::Which::kHooks : Patcher::Which::kAll);
+    const std::uint64_t writes_before = writes_;
     const Result<void> written = co_await write(std::move(work));
-    if (hooks_first) loader_.doubt();
+    // Each new list has refused hooks tried again, so one is asked for only after some progress.
+    if (hooks_first && writes_ != writes_before) loader_.doubt();
     hooked_late_ = hooked_late_ || hooks_first;
     if (!written || hooks_first) co_return written;
   }
@@ -234,6 +236,7 @@ std::function<bool()> Target::write_errand() {
 Result<void> Target::finish_write() {
   const auto work = std::exchange(work_, nullptr);
   if (work->outcome) {
+    writes_ += work->outcome->writes;
     context_.totals.patches += work->outcome->writes;
     context_.totals.pauses += work->outcome->pauses;
     context_.totals.stencil_starts += work->replayed ? 1 : 0;
