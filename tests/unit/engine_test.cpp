@@ -116,13 +116,38 @@ TEST_F(EngineTest, AsyncAndBatchUnregistrationsShareOneGracePeriod) {
   EXPECT_EQ(engine_->stats().grace_periods, 1);
 }
 
+UniqueFd connect_to(const agent::EngineAddress& address) {
+  sockaddr_un name{};
+  const socklen_t size = address.fill(name);
+  UniqueFd caller(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  EXPECT_EQ(connect(caller.get(), reinterpret_cast<const sockaddr*>(&name), size), 0);
+  return caller;
+}
+
+TEST_F(EngineTest, HearsTheLastWordOfAnAgentThatLeavesAnAnswerUnread) {
+  agent::EngineAddress address{};
+  ASSERT_TRUE(address.parse(engine_->address().c_str()));
+  const auto say = [&](const UniqueFd& caller, agent::Hello::Kind kind) {
+    agent::Hello hello{.kind = kind};
+    std::memcpy(hello.token, address.token, sizeof hello.token);
+    EXPECT_TRUE(send_message(caller.get(), &hello, sizeof hello, {}));
+  };
+  UniqueFd leaver = connect_to(address);
+  say(leaver, agent::Hello::Kind::kCheck);
+  wait_for_input(leaver.get());
+  say(leaver, agent::Hello::Kind::kFailed);
+  leaver.reset();
+
+  const UniqueFd later = connect_to(address);
+  say(later, agent::Hello::Kind::kCheck);
+  wait_for_input(later.get());
+  EXPECT_EQ(engine_->stats().untraced_children, 1);
+}
+
 TEST_F(EngineTest, RefusesAnAgentOfAnotherVersion) {
   agent::EngineAddress address{};
   ASSERT_TRUE(address.parse(engine_->address().c_str()));
-  sockaddr_un name{};
-  const socklen_t size = address.fill(name);
-  const UniqueFd caller(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-  ASSERT_EQ(connect(caller.get(), reinterpret_cast<const sockaddr*>(&name), size), 0);
+  const UniqueFd caller = connect_to(address);
   const agent::Hello hello{.version = agent::kProtocolVersion + 1};
   ASSERT_TRUE(send_message(caller.get(), &hello, sizeof hello, {}));
   wait_for_input(caller.get());

@@ -125,6 +125,10 @@ Caller& Listener::add(UniqueFd socket) {
 void Listener::read(const std::shared_ptr<Caller>& caller) {
   agent::Hello hello;
   auto received = receive_message(caller->socket_->get(), &hello, sizeof hello);
+  // A caller that has left an answer unread causes this once, ahead of what it has still sent.
+  if (!received && received.error().code == ECONNRESET) {
+    received = receive_message(caller->socket_->get(), &hello, sizeof hello);
+  }
   if (!received && received.error().code == EAGAIN) return;
   if (!received || received->size == 0) {
     drop(*caller);
