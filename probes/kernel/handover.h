@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <tuple>
 #include <utility>
 
 namespace utracefs::probes::kernel {
@@ -14,31 +15,27 @@ namespace utracefs::probes::kernel {
 /// later hits from the new. The work is in a hit whose two records lie on either side of the cut.
 class Handover {
  public:
-  /// A thread, and an event's type. An idle thread is told by its CPU.
-  using Key = std::pair<std::int32_t, std::uint16_t>;
+  /// A thread, an event's type, and the kind of interrupt that the thread is in. An idle thread is
+  /// told by its CPU. The records of one key never nest, so each new one follows its old twin.
+  using Key = std::tuple<std::int32_t, std::uint16_t, std::uint8_t>;
 
-  /// From here on, each record in the old instance has its twin in the new.
-  std::uint64_t twinned_from = UINT64_MAX;
-  /// At least a grace period later.
+  /// At least a grace period after the new instance has begun to record.
   std::uint64_t cut = UINT64_MAX;
   /// By then the old instance has all records from before the cut.
   std::uint64_t end = UINT64_MAX;
 
   /// Call these two for all records, in time order.
   bool takes_old(Key key, std::uint64_t time) {
-    if (time > cut) return false;
-    if (time > twinned_from) ++twins_to_come_[key];
-    return true;
+    const bool takes = time <= cut;
+    twin_is_taken_[key] = takes;
+    return takes;
   }
   bool takes_new(Key key, std::uint64_t time) {
-    const auto awaited = twins_to_come_.find(key);
-    if (awaited == twins_to_come_.end()) return time > cut;
-    if (--awaited->second == 0) twins_to_come_.erase(awaited);
-    return false;
+    return !std::exchange(twin_is_taken_[key], false) && time > cut;
   }
 
  private:
-  std::map<Key, std::uint32_t> twins_to_come_;
+  std::map<Key, bool> twin_is_taken_;
 };
 
 }  // namespace utracefs::probes::kernel

@@ -171,8 +171,6 @@ Result<void> Keeper::hand_over() {
   for (State* state : moved) *state = {true, instance_serial_};
 
   wait_for_kernel_handlers();
-  timeline_.reach(&Handover::twinned_from);
-  wait_for_kernel_handlers();
   timeline_.reach(&Handover::cut);
   wait_for_kernel_handlers();
   timeline_.reach(&Handover::end);

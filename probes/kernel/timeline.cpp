@@ -125,7 +125,10 @@ void Timeline::deliver(const Stream& stream) {
   // During a handover a loss may be counted twice, but is never left out.
   dispatcher_.count_lost(record.cpu, reader.take_lost());
   if (handover_) {
-    const Handover::Key key = {tid != 0 ? tid : -static_cast<pid_t>(record.cpu), type};
+    constexpr std::size_t kFlagsOffset = 2;
+    constexpr std::uint8_t kInterruptFlags = 0x08 | 0x10 | 0x40;  // hard, soft and non-maskable
+    const Handover::Key key = {tid != 0 ? tid : -static_cast<pid_t>(record.cpu), type,
+                               record.at<std::uint8_t>(kFlagsOffset) & kInterruptFlags};
     if (!(stream.is_old ? handover_->takes_old(key, made) : handover_->takes_new(key, made)))
       return;
   }

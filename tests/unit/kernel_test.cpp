@@ -25,23 +25,24 @@ RC_GTEST_PROP(KernelHandover, TakesEachHitOnce, ()) {
   constexpr std::uint64_t kGrace = 20;
   constexpr std::uint64_t kEnabledInNew = 50;
   Handover handover;
-  handover.twinned_from = kEnabledInNew + kGrace;
-  handover.cut = handover.twinned_from + kGrace;
+  handover.cut = kEnabledInNew + kGrace;
 
   std::vector<Copy> copies;
   std::size_t hits = 0;
   for (int thread = 1; thread <= 3; ++thread) {
     for (std::uint64_t time = *rc::gen::inRange(1, 60); time < 150; ++hits) {
       copies.push_back({time, false, thread, hits});
+      // An event that is not in use does not move, and may be enabled again later.
+      const bool is_old_only = thread == 3 && time <= handover.cut;
       time += *rc::gen::inRange<std::uint64_t>(1, kGrace);
-      if (time >= kEnabledInNew) copies.push_back({time, true, thread, hits});
+      if (time >= kEnabledInNew && !is_old_only) copies.push_back({time, true, thread, hits});
       time += *rc::gen::inRange(1, 40);
     }
   }
   std::ranges::stable_sort(copies, {}, &Copy::time);
   std::vector<int> taken(hits);
   for (const Copy& copy : copies) {
-    const Handover::Key key = {copy.thread, 7};
+    const Handover::Key key = {copy.thread, 7, 0};
     if (copy.is_new ? handover.takes_new(key, copy.time) : handover.takes_old(key, copy.time)) {
       ++taken[copy.hit];
     }

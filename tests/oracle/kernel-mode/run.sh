@@ -158,6 +158,7 @@ part_redefine() {
 }
 
 part_losses() {
+  put utracefs/sync 1 # the records of events that are on their way out would count too
   put kprobe_events 'p:w vfs_write size=$arg3:u64 a=+0($arg2):u64[64] b=+0($arg2):u64[64] c=+0($arg2):u64[64]'
   put events/kprobes/w/enable 1
   before=$(counter lost_events)
@@ -201,8 +202,8 @@ part_timeline() {
   put events/sched/sched_switch/trigger 'hist:keys=next_pid:delay=common_timestamp-$at:onmatch(sched.sched_waking).woke($delay)'
   put events/syscalls/sys_enter_write/filter 'count == 999'
   put set_event 'synthetic:woke syscalls:sys_enter_write'
-  subject writes 48 999 20000 >/dev/null
-  expect "a filter" 48 "$(records 'sys_write(fd: 3, buf: 0x.*, count: 0x3e7)')"
+  subject writes 160 999 20000 >/dev/null
+  expect "a filter" 160 "$(records 'sys_write(fd: 3, buf: 0x.*, count: 0x3e7)')"
   holds "histograms and a synthetic event" "$(records 'woke: delay=') >= 3"
   : >"$T/set_event"
   : >"$T/events/sched/sched_switch/trigger"
@@ -314,6 +315,7 @@ part_cleanup() {
   expect "SIGTERM leaves nothing" "$before" "$(kernel_state)"
 
   mkdir -m 777 plain
+  chmod 666 /dev/fuse # as udev would
   expect "without the right" "*--kernel needs the right to write to $K*" \
     "$(bin/setpriv --reuid 1000 --regid 1000 --clear-groups utracefs mount --kernel plain 2>&1)"
   utracefs mount plain
