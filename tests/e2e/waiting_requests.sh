@@ -90,7 +90,9 @@ test_a_file_whose_writes_may_wait_can_be_copied() {
   define 'p:t/quick libc:malloc'
   cp "$MNT/kprobe_events" "$MNT/events/t/enable" "$MNT/current_tracer" .
   assert_eq "$(stat -c %i "$MNT/kprobe_events")" "$(stat -c %i "$MNT/kprobe_events")"
-  { cp "$MNT/kprobe_events" held; } 3>>"$MNT/kprobe_events"
+  exec 3>>"$MNT/kprobe_events"
+  cp "$MNT/kprobe_events" held
+  exec 3>&-
   assert_eq 'p:t/quick libc:malloc 0 nop p:t/quick libc:malloc' "$(cat kprobe_events enable current_tracer held | xargs)"
 }
 

@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "probes/abi/message.h"
@@ -129,7 +130,7 @@ TEST_F(EngineTest, HearsTheLastWordOfAnAgentThatLeavesAnAnswerUnread) {
   ASSERT_TRUE(address.parse(engine_->address().c_str()));
   const auto say = [&](const UniqueFd& caller, agent::Hello::Kind kind) {
     agent::Hello hello{.kind = kind};
-    std::memcpy(hello.token, address.token, sizeof hello.token);
+    std::ranges::copy_n(address.token, sizeof hello.token, hello.token);
     EXPECT_TRUE(send_message(caller.get(), &hello, sizeof hello, {}));
   };
   UniqueFd leaver = connect_to(address);
