@@ -4,6 +4,7 @@
 #include <rapidcheck/gtest.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "fs/probe/argument.h"
 #include "probes/kernel/handover.h"
