@@ -9,6 +9,7 @@
 #include "daemon/report.h"
 #include "daemon/session/names.h"
 
+#include "fs/probe/location.h"
 #include "fs/text/scan.h"
 
 namespace utracefs::cli {
@@ -16,7 +17,6 @@ namespace {
 
 /// The most that a histogram may have. Memory is taken as it fills.
 constexpr int kHistogramSize = 131'072;
-constexpr std::string_view kUnknownLocation = "Invalid probed address or";
 
 /// Gives the keys that people expect their spelling in a trigger, unless a field has the name.
 std::string trigger_key(const std::string& key, const Words& fields) {
@@ -65,13 +65,14 @@ Result<void> DefinedProbe::define(Tracefs& files) const {
     const auto candidates = candidates_for(files, location);
     UTRACEFS_TRY(candidates);
     const auto is_meant = [&](const FunctionName& other) { return stands_for(location, other); };
-    const bool is_unknown = written.error().message.starts_with(kUnknownLocation) ||
+    const bool is_unknown = written.error().message.starts_with(fs::kBadLocationMessage) ||
                             written.error().message.starts_with("No function matches");
     if (is_unknown && std::ranges::none_of(*candidates, is_meant)) {
+      Error unknown = unknown_name(location, text_.text(), *candidates);
       if (location.is_cpp_name() || location.is_pattern() || location.suffix.starts_with('+')) {
-        return unknown_name(location, text_.text(), *candidates);
+        return unknown;
       }
-      return define_copies(files, unknown_name(location, text_.text(), *candidates));
+      return define_copies(files, unknown);
     }
   }
   return mistake(written.error().message, text_.text(), column);
@@ -83,7 +84,7 @@ Result<void> DefinedProbe::define_copies(Tracefs& files, const Error& if_unknown
   quoted.location.is_quoted = true;
   const Result<void> written = write_definition(files, quoted);
   if (written) return {};
-  if (written.error().message.starts_with(kUnknownLocation)) return if_unknown;
+  if (written.error().message.starts_with(fs::kBadLocationMessage)) return if_unknown;
   return DefinedProbe(quoted, event_).define(files);
 }
 
