@@ -107,10 +107,10 @@ class TracefsMount final : public Mount {
 
     add_event_files(layout_, registry, arming_, drain_);
     add_trace_files(layout_, drain_);
-    add_pipe_files(layout_, model.top(), tracing_.taps(), drain_);
+    add_pipe_files(layout_, model.top(), tracing_.taps(), drain_, page_readers_);
     add_marker_files(layout_, drain_);
     add_buffer_files(layout_, drain_);
-    add_control_files(layout_, model.top(), arming_, tracing_, drain_);
+    add_control_files(layout_, model.top(), arming_, tracing_, drain_, page_readers_);
     add_task_files(layout_, model.top(), tracing_, drain_);
     add_engine_files(layout_, registry, engine, arming_, drain_, printers_);
     add_filter_files(layout_, drain_);
@@ -135,6 +135,7 @@ class TracefsMount final : public Mount {
   Definer definer_;
   FunctionTracing tracing_;
   Workers printers_{kPrinters};  ///< For long texts.
+  PageReaders page_readers_;
   Layout layout_;
   std::unique_ptr<Session> session_;
 };

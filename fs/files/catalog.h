@@ -7,6 +7,7 @@
 #include "fs/control/function_tracing.h"
 #include "fs/define/interpreter.h"
 #include "fs/files/layout.h"
+#include "fs/files/page_readers.h"
 #include "fs/hist/hist_catalog.h"
 
 namespace utracefs::fs {
@@ -30,13 +31,14 @@ void add_trigger_files(Layout& layout, HistCatalog& catalog, Arming& arming, Dra
 /// `trace` and `snapshot`.
 void add_trace_files(Layout& layout, DrainAccess& drain);
 /// `trace_pipe`, `trace_pipe_raw` and `utracefs/call_pipe`.
-void add_pipe_files(Layout& layout, Instance& top, const TapSet& taps, DrainAccess& drain);
+void add_pipe_files(Layout& layout, Instance& top, const TapSet& taps, DrainAccess& drain,
+                    PageReaders& readers);
 void add_marker_files(Layout& layout, DrainAccess& drain);
 /// The sizes, layout and counts of the buffers.
 void add_buffer_files(Layout& layout, DrainAccess& drain);
 /// `tracing_on`, the clock, the options and `error_log`.
 void add_control_files(Layout& layout, Instance& top, Arming& arming, FunctionTracing& tracing,
-                       DrainAccess& drain);
+                       DrainAccess& drain, const PageReaders& readers);
 /// The pid lists, and the names of threads.
 void add_task_files(Layout& layout, Instance& top, FunctionTracing& tracing, DrainAccess& drain);
 /// The engine's state, symbols and settings.

@@ -11,23 +11,26 @@ namespace {
 
 class TracingOnFile final : public TextFile {
  public:
-  TracingOnFile(Instance& instance, DrainAccess& drain) : instance_(instance), drain_(drain) {}
+  TracingOnFile(Instance& instance, DrainAccess& drain, const PageReaders& readers)
+      : instance_(instance), drain_(drain), readers_(readers) {}
 
   Job<Result<std::string>> read(Request& request) override {
     UTRACEFS_JOB_TRY(co_await drain_.settle_tracing(request, instance_));
     co_return switch_text(instance_.tracing_on());
   }
 
-  Job<Result<void>> write(Request& /*request*/, std::string_view text) override {
+  Job<Result<void>> write(Request& request, std::string_view text) override {
     const Result<std::uint64_t> number = parse_file_number(text);
-    if (!number) return finished(number.error());
+    if (!number) co_return number.error();
     instance_.set_tracing_on(*number != 0);
-    return finished();
+    if (*number == 0) co_await readers_.wait_for_recorders(request);
+    co_return Result<void>();
   }
 
  private:
   Instance& instance_;
   DrainAccess& drain_;
+  const PageReaders& readers_;
 };
 
 class ClockFile final : public SettledFile {
@@ -132,8 +135,8 @@ class ErrorLogFile final : public TextFile {
 }  // namespace
 
 void add_control_files(Layout& layout, Instance& top, Arming& arming, FunctionTracing& tracing,
-                       DrainAccess& drain) {
-  layout.instance.add<TracingOnFile>("tracing_on", std::ref(drain));
+                       DrainAccess& drain, const PageReaders& readers) {
+  layout.instance.add<TracingOnFile>("tracing_on", std::ref(drain), std::cref(readers));
   layout.instance.add<ClockFile>("trace_clock", std::ref(drain));
   layout.instance.add<OptionsFile>("trace_options", nullptr, std::ref(arming), std::ref(tracing),
                                    std::ref(drain));

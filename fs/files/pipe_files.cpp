@@ -16,6 +16,7 @@ class PipeHandle : public Handle {
       : instance_(instance), cpu_(cpu), drain_(drain) {}
 
   Job<Result<std::string>> read(Request& request, ReadRange range) final {
+    on_reader(request.caller());
     bool has_caught_up = false;
     for (;;) {
       Result<DrainLock::Guard> guard = co_await lock(request);
@@ -37,6 +38,7 @@ class PipeHandle : public Handle {
   }
 
   Job<bool> poll(Request& request) final {
+    on_reader(request.caller());
     const bool has_some = co_await is_readable(request);
     if (has_some) co_return true;
     const Result<void> caught_up = co_await drain_.catch_up(request);
@@ -59,6 +61,7 @@ class PipeHandle : public Handle {
   bool take_promise() { return std::exchange(has_promised_, false); }
 
  private:
+  virtual void on_reader(pid_t /*pid*/) {}
   // These two are called under the lock.
   /// Whether the hits that are still on their way could add nothing to the answer.
   virtual bool has_plenty(ReadRange range) = 0;
@@ -141,9 +144,14 @@ class TextPipeHandle final : public PipeHandle {
 /// As in Linux, a read gets one page, however little is in it, and a splice waits for full ones.
 class RawPipeHandle final : public PipeHandle {
  public:
-  using PipeHandle::PipeHandle;
+  RawPipeHandle(Instance& instance, CpuChoice cpu, DrainAccess& drain, PageReaders& readers)
+      : PipeHandle(instance, cpu, drain), readers_(readers) {}
 
  private:
+  void on_reader(pid_t pid) override {
+    if (!entry_) entry_.emplace(readers_, pid);
+  }
+
   CpuBuffer& buffer() { return instance().buffer()[*cpu()]; }
 
   bool has_plenty(ReadRange /*range*/) override { return buffer().has_full_page(); }
@@ -156,19 +164,20 @@ class RawPipeHandle final : public PipeHandle {
     if ((!range.for_splice || is_promised) && out.empty() && !buffer().empty())
       buffer().take_page(out);
   }
+
+  PageReaders& readers_;
+  std::optional<PageReaders::Entry> entry_;
 };
 
-class PipeFile final : public File {
+class TextPipeFile final : public File {
  public:
-  PipeFile(Instance& instance, CpuChoice cpu, Access access, DrainAccess& drain,
-           const TapSet* taps = nullptr)
-      : instance_(instance), cpu_(cpu), access_(access), drain_(drain), taps_(taps) {}
+  TextPipeFile(Instance& instance, CpuChoice cpu, DrainAccess& drain, const TapSet* taps = nullptr)
+      : instance_(instance), cpu_(cpu), drain_(drain), taps_(taps) {}
 
   mode_t mode() const override { return kReadOnly; }
-  Access access() const override { return access_; }
+  Access access() const override { return Access::kStream; }
 
   Result<std::unique_ptr<Handle>> open(int /*flags*/) override {
-    if (access_ == Access::kPageStream) return handle<RawPipeHandle>(instance_, cpu_, drain_);
     const auto overlaps = [this](CpuChoice other) { return !cpu_ || !other || other == cpu_; };
     if (std::ranges::any_of(instance_.open_pipes, overlaps)) return Error{EBUSY, {}};
     return handle<TextPipeHandle>(instance_, cpu_, drain_, taps_);
@@ -177,19 +186,37 @@ class PipeFile final : public File {
  private:
   Instance& instance_;
   CpuChoice cpu_;
-  Access access_;
   DrainAccess& drain_;
   const TapSet* taps_;
 };
 
+class RawPipeFile final : public File {
+ public:
+  RawPipeFile(Instance& instance, CpuChoice cpu, DrainAccess& drain, PageReaders& readers)
+      : instance_(instance), cpu_(cpu), drain_(drain), readers_(readers) {}
+
+  mode_t mode() const override { return kReadOnly; }
+  Access access() const override { return Access::kPageStream; }
+
+  Result<std::unique_ptr<Handle>> open(int /*flags*/) override {
+    return handle<RawPipeHandle>(instance_, cpu_, drain_, readers_);
+  }
+
+ private:
+  Instance& instance_;
+  CpuChoice cpu_;
+  DrainAccess& drain_;
+  PageReaders& readers_;
+};
+
 }  // namespace
 
-void add_pipe_files(Layout& layout, Instance& top, const TapSet& taps, DrainAccess& drain) {
-  layout.own.add<PipeFile>("call_pipe", std::ref(top), kAllCpus, File::Access::kStream,
-                           std::ref(drain), &taps);
-  layout.instance.add<PipeFile>("trace_pipe", kAllCpus, File::Access::kStream, std::ref(drain));
-  layout.cpu.add<PipeFile>("trace_pipe", File::Access::kStream, std::ref(drain));
-  layout.cpu.add<PipeFile>("trace_pipe_raw", File::Access::kPageStream, std::ref(drain));
+void add_pipe_files(Layout& layout, Instance& top, const TapSet& taps, DrainAccess& drain,
+                    PageReaders& readers) {
+  layout.own.add<TextPipeFile>("call_pipe", std::ref(top), kAllCpus, std::ref(drain), &taps);
+  layout.instance.add<TextPipeFile>("trace_pipe", kAllCpus, std::ref(drain));
+  layout.cpu.add<TextPipeFile>("trace_pipe", std::ref(drain));
+  layout.cpu.add<RawPipeFile>("trace_pipe_raw", std::ref(drain), std::ref(readers));
 }
 
 }  // namespace utracefs::fs

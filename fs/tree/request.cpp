@@ -13,6 +13,11 @@ Job<Result<void>> Request::wait_for_input(Latch latch) {
   return wait_unless(std::move(latch), interrupted_);
 }
 
+Job<bool> Request::wait_until(Latch latch, Jobs::Clock::time_point deadline) {
+  on_delay();
+  return jobs_.wait(std::move(latch), cancelled_, deadline);
+}
+
 Job<Result<void>> Request::wait_unless(Latch latch, Cancellation cancellation) {
   if (latch.is_set()) co_return Result<void>();
   on_delay();

@@ -36,6 +36,8 @@ class Request {
   Job<Result<void>> wait(Latch latch);
   /// For something that may never happen. Fails with EINTR after interrupt() too.
   Job<Result<void>> wait_for_input(Latch latch);
+  /// For something that the caller can do without. Returns false after `deadline` or cancel().
+  Job<bool> wait_until(Latch latch, Jobs::Clock::time_point deadline);
 
   /// Whether it has had the strand for long enough: `if (is_due()) co_await give_way()`.
   bool is_due() const { return slice_.is_over(); }

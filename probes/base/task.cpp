@@ -9,6 +9,7 @@
 #include <charconv>
 #include <climits>
 #include <memory>
+#include <sstream>
 
 #include "probes/base/text.h"
 
@@ -42,6 +43,15 @@ std::vector<pid_t> list_threads(pid_t pid) {
     if (tid > 0) threads.push_back(tid);
   }
   return threads;
+}
+
+std::vector<pid_t> list_children(pid_t pid) {
+  std::vector<pid_t> children;
+  for (const pid_t tid : list_threads(pid)) {
+    std::istringstream list(read_task_file(pid, fmt::format("task/{}/children", tid)));
+    for (pid_t child = 0; list >> child;) children.push_back(child);
+  }
+  return children;
 }
 
 std::string task_path(pid_t tid, std::string_view file) {

@@ -12,7 +12,7 @@ inside() { "$UTRACEFS" enter "$MNT" -- "$@"; }
 record() {
   require trace-cmd
   start_call_graph ''
-  inside trace-cmd record "${@:2}" -o trace.dat "$SOURCE_DIR/tests/lib/when-recording" \
+  inside trace-cmd record "${@:2}" -o trace.dat \
     "$UTRACEFS" run "$MNT" -- "$PROGRAMS/call_graph" <<<"$1" >/dev/null 2>&1
   trace-cmd report trace.dat >decoded
 }

@@ -65,8 +65,16 @@ test_trace_cmd_uses_an_instance() {
 
 test_trace_cmd_records_a_command() {
   set_up_trace_cmd
-  inside trace-cmd record -e t:twice -o trace.dat "$SOURCE_DIR/tests/lib/when-recording" \
-    "$UTRACEFS" run "$MNT" -- "$PROGRAMS/doubler" <<<'call 500'
+  inside trace-cmd record -e t:twice -o trace.dat "$UTRACEFS" run "$MNT" -- "$PROGRAMS/doubler" <<<'call 500'
+  assert_eq "$(seq 0 499)" "$(trace-cmd report trace.dat | numbers)"
+}
+
+# A recorder makes a pipe before it first reads. strace holds it there until the command has ended.
+test_trace_cmd_records_a_command_that_ends_before_the_recorders_begin() {
+  require strace
+  set_up_trace_cmd
+  inside strace -f -o /dev/null -e trace=pipe,pipe2 -e inject=pipe,pipe2:delay_enter=500000:when=1 \
+    trace-cmd record -e t:twice -o trace.dat "$UTRACEFS" run "$MNT" -- "$PROGRAMS/doubler" <<<'call 500'
   assert_eq "$(seq 0 499)" "$(trace-cmd report trace.dat | numbers)"
 }
 

@@ -13,7 +13,6 @@
 #include <charconv>
 #include <csignal>
 #include <cstring>
-#include <sstream>
 
 #include "probes/abi/layout.h"
 #include "probes/base/task.h"
@@ -181,15 +180,6 @@ bool Process::close_gate() const {
       memory_.store(agent_info_ + offsetof(agent::AgentInfo, detached), std::uint32_t{1}));
   static_cast<void>(memory_.store(RemoteAddress{info->gate}, agent::kGateClosed));
   return true;
-}
-
-std::vector<pid_t> list_children(pid_t pid) {
-  std::vector<pid_t> children;
-  for (const pid_t tid : list_threads(pid)) {
-    std::istringstream list(read_task_file(pid, fmt::format("task/{}/children", tid)));
-    for (pid_t child = 0; list >> child;) children.push_back(child);
-  }
-  return children;
 }
 
 pid_t ThreadIds::ours_of_child(pid_t theirs) const {

@@ -77,9 +77,6 @@ class Process {
   std::uint64_t first_edition_ = 0;
 };
 
-/// The children of all of its threads. Empty on a kernel that does not list them.
-std::vector<pid_t> list_children(pid_t pid);
-
 /// Turns the ids that a process's threads know themselves by into ours. For one thread at a time.
 class ThreadIds {
  public:
