@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <list>
-#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,8 +29,16 @@ class Event : public std::enable_shared_from_this<Event> {
  public:
   using Kind = EventKind;
 
-  /// Events by name and then group.
-  using Index = std::map<std::pair<std::string_view, std::string_view>, Event*>;
+  /// Orders events by name and then group.
+  struct ByName {
+    using is_transparent = void;
+    using Key = std::pair<std::string_view, std::string_view>;
+
+    static Key key(const Event* event) { return {event->name_, event->group_}; }
+    static Key key(Key given) { return given; }
+    bool operator()(const auto& left, const auto& right) const { return key(left) < key(right); }
+  };
+  using Index = std::set<Event*, ByName>;
 
   Event(Kind kind, std::string group, std::string name, EventFormat format);
   virtual ~Event();
@@ -95,13 +103,6 @@ class Event : public std::enable_shared_from_this<Event> {
   std::list<Event*>::iterator position_;
   std::list<Event*>::iterator position_in_group_;
   Index::iterator position_in_index_;
-
-  /// What linked it into the Registry. Freeing is most of the cost of a removal, so it is left
-  /// until the event itself is freed, in the background.
-  struct Remains {
-    std::list<Event*> links;
-    Index::node_type index_entry;
-  } remains_;
 };
 
 /// Keeps a set of definitions apart, so that truncating `kprobe_events` leaves them.

@@ -8,7 +8,8 @@
 namespace utracefs::fs {
 
 Result<void> Registry::add(std::shared_ptr<Event> event, std::shared_ptr<Definition> definition) {
-  if (find(event->group(), event->name()) != nullptr) {
+  const auto next = index_.lower_bound(event.get());
+  if (next != index_.end() && !index_.key_comp()(event.get(), *next)) {
     return Error{EEXIST, "Given group/event name is already used by another event"};
   }
   if (events_.size() >= kMaxEvents) {
@@ -20,6 +21,7 @@ Result<void> Registry::add(std::shared_ptr<Event> event, std::shared_ptr<Definit
     free_ids_.pop_front();
   }
   event->position_ = events_.insert(events_.end(), event.get());
+  event->position_in_index_ = index_.insert(next, event.get());
   append(*event, std::move(definition));
   link(std::move(event), id);
   return {};
@@ -35,6 +37,7 @@ void Registry::append(Event& event, std::shared_ptr<Definition> definition) {
 }
 
 void Registry::add_builtin(std::shared_ptr<Event> event, std::uint16_t id) {
+  event->position_in_index_ = index_.insert(event.get()).first;
   link(std::move(event), id);
 }
 
@@ -54,33 +57,31 @@ void Registry::link(std::shared_ptr<Event> event, std::uint16_t id) {
   event->id_ = id;
   event->is_registered_ = true;
   event->position_in_group_ = members.insert(members.end(), event.get());
-  event->position_in_index_ = index_.insert({{event->name(), event->group()}, event.get()}).first;
   by_id_.resize(std::max<std::size_t>(by_id_.size(), id + 1));
   by_id_[id] = std::move(event);
 }
 
 void Registry::unlink(Event& event) {
   const auto group = groups_.find(event.group());
-  auto& [links, index_entry] = event.remains_;
-  links.splice(links.end(), group->second.events, event.position_in_group_);
+  group->second.events.erase(event.position_in_group_);
   if (group->second.events.empty()) groups_.erase(group);
-  links.splice(links.end(), events_, event.position_);
-  index_entry = index_.extract(event.position_in_index_);
+  events_.erase(event.position_);
+  index_.erase(event.position_in_index_);
   event.is_registered_ = false;
   free_ids_.push_back(event.id_);
   by_id_[event.id_].reset();
 }
 
 Event* Registry::find(std::string_view group, std::string_view name) const {
-  const auto entry = index_.find({name, group});
-  return entry == index_.end() ? nullptr : entry->second;
+  const auto entry = index_.find(Event::ByName::Key{name, group});
+  return entry == index_.end() ? nullptr : *entry;
 }
 
 std::vector<Event*> Registry::named(std::string_view name) const {
   std::vector<Event*> events;
-  for (auto at = index_.lower_bound({name, ""}); at != index_.end() && at->first.first == name;
-       ++at) {
-    events.push_back(at->second);
+  for (auto at = index_.lower_bound(Event::ByName::Key{name, ""});
+       at != index_.end() && (*at)->name() == name; ++at) {
+    events.push_back(*at);
   }
   return events;
 }

@@ -23,7 +23,8 @@ bool is_source_file(std::string_view name) {
   static constexpr std::array<std::string_view, 16> kEndings = {
       ".c", ".h",   ".cc",  ".hh",  ".cpp", ".hpp", ".cxx", ".hxx",
       ".C", ".tcc", ".inc", ".inl", ".rs",  ".S",   ".y",   ".l"};
-  return std::ranges::any_of(kEndings, [&](auto ending) { return name.ends_with(ending); });
+  const std::size_t dot = name.rfind('.');
+  return dot != std::string_view::npos && std::ranges::count(kEndings, name.substr(dot)) != 0;
 }
 
 /// Takes `SCOPE:` off the front of `text`. The colons of a C++ name are no such thing.

@@ -13,8 +13,8 @@ std::string_view log_source(Event::Kind kind) {
 
 // Linux lists the size of a kretprobe's pool even if none was asked for.
 ProbeDefinition::ProbeDefinition(const ProbeCommand& command)
-    : text_(print_probe_command(command, std::max(10U, 2 * probes::cpu_count()))),
-      location_size_(command.location.text().size()) {}
+    : location_size_(command.location.text().size()),
+      text_(print_probe_command(command, std::max(10U, 2 * probes::cpu_count()))) {}
 
 std::string_view ProbeDefinition::identity() const {
   return std::string_view(text_).substr(text_.find(' ') + 1);

@@ -37,6 +37,13 @@ class ProbeDefinition final : public Definition {
   }
 
   probes::ProbeId probe{};
+  /// Hits while its event was active. Under the DrainLock.
+  std::uint64_t hits = 0;
+  /// Where a uprobe is.
+  std::pair<probes::FileId, std::uint64_t> file_location;
+  /// Its reference counter, shared by the uprobes of one instruction until they are removed. Null
+  /// until some uprobe has had one.
+  std::shared_ptr<const std::uint64_t> counter_offset;
   /// What the engine has been told of it. On the strand.
   struct Arming {
     enum class State : std::uint8_t { kDisarmed, kArming, kArmed };
@@ -47,17 +54,9 @@ class ProbeDefinition final : public Definition {
     std::uint32_t disarmings = 0;
   } arming;
 
-  /// Hits while its event was active. Under the DrainLock.
-  std::uint64_t hits = 0;
-  /// Where a uprobe is.
-  std::pair<probes::FileId, std::uint64_t> file_location;
-  /// Its reference counter, shared by the uprobes of one instruction until they are removed. Null
-  /// until some uprobe has had one.
-  std::shared_ptr<const std::uint64_t> counter_offset;
-
  private:
-  std::string text_;
   std::uint16_t location_size_;
+  std::string text_;
 };
 
 }  // namespace utracefs::fs

@@ -52,10 +52,10 @@ class ProbeEvent final : public Event {
   }
   void print(const Record& record, SymbolPrinter& symbols, std::string& out) const override;
 
-  /// False while its format waits for a binary to say what the types are.
-  bool has_types = true;
   /// Those of its definitions, once it has had more than one. See ProbeDefinition::identity.
   std::unique_ptr<std::unordered_set<std::string_view>> identities;
+  /// False while its format waits for a binary to say what the types are.
+  bool has_types = true;
 
  private:
   static constexpr std::size_t kProbeAddressOffset = 8;

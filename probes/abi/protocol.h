@@ -18,7 +18,7 @@
 namespace utracefs::agent {
 
 /// Changes with this file, layout.h and the form of trampolines. It leads every message.
-inline constexpr std::uint32_t kProtocolVersion = 4;
+inline constexpr std::uint32_t kProtocolVersion = 5;
 /// How long an agent waits without a sign of life from the engine.
 inline constexpr int kPatienceSeconds = 5;
 

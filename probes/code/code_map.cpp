@@ -83,6 +83,7 @@ CodeFacts gather_code_facts(const Image& image) {
   CodeFacts facts(extent);
   Analysis analysis(image, facts);
   find_functions(analysis);
+  analysis.facts.functions.shrink_to_fit();
   exclude_runtime_code(analysis);
   sweep_code(analysis);
   doubt_uncalled_labels(analysis);

@@ -148,16 +148,16 @@ void SymbolTable::index(std::vector<Definition>& definitions) {
                         symbols_.back().name == symbol.name;
     if (!repeat) symbols_.push_back(symbol);
     const auto number = static_cast<std::uint32_t>(symbols_.size() - 1);
-    if (!repeat || !version.empty()) {
-      keys_.push_back({hash_symbol_name(symbol.name), number, version});
-    }
-    if (const std::string_view identifier = global_identifier(symbol.name);
-        !repeat && !identifier.empty()) {
-      keys_.push_back({hash_symbol_name(identifier), number, version});
+    if (!version.empty()) versions_.push_back({number, version});
+    if (repeat) continue;
+    keys_.push_back({hash_symbol_name(symbol.name), number});
+    if (const std::string_view identifier = global_identifier(symbol.name); !identifier.empty()) {
+      keys_.push_back({hash_symbol_name(identifier), number});
     }
   }
   symbols_.shrink_to_fit();
   keys_.shrink_to_fit();
+  versions_.shrink_to_fit();
   std::ranges::sort(keys_, {}, &Key::hash);
 }
 
@@ -166,10 +166,15 @@ void SymbolTable::index_demangled() const {
     const std::string full = demangle(symbols_[i].name);
     if (full.empty()) continue;
     for (const std::string& spelling : {full, qualified_name(full)}) {
-      demangled_keys_.push_back({hash_symbol_name(without_blanks(spelling)), i, {}});
+      demangled_keys_.push_back({hash_symbol_name(without_blanks(spelling)), i});
     }
   }
   std::ranges::sort(demangled_keys_, {}, &Key::hash);
+}
+
+bool SymbolTable::has_version(std::uint32_t symbol, std::string_view version) const {
+  const auto versions = std::ranges::equal_range(versions_, symbol, {}, &Version::symbol);
+  return std::ranges::find(versions, version, &Version::name) != versions.end();
 }
 
 SymbolTable::Matches SymbolTable::match_plain(std::string_view name) const {
@@ -184,7 +189,7 @@ SymbolTable::Matches SymbolTable::match_plain(std::string_view name) const {
   Matches mangled;
   for (const Key& key : std::ranges::equal_range(keys_, hash_symbol_name(name), {}, &Key::hash)) {
     const Symbol& symbol = symbols_[key.symbol];
-    if (!version.empty() && version != key.version) continue;
+    if (!version.empty() && !has_version(key.symbol, version)) continue;
     if (symbol.name == name) {
       (symbol.version.empty() ? exact : old_versions).push_back(&symbol);
     } else if (global_identifier(symbol.name) == name && !is_compiler_clone(symbol.name)) {

@@ -24,7 +24,11 @@ class SymbolTable {
   struct Key {
     std::uint32_t hash;
     std::uint32_t symbol;
-    std::string_view version;  ///< The default one too.
+  };
+  /// One version that a symbol has, be it the default one.
+  struct Version {
+    std::uint32_t symbol;
+    std::string_view name;
   };
   struct Definition {
     Symbol symbol;
@@ -39,6 +43,7 @@ class SymbolTable {
                    std::vector<Definition>& definitions);
   void index(std::vector<Definition>& definitions);
   void index_demangled() const;
+  bool has_version(std::uint32_t symbol, std::string_view version) const;
   Matches match_plain(std::string_view name) const;
   Matches match_demangled(std::string_view name) const;
 
@@ -46,7 +51,8 @@ class SymbolTable {
   std::vector<char> static_strings_;
   std::string_view soname_;
   std::vector<Symbol> symbols_;
-  std::vector<Key> keys_;  ///< By hash.
+  std::vector<Key> keys_;          ///< By hash.
+  std::vector<Version> versions_;  ///< By symbol.
   mutable std::once_flag demangled_once_;
   mutable std::vector<Key> demangled_keys_;
 };

@@ -9,6 +9,7 @@
 
 #include "probes/base/task.h"
 #include "probes/ptrace/interruption.h"
+#include "probes/ptrace/tracer_thread.h"
 
 namespace utracefs::probes {
 namespace {

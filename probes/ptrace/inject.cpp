@@ -18,6 +18,7 @@
 #include "probes/ptrace/safe_moment.h"
 #include "probes/ptrace/seccomp.h"
 #include "probes/ptrace/thread_features.h"
+#include "probes/ptrace/tracer_thread.h"
 #include "probes/ptrace/transfer.h"
 
 namespace utracefs::probes {

@@ -5,6 +5,7 @@
 #include "probes/base/task.h"
 #include "probes/ptrace/frame_scan.h"
 #include "probes/ptrace/held_threads.h"
+#include "probes/ptrace/tracer_thread.h"
 #include "probes/ptrace/used_memory.h"
 
 namespace utracefs::probes {

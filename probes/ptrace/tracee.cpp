@@ -1,16 +1,13 @@
 #include "probes/ptrace/tracee.h"
 
 #include <fmt/core.h>
-#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <csignal>
 #include <cstring>
-#include <mutex>
 #include <optional>
 #include <thread>
 
@@ -19,6 +16,8 @@
 
 namespace utracefs::probes {
 namespace {
+
+constexpr int kLookAtOwnTracees = WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD;
 
 /// The thread's stop or exit, if it has one to report. It still has it afterwards. For one that is
 /// not our tracee, an exit without a pid.
@@ -35,47 +34,7 @@ bool reports_exit(const siginfo_t& info) {
   return info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED;
 }
 
-/// An exec waits until its process's other threads are reaped, and holds a lock meanwhile that
-/// PTRACE_SEIZE needs. So someone other than the tracer has to reap them.
-void reap_traced_threads(pid_t pid) {
-  for (const pid_t tid : list_threads(pid)) {
-    if (tid == pid) continue;
-    // Only one that has surely exited: even this wait would take a tracee's stop away.
-    if (auto info = peek_at_tracee(tid); info && info->si_pid == tid && reports_exit(*info)) {
-      ::waitid(P_PID, tid, &*info, WEXITED | WNOHANG | __WALL);
-    }
-  }
-}
-
 }  // namespace
-
-Result<void> on_tracer_thread(pid_t pid, const std::function<Result<void>()>& trace) {
-  std::mutex mutex;
-  std::condition_variable finished;
-  std::optional<Result<void>> result;  // Guarded by `mutex`.
-  pid_t tracer = 0;
-  std::thread thread([&] {
-    tracer = ::gettid();
-    ::prctl(PR_SET_TIMERSLACK, 5000);  // Nanoseconds; Patience takes many short sleeps.
-    Result<void> outcome = trace();
-    const std::lock_guard lock(mutex);
-    result = std::move(outcome);
-    finished.notify_one();
-  });
-  {
-    std::unique_lock lock(mutex);
-    const auto has_result = [&] { return result.has_value(); };
-    while (!finished.wait_for(lock, std::chrono::milliseconds(10), has_result)) {
-      reap_traced_threads(pid);
-    }
-  }
-  thread.join();
-  // A join returns before the kernel has let go of the thread's tracees.
-  for (Patience patience(std::chrono::seconds(1)); ::tgkill(::getpid(), tracer, 0) == 0;) {
-    if (!patience.wait()) break;
-  }
-  return result.value_or(Result<void>());
-}
 
 bool Patience::wait() {
   using std::chrono::microseconds;
@@ -150,9 +109,22 @@ std::optional<Tracee> Tracee::take_clone() const {
 
 bool Tracee::any_has_news() {
   siginfo_t info{};
-  constexpr int kOwnTracees = __WALL | __WNOTHREAD;
-  return ::waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | kOwnTracees) != 0 ||
-         info.si_pid != 0;
+  return ::waitid(P_ALL, 0, &info, kLookAtOwnTracees) != 0 || info.si_pid != 0;
+}
+
+bool Tracee::any_is_left() {
+  siginfo_t info{};
+  return ::waitid(P_ALL, 0, &info, kLookAtOwnTracees) == 0 || errno != ECHILD;
+}
+
+void Tracee::reap_threads_of(pid_t pid) {
+  for (const pid_t tid : list_threads(pid)) {
+    if (tid == pid) continue;
+    // Only one that has surely exited: even this wait would take a tracee's stop away.
+    if (auto info = peek_at_tracee(tid); info && info->si_pid == tid && reports_exit(*info)) {
+      ::waitid(P_PID, tid, &*info, WEXITED | WNOHANG | __WALL);
+    }
+  }
 }
 
 void Tracee::detach() {

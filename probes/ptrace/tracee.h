@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 
@@ -12,12 +11,6 @@
 #include "probes/base/result.h"
 
 namespace utracefs::probes {
-
-/// Runs `trace`, which may seize threads of `pid`, on a thread of its own.
-///
-/// ptrace can detach only a thread that has stopped, but a tracer's exit detaches them all. None is
-/// traced any more when this returns.
-Result<void> on_tracer_thread(pid_t pid, const std::function<Result<void>()>& trace);
 
 /// In a mask of signals.
 constexpr std::uint64_t signal_bit(int signal) { return std::uint64_t{1} << (signal - 1); }
@@ -73,6 +66,10 @@ class Tracee {
   std::optional<Tracee> take_clone() const;
   /// Whether some thread that the caller has seized has stopped or exited.
   static bool any_has_news();
+  /// Whether the caller has any tracee, alive or not.
+  static bool any_is_left();
+  /// Reaps the traced threads of `pid` that have exited, but not its first. For any thread.
+  static void reap_threads_of(pid_t pid);
   /// Does nothing to a thread that is running. One at a system call only goes on, and is detached
   /// when its tracer exits: PTRACE_DETACH would interrupt the call that it is entering.
   void detach();

@@ -12,6 +12,7 @@
 #include "probes/ptrace/refusal.h"
 #include "probes/ptrace/safe_moment.h"
 #include "probes/ptrace/thread_features.h"
+#include "probes/ptrace/tracer_thread.h"
 #include "tests/unit/ptrace_subject.h"
 
 namespace utracefs::probes {

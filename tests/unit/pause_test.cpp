@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "probes/ptrace/frame_scan.h"
+#include "probes/ptrace/tracer_thread.h"
 #include "probes/ptrace/used_memory.h"
 #include "tests/unit/ptrace_subject.h"
 

@@ -11,7 +11,7 @@ namespace utracefs::probes {
 ///
 /// The trampoline runs the instructions from `site` up to `resume()` out of line. The patch, a
 /// jump, goes `skipped` bytes into them, after pushes that the trampoline undoes. It may reach
-/// past `resume()`, into dead padding. Plain data, since a copy is kept in the target.
+/// past `resume()`, into dead padding.
 ///
 /// Other sites among those instructions are its *guests*. They have no jump of their own: the
 /// trampoline calls the agent for each, as it comes to it.
@@ -24,7 +24,6 @@ struct PatchPlan {
   std::uint8_t length = 0;  ///< Of all the instructions that run out of line.
   /// Nonzero if the patch covers several instructions, so that no thread may run while it goes in.
   std::uint8_t several = 0;
-  std::uint16_t reserved = 0;
 
   static constexpr std::uint64_t kJumpSize = 5;
   static constexpr std::uint64_t kShortJumpSize = 2;

@@ -140,14 +140,19 @@ Gaps Trampoline::gaps(const PatchPlan& plan) {
   return {plan.guests, kGuestPrologue + sizeof kPrologue};
 }
 
-std::vector<std::uint32_t> TrampolineHeader::guest_indexes(
+std::vector<TrampolineHeader::Guest> TrampolineHeader::guests(
     std::span<const std::uint8_t> whole) const {
-  std::vector<std::uint32_t> indexes(std::popcount(plan.guests));
-  const std::size_t table = indexes.size() * sizeof(std::uint32_t);
+  const std::size_t table = guest_count * sizeof(Guest);
   if (table == 0 || table > size || size > whole.size()) return {};
-  std::memcpy(indexes.data(), &whole[size - table], table);
-  for (std::uint32_t& index : indexes) index %= agent::kMaxSites;
-  return indexes;
+  std::vector<Guest> found(guest_count);
+  std::memcpy(found.data(), &whole[size - table], table);
+  return found;
+}
+
+PatchPlan TrampolineHeader::plan(std::span<const Guest> guests) const {
+  PatchPlan plan{0, {address.value}, relay_offset, skipped, pushes, length, several};
+  for (const Guest guest : guests) plan.guests |= std::uint64_t{1} << guest.distance % 64;
+  return plan;
 }
 
 Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& plan,
@@ -165,7 +170,7 @@ Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& pl
 
   constexpr std::size_t kAlignment = Trampoline::kAlignment;
   const auto guests = static_cast<std::size_t>(std::popcount(plan.guests));
-  const std::size_t used = kBody + body->bytes.size() + guests * sizeof(std::uint32_t);
+  const std::size_t used = kBody + body->bytes.size() + guests * sizeof(TrampolineHeader::Guest);
   const std::size_t size = (used + kAlignment - 1) / kAlignment * kAlignment;
   Blueprint blueprint;
   blueprint.fingerprint_ = fingerprint;
@@ -184,11 +189,13 @@ Result<Blueprint> Blueprint::draw(std::uint64_t fingerprint, const PatchPlan& pl
     blueprint.referenced_.add({site + distance, site + distance});
   }
   blueprint.links_ = std::move(body->links);
+  std::size_t guests_found = 0;
   for (const auto [original, relocated] : body->origins) {
     if (original == 0 || !gaps.is_before(original)) continue;
     blueprint.add_guest(kBody + relocated, plan.site + original);
+    ++guests_found;
   }
-  if (blueprint.guest_prologues_.size() != guests) {
+  if (guests_found != guests) {
     return Error{EILSEQ, "a site is not the start of an instruction",
                  Cause::kNotInstructionBoundary};
   }
@@ -210,7 +217,6 @@ void Blueprint::add_guest(std::size_t offset, ImageAddress guest) {
   link(offset + sizeof kOverAddress, Link::Kind::kInModule);
   link(prologue + kTableOperand, Link::Kind::kInAgent);
   link(prologue + kEntryOperand, Link::Kind::kToArena);
-  guest_prologues_.push_back(static_cast<std::uint16_t>(prologue));
 }
 
 std::size_t Blueprint::size() const { return kBody + body_.size(); }
@@ -228,6 +234,7 @@ void Blueprint::add_links(std::size_t offset, std::vector<Link>& links) const {
   const auto add = [&](std::size_t at, Link::Kind kind) {
     links.push_back({static_cast<std::uint16_t>(offset + at), kind});
   };
+  add(offsetof(TrampolineHeader, load), Link::Kind::kInModule);
   add(offsetof(TrampolineHeader, address), Link::Kind::kInModule);
   add(kCode + kTableOperand, Link::Kind::kInAgent);
   for (const Link link : links_) add(link.offset, link.kind);
@@ -255,10 +262,15 @@ void Blueprint::build(const Setting& setting, std::vector<std::uint8_t>& out) co
   out.resize(out.size() + size());
   std::uint8_t* const start = &out[out.size() - size()];
   const std::uint32_t kind = static_cast<std::uint32_t>(hook_) << agent::kHookShift;
-  const TrampolineHeader header{fingerprint_,
-                                plan_,
+  const TrampolineHeader header{TrampolineHeader::load_of(fingerprint_, setting.bias),
                                 kind + setting.index,
-                                static_cast<std::uint32_t>(size()),
+                                static_cast<std::uint16_t>(size()),
+                                plan_.relay_offset,
+                                plan_.skipped,
+                                plan_.pushes,
+                                plan_.length,
+                                plan_.several,
+                                static_cast<std::uint32_t>(setting.guest_indexes.size()),
                                 {plan_.site.value + setting.bias}};
   std::memcpy(start, &header, sizeof header);
 
@@ -274,19 +286,25 @@ void Blueprint::build(const Setting& setting, std::vector<std::uint8_t>& out) co
   put_word32(prologue + kEntryOperand, to_arena + entry_offset(hook_) - (kCode + kAfterCall));
 
   std::ranges::copy(body_, start + kBody);
-  std::uint8_t* const table = start + size() - setting.guest_indexes.size_bytes();
-  for (std::size_t guest = 0; guest < guest_prologues_.size(); ++guest) {
-    const std::uint32_t index = setting.guest_indexes[guest];
-    put_word32(start + guest_prologues_[guest] + kIndexOperand, index);
-    put_word32(start + guest_prologues_[guest] + kSiteOperand, index);
-    put_word32(table + guest * sizeof index, index);
-  }
+  std::uint8_t* table = start + size() - header.guest_count * sizeof(TrampolineHeader::Guest);
+  auto index = setting.guest_indexes.begin();
+  std::uint64_t guests_left = plan_.guests;
+  const auto fill_in_guest = [&](std::uint8_t* its_prologue) {
+    put_word32(its_prologue + kIndexOperand, *index);
+    put_word32(its_prologue + kSiteOperand, *index);
+    const TrampolineHeader::Guest guest{*index++,
+                                        static_cast<std::uint32_t>(std::countr_zero(guests_left))};
+    std::memcpy(table, &guest, sizeof guest);
+    table += sizeof guest;
+    guests_left &= guests_left - 1;
+  };
   const std::uint64_t to_module = plan_.site.value + setting.bias - setting.at.value;
   for (const auto [offset, kind] : links_) {
     if (kind == Link::Kind::kInModule) {
       add_to_word<std::uint64_t>(start + offset, setting.bias);
     } else if (kind == Link::Kind::kInAgent) {
       add_to_word<std::uint64_t>(start + offset, setting.active_sites.value);
+      fill_in_guest(start + offset - kTableOperand);
     } else {
       add_to_word<std::uint32_t>(start + offset,
                                  kind == Link::Kind::kToArena ? to_arena : to_module);

@@ -13,16 +13,34 @@ namespace utracefs::probes {
 
 /// What precedes each trampoline, so that a target's memory alone tells what has been done to it.
 struct TrampolineHeader {
-  std::uint64_t fingerprint = 0;  ///< Of the module's file.
-  PatchPlan plan;
-  std::uint32_t site = 0;  ///< Its index, and its kind of hook.
-  std::uint32_t size = 0;  ///< With this header.
-  RemoteAddress address;   ///< Last, where the agent's unwind information expects it.
+  /// What ends the trampoline, once for each guest of its plan.
+  struct Guest {
+    std::uint32_t index : 24;
+    std::uint32_t distance : 8;  ///< From the trampoline's own site.
+  };
+
+  /// Tells a file at one place from all other files, and from itself at other places.
+  static std::uint64_t load_of(std::uint64_t fingerprint, std::uint64_t bias) {
+    return fingerprint + bias;
+  }
 
   std::uint32_t index() const { return site % agent::kMaxSites; }
-  /// The indexes of its plan's guests, which end the trampoline. `whole` starts with this header.
-  std::vector<std::uint32_t> guest_indexes(std::span<const std::uint8_t> whole) const;
   agent::Hook hook() const { return static_cast<agent::Hook>(site >> agent::kHookShift); }
+  /// `whole` starts with this header. Empty if they do not fit in it.
+  std::vector<Guest> guests(std::span<const std::uint8_t> whole) const;
+  /// As for a module at bias 0: its site is `address`.
+  PatchPlan plan(std::span<const Guest> guests) const;
+
+  std::uint64_t load = 0;
+  std::uint32_t site = 0;         ///< Its index, and its kind of hook.
+  std::uint16_t size = 0;         ///< With this header.
+  std::int16_t relay_offset = 0;  ///< This and the next four are its PatchPlan's.
+  std::uint8_t skipped = 0;
+  std::uint8_t pushes = 0;
+  std::uint8_t length = 0;
+  std::uint8_t several = 0;
+  std::uint32_t guest_count = 0;
+  RemoteAddress address;  ///< Last, where the agent's unwind information expects it.
 };
 
 /// What starts an arena. Its trampolines call the agent through it.
@@ -97,8 +115,8 @@ class Blueprint {
   /// What follows the prologue, as for a module at bias 0, with the trampoline and its arena at the
   /// site's own address.
   std::vector<std::uint8_t> body_;
+  /// Each guest has one of kind kInAgent, in order, at a fixed place in its prologue.
   std::vector<Link> links_;
-  std::vector<std::uint16_t> guest_prologues_;
 };
 
 /// A few bytes of code, and where they go.

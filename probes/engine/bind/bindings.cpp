@@ -33,7 +33,7 @@ Result<void> take_types(Probe& probe) {
   HitSpec typed = probe.spec;
   typed.args = typed.study->args();
   UTRACEFS_TRY(lay_out(typed));
-  if (typed.on_typed) UTRACEFS_TRY(typed.on_typed(typed.args));
+  if (typed.on_typed) UTRACEFS_TRY((*typed.on_typed)(typed.args));
   Result<DataLayout> layout = lay_out(typed);
   UTRACEFS_TRY(layout);
   probe.form->layout = *std::move(layout);
@@ -109,7 +109,7 @@ Result<Bindings::Pointer> Bindings::bind(Probe& probe, ProgramAddress site, cons
     return binding->shared_from_this();
   }
   auto added = add(probe, file, file->sites().at(site.address), *fetches);
-  if (added) (*added)->anchors = std::move(anchors);
+  if (added && !anchors.empty()) (*added)->anchors = std::make_unique<Files>(std::move(anchors));
   return added;
 }
 
@@ -186,14 +186,7 @@ void Bindings::update(const Probe& probe) {
 }
 
 void Bindings::set_sieve(Binding& binding) {
-  if (binding.sieve) {
-    Binding& old = *retired_.emplace_back(std::make_shared<Binding>());
-    old.owner = this;
-    old.file = binding.file;
-    old.site = binding.site;
-    old.sieve = std::exchange(binding.sieve, nullptr);
-    old.sieve_steps = binding.sieve_steps;
-  }
+  if (binding.sieve) retired_.sieves.push_back(std::move(binding.sieve));
   const Probe& probe = *binding.probe;
   auto& record = store_->at<ProbeRecord>(binding.record.offset);
   std::uint32_t offset = 0;
@@ -205,8 +198,7 @@ void Bindings::set_sieve(Binding& binding) {
         steps.empty() ? std::nullopt : store_->slots.allocate(std::span(steps).size_bytes());
     if (slot) {
       std::ranges::copy(steps, &store_->at<agent::SieveStep>(slot->offset));
-      binding.sieve = form;
-      binding.sieve_steps = *slot;
+      binding.sieve = std::make_unique<BoundSieve>(BoundSieve{this, binding.file, form, *slot});
       offset = slot->offset;
     } else {
       sources_->sieves.remove(*form);
@@ -228,7 +220,8 @@ void Bindings::unlink(Binding& binding) {
   set_mode(binding, false);
   binding.file->unlink(binding);
   binding.probe = nullptr;
-  retired_.push_back(binding.shared_from_this());
+  if (binding.sieve) retired_.sieves.push_back(std::move(binding.sieve));
+  retired_.bindings.push_back(binding.shared_from_this());
 }
 
 void Bindings::retire(Probe& probe) {
@@ -241,24 +234,29 @@ void Bindings::release(Binding& binding) {
   unlink(binding);
 }
 
+void Bindings::move_retired_to(Retired& batch) {
+  Retired taken = std::exchange(retired_, {});
+  std::ranges::move(taken.bindings, std::back_inserter(batch.bindings));
+  std::ranges::move(taken.sieves, std::back_inserter(batch.sieves));
+}
+
 void Bindings::forget_hits(std::span<const Pointer> retired) {
   if (retired.empty()) return;
   auto sources = std::make_unique<std::vector<std::unique_ptr<HitSource>>>();
   for (const Pointer& binding : retired) {
-    if (binding->number == Binding::kNoNumber) continue;
     binding->owner->sources_->set(binding->number, nullptr);
     sources->push_back(std::move(binding->source));
   }
   rcu::retire(std::move(sources));
 }
 
+void Bindings::free(const BoundSieve& retired) {
+  retired.owner->sources_->sieves.remove(*retired.form);
+  retired.owner->store_->slots.free(retired.steps);
+}
+
 void Bindings::free(const Binding& retired) {
   RecordStore& store = *retired.owner->store_;
-  if (retired.sieve) {
-    retired.owner->sources_->sieves.remove(*retired.sieve);
-    store.slots.free(retired.sieve_steps);
-  }
-  if (retired.number == Binding::kNoNumber) return;
   auto& record = store.at<ProbeRecord>(retired.record.offset);
   record.mode = 0;
   record.magic = kPoison;

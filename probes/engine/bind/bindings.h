@@ -12,6 +12,13 @@ class Bindings {
  public:
   using Pointer = std::shared_ptr<Binding>;
   using Files = std::vector<std::shared_ptr<FileBindings>>;
+  /// What has been unlinked, but a handler may still be reading.
+  struct Retired {
+    bool is_empty() const { return bindings.empty() && sieves.empty(); }
+
+    std::vector<Pointer> bindings;
+    std::vector<std::unique_ptr<BoundSieve>> sieves;
+  };
 
   /// `quick` says whether the quick handlers may be used.
   static Result<std::shared_ptr<Bindings>> create(agent::Geometry geometry, bool quick);
@@ -38,12 +45,13 @@ class Bindings {
   /// Unlinks the probe's bindings. Their hits are delivered until forget_hits().
   static void retire(Probe& probe);
 
-  bool has_retired() const { return !retired_.empty(); }
-  std::vector<Pointer> take_retired() { return std::exchange(retired_, {}); }
+  bool has_retired() const { return !retired_.is_empty(); }
+  void move_retired_to(Retired& batch);
   /// From now on, hits of these retired bindings are thrown away.
   static void forget_hits(std::span<const Pointer> retired);
   /// No handler can be reading its record any more, and no ring has a hit of it.
   static void free(const Binding& retired);
+  static void free(const BoundSieve& retired);
 
  private:
   Bindings(std::shared_ptr<RecordStore> store, bool quick)
@@ -61,7 +69,7 @@ class Bindings {
   std::shared_ptr<HitSources> sources_ = std::make_shared<HitSources>();
   std::multimap<const Binary*, std::weak_ptr<FileBindings>> shared_files_;
   std::size_t files_when_pruned_ = 0;
-  std::vector<Pointer> retired_;
+  Retired retired_;
 };
 
 }  // namespace utracefs::probes

@@ -10,12 +10,16 @@ namespace utracefs::probes {
 class Bindings;
 class FileBindings;
 
-/// One probe at one site, in every process whose program admits it.
-///
-/// A sieve that has been replaced is retired as a Binding too, which has no number and no record.
-struct Binding : std::enable_shared_from_this<Binding> {
-  static constexpr std::uint32_t kNoNumber = ~0U;
+/// A probe's sieve, as the handlers of one binding run it.
+struct BoundSieve {
+  Bindings* owner = nullptr;
+  std::shared_ptr<FileBindings> file;
+  std::shared_ptr<SieveForm> form;
+  SlotCache::Slot steps;
+};
 
+/// One probe at one site, in every process whose program admits it.
+struct Binding : std::enable_shared_from_this<Binding> {
   Bindings* owner = nullptr;
   ProbeId probe_id{};
   Probe* probe = nullptr;  ///< Null once it has been retired.
@@ -23,14 +27,13 @@ struct Binding : std::enable_shared_from_this<Binding> {
   Site* site = nullptr;
   Binding* previous = nullptr;  ///< The site's list, as its handlers walk it.
   Binding* next = nullptr;
-  std::uint32_t number = kNoNumber;
+  std::uint32_t number = 0;
   std::uint32_t programs = 0;  ///< How many have it.
   SlotCache::Slot record;
   std::unique_ptr<HitSource> source;
-  std::shared_ptr<SieveForm> sieve;  ///< Null if it has none.
-  SlotCache::Slot sieve_steps;
-  /// The other files whose addresses its fetches use.
-  std::vector<std::shared_ptr<FileBindings>> anchors;
+  std::unique_ptr<BoundSieve> sieve;  ///< Null if it has none.
+  /// The other files whose addresses its fetches use, or null.
+  std::unique_ptr<std::vector<std::shared_ptr<FileBindings>>> anchors;
   agent::Pool::Shape pool_shape{};  ///< Without objects if its calls need no instance.
   ImageAddress counter;             ///< See FileLocation. 0 for none.
   bool on_return = false;

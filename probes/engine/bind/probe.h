@@ -11,15 +11,18 @@ struct Binding;
 
 /// What a ProbeSpec says of each hit. A location is large, and a Probe has its own.
 struct HitSpec {
+  using OnTyped = decltype(ProbeSpec::on_typed);
+
   /// Moves its parts out of `spec`.
   static HitSpec take_from(ProbeSpec& spec) {
-    return {std::move(spec.args), std::move(spec.study), std::move(spec.on_typed),
+    auto on_typed = spec.on_typed ? std::make_shared<OnTyped>(std::move(spec.on_typed)) : nullptr;
+    return {std::move(spec.args), std::move(spec.study), std::move(on_typed),
             spec.max_active,      spec.sum_tag,          spec.on_return};
   }
 
   std::vector<FetchArg> args;
   std::shared_ptr<Study> study;
-  decltype(ProbeSpec::on_typed) on_typed;
+  std::shared_ptr<const OnTyped> on_typed;  ///< Null for most.
   std::uint32_t max_active = 0;
   std::uint32_t sum_tag = 0;
   bool on_return = false;

@@ -10,7 +10,9 @@ void adopt_trampolines(ModuleCode& code, std::span<const History::Trampoline> tr
   for (const bool in_place : {false, true}) {
     for (const History::Trampoline& found : trampolines) {
       if (found.in_place != in_place) continue;
-      const Site* site = code.file->sites().adopt(found.plan, found.hook);
+      PatchPlan plan = found.plan;
+      plan.site = plan.site - code.mapping.bias;
+      const Site* site = code.file->sites().adopt(plan, found.hook);
       if (site == nullptr) continue;
       auto guest = found.guest_indexes.begin();
       code.file->sites().for_each_served(*site->recipe, [&](const Site& served) {
@@ -35,7 +37,8 @@ Result<ModuleCode> CodeState::load(const Module& module, const Mapping& mapping,
     code.mapping = mapping;
     return code;
   }
-  const auto past = history.trampolines.find({module.binary->fingerprint, mapping.bias});
+  const auto past =
+      history.trampolines.find(TrampolineHeader::load_of(module.binary->fingerprint, mapping.bias));
   const bool has_past = past != history.trampolines.end();
   auto file =
       has_past ? bindings.own_file(module.binary) : bindings.shared_file(module.binary, files());

@@ -26,24 +26,29 @@ Result<History> History::read(const RemoteMemory& memory, const agent::AgentInfo
     for (std::size_t at = sizeof(ArenaHeader); at + sizeof header <= used; at += header.size) {
       std::memcpy(&header, &content[at], sizeof header);
       if (header.size < sizeof header) return overwritten;
-      const std::uint64_t bias = header.address.value - header.plan.site.value;
-      const Patch jump = site_patch(header.plan, bias, start + at);
-      const Patch relay = relay_patch(header.plan, bias, start + at);
-      const bool in_place =
-          code.holds(jump.address, jump.code()) &&
-          (header.plan.relay_offset == 0 || code.holds(relay.address, relay.code()));
-      const auto guests = header.guest_indexes(std::span(content).subspan(at));
-      if (std::ssize(guests) != std::popcount(header.plan.guests & ~1ULL)) return overwritten;
-      auto guest = guests.begin();
-      header.plan.for_each_site([&](ImageAddress site) {
-        const bool is_host = site == header.plan.site;
-        const std::uint32_t index = is_host ? header.index() : *guest++;
-        if (in_place) Counters(memory, {info.raised_counters}).lower(index, {site.value + bias});
+      const auto guests = header.guests(std::span(content).subspan(at));
+      const PatchPlan plan = header.plan(guests);
+      if (guests.size() != header.guest_count ||
+          std::ssize(guests) != std::popcount(plan.guests & ~1ULL)) {
+        return overwritten;
+      }
+      const Patch jump = site_patch(plan, 0, start + at);
+      const Patch relay = relay_patch(plan, 0, start + at);
+      const bool in_place = code.holds(jump.address, jump.code()) &&
+                            (plan.relay_offset == 0 || code.holds(relay.address, relay.code()));
+      std::vector<std::uint32_t> guest_indexes;
+      plan.for_each_site([&](ImageAddress site) {
+        std::uint32_t index = header.index();
+        if (site != plan.site) {
+          index = guests[guest_indexes.size()].index % agent::kMaxSites;
+          guest_indexes.push_back(index);
+        }
+        if (in_place) Counters(memory, {info.raised_counters}).lower(index, {site.value});
         history.next_index = std::max(history.next_index, index + 1);
       });
-      history.trampolines[{header.fingerprint, bias}].push_back(
-          {header.plan, header.hook(), header.index(), Arenas::handle(arena, at), in_place,
-           guests});
+      history.trampolines[header.load].push_back({plan, header.hook(), header.index(),
+                                                  Arenas::handle(arena, at), in_place,
+                                                  std::move(guest_indexes)});
     }
   }
   return history;

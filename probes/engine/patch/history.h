@@ -10,20 +10,20 @@ namespace utracefs::probes {
 /// the headers of its trampolines tell it. It is untrusted.
 struct History {
   struct Trampoline {
-    PatchPlan plan;
+    PatchPlan plan;  ///< Its site is the address in the process.
     agent::Hook hook;
     std::uint32_t index;
     Arenas::Handle handle;
     bool in_place;  ///< Whether its site jumps to it now.
     std::vector<std::uint32_t> guest_indexes;
   };
-  using Key = std::pair<std::uint64_t, std::uint64_t>;  ///< A binary's fingerprint, and its bias.
 
   /// Blocks. It also lowers the counters that were left raised.
   static Result<History> read(const RemoteMemory& memory, const agent::AgentInfo& info);
 
   std::vector<std::uint64_t> arenas_used;
-  std::map<Key, std::vector<Trampoline>> trampolines;  ///< Oldest first.
+  /// By TrampolineHeader::load, and oldest first.
+  std::map<std::uint64_t, std::vector<Trampoline>> trampolines;
   std::uint32_t next_index = 0;
 };
 

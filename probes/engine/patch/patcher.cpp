@@ -139,7 +139,6 @@ void Patcher::release_all() {
 }
 
 std::optional<ControlTables::Pool> Patcher::drop(const Binding& retired) {
-  if (retired.number == Binding::kNoNumber) return std::nullopt;  // a sieve is in no table
   tables_.dismiss(retired.number);
   if (!refusals_.empty()) refusals_.erase(retired.probe_id);
   const ModuleCode* code = code_.module_of(*retired.file);

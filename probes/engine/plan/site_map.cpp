@@ -13,18 +13,21 @@ ImageAddress window_end(const PatchPlan& plan) { return std::max(plan.resume(), 
 }  // namespace
 
 Site& SiteMap::at(ImageAddress address) {
-  Site*& site = by_address_[address];
-  if (site == nullptr) {
-    site = &sites_.emplace_back();
-    site->address = address;
-    site->number = size() - 1;
-  }
-  return *site;
+  if (const Site* known = find(address)) return sites_[known->number];
+  Site& site = sites_.emplace_back();
+  site.address = address;
+  site.number = size() - 1;
+  by_address_.insert(address, site.number);
+  return site;
 }
 
 const Site* SiteMap::find(ImageAddress address) const {
-  const auto found = by_address_.find(address);
-  return found != by_address_.end() ? found->second : nullptr;
+  const Site* found = nullptr;
+  by_address_.any_in({address, address + 1}, [&](std::uint32_t site) {
+    found = &sites_[site];
+    return true;
+  });
+  return found;
 }
 
 bool SiteMap::is_claimed(Range<ImageAddress> range, ImageAddress except) const {
@@ -35,8 +38,7 @@ bool SiteMap::is_claimed(Range<ImageAddress> range, ImageAddress except) const {
 }
 
 bool SiteMap::is_resumed(Range<ImageAddress> range) const {
-  const auto resume = resumes_.lower_bound(range.begin);
-  return resume != resumes_.end() && *resume < range.end;
+  return resumes_.any_in(range, [](std::uint32_t /*site*/) { return true; });
 }
 
 bool SiteMap::is_wanted(const Site& site) const {
@@ -147,9 +149,7 @@ Result<void> SiteMap::add_recipe(Site& site, const PatchPlan& plan) {
   }
   auto blueprint = Blueprint::draw(binary_->fingerprint, plan, site.hook, code.first(plan.length));
   UTRACEFS_TRY(blueprint);
-  const std::span<const std::uint8_t> window = code.first(size);
-  Recipe& recipe =
-      recipes_->emplace_back(Recipe{*std::move(blueprint), {window.begin(), window.end()}});
+  Recipe& recipe = recipes_->all.emplace_back(Recipe{*std::move(blueprint), code.first(size)});
   std::ranges::copy(padding.first(plan.relay().size()), recipe.under_relay.begin());
 
   plan.for_each_site([&](ImageAddress address) {
@@ -161,7 +161,7 @@ Result<void> SiteMap::add_recipe(Site& site, const PatchPlan& plan) {
   has_guests_ = has_guests_ || plan.guests != 0;
   longest_window_ = std::max(longest_window_, size);
   site.reach = std::max(site.reach, static_cast<std::uint8_t>(size));
-  resumes_.insert(window_end(plan));
+  resumes_.insert(window_end(plan), site.number);
   if (plan.relay_offset != 0) relays_.insert(plan.relay());
   for (const Range<ImageAddress> range : {site.window(), plan.relay()}) {
     if (range.size() == 0) continue;
@@ -198,11 +198,11 @@ Site* SiteMap::take_back_relay(ImageAddress address) {
       return range.begin != other.address || taken(range);
     };
     // No thread has been in its trampoline, so none will resume from there.
-    auto resume = resumes_.extract(resumes_.find(window_end(plan)));
+    resumes_.erase(window_end(plan), other.number);
     if (plan_patch(*binary_->code, other.address, no_relays, other.hook)) {
       donor = &other;
     } else {
-      resumes_.insert(std::move(resume));
+      resumes_.insert(window_end(plan), other.number);
     }
     return donor != nullptr;
   });

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <optional>
 #include <set>
 
 #include "probes/code/planner.h"
 #include "probes/engine/modules/binaries.h"
+#include "probes/engine/plan/address_index.h"
 #include "probes/engine/plan/sparse_bytes.h"
 #include "probes/engine/write/batch.h"
 
@@ -45,7 +45,9 @@ struct Site {
 class SiteMap {
  public:
   /// `binary` must have been analysed before anything is planned.
-  explicit SiteMap(std::shared_ptr<Binary> binary) : binary_(std::move(binary)) {}
+  explicit SiteMap(std::shared_ptr<Binary> binary) : binary_(std::move(binary)) {
+    recipes_->image = binary_->image;
+  }
 
   const Binary& binary() const { return *binary_; }
   std::uint32_t size() const { return static_cast<std::uint32_t>(sites_.size()); }
@@ -85,16 +87,26 @@ class SiteMap {
  private:
   static constexpr std::uint64_t kRelayReach = 128;
 
-  /// Whether `accept` holds for any site whose window may reach into `range`.
+  struct Recipes {
+    std::shared_ptr<const Image> image;  ///< They point into its code.
+    std::deque<Recipe> all;
+  };
+
+  /// Where the sites are whose windows may reach into `range`.
+  Range<ImageAddress> around(Range<ImageAddress> range) const {
+    return {range.begin - std::min(range.begin.value, longest_window_),
+            range.end + (has_guests_ ? longest_window_ : 0)};
+  }
+  /// Whether `accept` holds for any of those.
   template <typename Accept>
   bool any_near(Range<ImageAddress> range, Accept accept) const {
-    const ImageAddress first = range.begin - std::min(range.begin.value, longest_window_);
-    const ImageAddress end = range.end + (has_guests_ ? longest_window_ : 0);
-    for (auto entry = by_address_.lower_bound(first);
-         entry != by_address_.end() && entry->first < end; ++entry) {
-      if (accept(*entry->second)) return true;
-    }
-    return false;
+    return by_address_.any_in(around(range),
+                              [&](std::uint32_t site) { return accept(sites_[site]); });
+  }
+  template <typename Accept>
+  bool any_near(Range<ImageAddress> range, Accept accept) {
+    return by_address_.any_in(around(range),
+                              [&](std::uint32_t site) { return accept(sites_[site]); });
   }
 
   Neighbours neighbours(ImageAddress address) const;
@@ -121,15 +133,15 @@ class SiteMap {
 
   std::shared_ptr<Binary> binary_;
   std::deque<Site> sites_;
-  std::map<ImageAddress, Site*> by_address_;
-  std::shared_ptr<std::deque<Recipe>> recipes_ = std::make_shared<std::deque<Recipe>>();
+  AddressIndex by_address_;
+  std::shared_ptr<Recipes> recipes_ = std::make_shared<Recipes>();
   /// The next is last. It may have repeats, and sites that are no longer wanted.
   std::vector<Site*> wanted_;
   bool wanted_is_sorted_ = true;
   bool has_guests_ = false;  ///< If so, a site's window may start before it.
   std::uint64_t longest_window_ = 0;
   SparseBytes relays_;
-  std::multiset<ImageAddress> resumes_;
+  AddressIndex resumes_;  ///< The site of each recipe, by where its trampoline goes on.
 };
 
 }  // namespace utracefs::probes

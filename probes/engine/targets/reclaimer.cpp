@@ -65,7 +65,7 @@ void Reclaimer::start_batch(Wait wait) {
   const auto batch = std::exchange(next_, std::make_shared<Batch>());
   batch->wait = wait;
   for (const auto& bindings : context_.bindings) {
-    if (bindings) std::ranges::move(bindings->take_retired(), std::back_inserter(batch->retired));
+    if (bindings) bindings->move_retired_to(batch->retired);
   }
   std::erase_if(running_, [](const Latch& complete) { return complete.is_set(); });
   running_.push_back(batch->complete);
@@ -121,7 +121,7 @@ Job<> Reclaimer::collect(Batch& batch) {
     const bool has_pools = std::ranges::any_of(
         laggards, [](const Laggard& laggard) { return !laggard.pools.empty(); });
     if (laggards.empty() ||
-        (batch.wait == Wait::kForRecords && batch.retired.empty() && !has_pools)) {
+        (batch.wait == Wait::kForRecords && batch.retired.is_empty() && !has_pools)) {
       co_return;
     }
     co_await context_.jobs.sleep(period);
@@ -130,7 +130,7 @@ Job<> Reclaimer::collect(Batch& batch) {
 
 Job<std::vector<Reclaimer::Laggard>> Reclaimer::start_grace_period(const Batch& batch) {
   std::vector<Laggard> laggards;
-  if (batch.retired.empty() && batch.wait == Wait::kForRecords) co_return laggards;
+  if (batch.retired.is_empty() && batch.wait == Wait::kForRecords) co_return laggards;
   // A target that joins from now on never hears of these bindings.
   std::vector<Laggard> candidates;
   TimeSlice slice;
@@ -142,7 +142,7 @@ Job<std::vector<Reclaimer::Laggard>> Reclaimer::start_grace_period(const Batch& 
     const auto target = weak.lock();
     if (!target) continue;
     Laggard& candidate = candidates.emplace_back(Laggard{{}, weak, {}});
-    for (const Bindings::Pointer& binding : batch.retired) {
+    for (const Bindings::Pointer& binding : batch.retired.bindings) {
       if (binding->owner != target->patcher().bindings().get()) continue;
       if (const auto pool = target->patcher().drop(*binding)) candidate.pools.push_back(*pool);
     }
@@ -159,7 +159,7 @@ Job<std::vector<Reclaimer::Laggard>> Reclaimer::start_grace_period(const Batch& 
     laggards.push_back(std::move(candidate));
   }
   for (const TargetSet::Holder& straggler : targets_.stragglers()) {
-    if (!batch.retired.empty()) laggards.push_back({straggler, {}, {}});
+    if (!batch.retired.is_empty()) laggards.push_back({straggler, {}, {}});
   }
   co_return laggards;
 }
@@ -167,8 +167,8 @@ Job<std::vector<Reclaimer::Laggard>> Reclaimer::start_grace_period(const Batch& 
 Job<> Reclaimer::release_cookies(Batch& batch) {
   const Latch delivered = context_.after_hits(Drain::Haste::kAtOnce);
   co_await context_.jobs.wait(delivered);
-  if (batch.retired.empty() && batch.probes.empty() && batch.callbacks.empty()) co_return;
-  Bindings::forget_hits(batch.retired);
+  if (batch.retired.is_empty() && batch.probes.empty() && batch.callbacks.empty()) co_return;
+  Bindings::forget_hits(batch.retired.bindings);
   const Latch unread;
   rcu::defer([&loop = context_.loop, set = unread.setter()] { loop.post(set); });
   co_await context_.jobs.wait(unread);
@@ -180,11 +180,13 @@ void Reclaimer::free_records(Batch& batch, std::span<const Laggard> laggards) {
   for (const Laggard& laggard : laggards) {
     for (const auto& file : laggard.holder.files) held.insert(file.get());
   }
-  std::erase_if(batch.retired, [&](const Bindings::Pointer& binding) {
-    if (held.contains(binding->file.get())) return false;
-    Bindings::free(*binding);
+  const auto free_unless_held = [&](const auto& retired) {
+    if (held.contains(retired->file.get())) return false;
+    Bindings::free(*retired);
     return true;
-  });
+  };
+  std::erase_if(batch.retired.sieves, free_unless_held);
+  std::erase_if(batch.retired.bindings, free_unless_held);
 }
 
 }  // namespace utracefs::probes

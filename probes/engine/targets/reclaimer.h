@@ -35,7 +35,7 @@ class Reclaimer {
   struct Batch {
     std::vector<std::unique_ptr<Probe>> probes;
     std::vector<Loop::Task> callbacks;
-    std::vector<Bindings::Pointer> retired;
+    Bindings::Retired retired;
     Wait wait = Wait::kForRecords;
     Latch complete;
   };

@@ -20,8 +20,8 @@ void add_ways_out(const Edit& edit, std::map<RemoteAddress, RemoteAddress>& move
   const PatchPlan& plan = edit.recipe->plan();
   const RemoteAddress start{plan.site.value + edit.bias};
   const RemoteAddress body = Trampoline::body(edit.trampoline);
-  const auto code = relocate(std::span(edit.recipe->window).first(plan.length), start, body,
-                             Trampoline::gaps(plan));
+  const auto code =
+      relocate(edit.recipe->window.first(plan.length), start, body, Trampoline::gaps(plan));
   if (!code) return;
   for (const RelocatedCode::Origin origin : code->origins) {
     if (origin.original > plan.skipped && origin.original < plan.length) {
@@ -260,7 +260,7 @@ class BatchWriter {
 
 Patch Recipe::original(std::uint64_t bias) const {
   Patch patch = site_patch(plan(), bias, {});
-  std::ranges::copy(std::span(window).subspan(plan().skipped, patch.size), patch.bytes.begin());
+  std::ranges::copy(window.subspan(plan().skipped, patch.size), patch.bytes.begin());
   return patch;
 }
 

@@ -13,7 +13,7 @@ namespace utracefs::probes {
 /// How to patch one site of a binary, in any process. It never changes.
 struct Recipe {
   Blueprint trampoline;
-  std::vector<std::uint8_t> window;  ///< The file's bytes that the plan depends on or replaces.
+  std::span<const std::uint8_t> window;  ///< The file's bytes that the plan depends on or replaces.
   std::array<std::uint8_t, PatchPlan::kJumpSize> under_relay{};
 
   const PatchPlan& plan() const { return trampoline.plan(); }

@@ -59,13 +59,15 @@ Result<void> CodeEditor::write(const Patch& patch) {
 }
 
 Result<void> CodeEditor::stage(const Patch& patch) {
-  for (std::uint64_t i = 0; i < patch.size; ++i) {
-    const auto page = pages_.page_at(patch.address + i);
+  for (std::uint64_t done = 0; done < patch.size;) {
+    const auto page = pages_.page_at(patch.address + done);
     if (!page) return page.error();
-    const std::uint64_t offset = (patch.address.value + i) % kPageSize;
-    (*page)->bytes[offset] = patch.bytes[i];
+    const std::uint64_t offset = (patch.address.value + done) % kPageSize;
+    const std::uint64_t size = std::min(patch.size - done, kPageSize - offset);
+    std::ranges::copy(patch.code().subspan(done, size), &(*page)->bytes[offset]);
     (*page)->dirty_begin = std::min((*page)->dirty_begin, offset);
-    (*page)->dirty_end = std::max((*page)->dirty_end, offset + 1);
+    (*page)->dirty_end = std::max((*page)->dirty_end, offset + size);
+    done += size;
   }
   staged_.push_back(patch);
   return {};
