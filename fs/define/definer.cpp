@@ -18,6 +18,15 @@ probes::SymbolLocation::Kind engine_kind(WrittenLocation::Kind kind) {
   return kind == WrittenLocation::Kind::kMarker ? kMarker : kSymbol;
 }
 
+std::shared_ptr<ProbeEvent> make_event(const Registry& registry, const ProbeCommand& command,
+                                       const std::vector<Argument>& fields) {
+  const Event* const last = registry.events().empty() ? nullptr : registry.events().back();
+  const auto* const like = dynamic_cast<const ProbeEvent*>(last);
+  return like != nullptr && like->has_format_for(command, fields)
+             ? std::make_shared<ProbeEvent>(command, fields, *like)
+             : std::make_shared<ProbeEvent>(command, fields);
+}
+
 }  // namespace
 
 probes::ProbeSpec ProbeRequest::spec() const {
@@ -121,9 +130,8 @@ Result<void> Definer::define(const ProbeRequest& request, Model::Events& to_arm)
     return {};
   }
   if (!skipped_.empty() && registry_.group(command.group) == nullptr) skipped_.erase(command.group);
-  auto created = std::make_shared<ProbeEvent>(command, fields);
+  auto created = make_event(registry_, command, fields);
   created->has_types = has_types;
-  if (!registry_.events().empty()) created->share_format(*registry_.events().back());
   Result<void> added = registry_.add(std::move(created), std::move(definition));
   if (!added) engine_.unregister_async(*probe, [] {});
   return added;

@@ -12,9 +12,9 @@ namespace {
 constexpr double kCacheForever = 1e9;
 /// The kernel splices only from within a file's size.
 constexpr off_t kEndlessSize = off_t{1} << 62;
-/// The error for an inode that was swept. It makes the kernel look the name up again, and a group
-/// may have come back since.
-constexpr int kSwept = ESTALE;
+/// This error makes the kernel look the name up again. An inode that was swept gets it, since its
+/// group may have come back.
+constexpr int kLookAgain = ESTALE;
 
 Adapter& adapter_of(fuse_req_t request) {
   return *static_cast<Adapter*>(fuse_req_userdata(request));
@@ -118,14 +118,14 @@ struct stat Adapter::attributes(const Inode& inode) const {
 
 fuse_entry_param Adapter::entry(const Inode& inode) const {
   const bool is_permanent =
-      inode.parent->directory()->is_permanent(inode.name) && !inode.is_replaceable();
+      inode.parent->directory()->is_permanent(inode.name) && !inode.is_spliced();
   return {inode.number, 0, attributes(inode), kCacheForever, is_permanent ? kCacheForever : 0};
 }
 
 std::shared_ptr<Inode> Adapter::live_inode(fuse_req_t request, fuse_ino_t number) const {
   std::shared_ptr<Inode> inode = inodes_.find(number);
   if (inode && inode->alive()) return inode;
-  fuse_reply_err(request, inode ? ENOENT : kSwept);
+  fuse_reply_err(request, inode ? ENOENT : kLookAgain);
   return nullptr;
 }
 
@@ -147,7 +147,7 @@ void Adapter::forget(fuse_req_t request, fuse_ino_t number, std::uint64_t lookup
 void Adapter::getattr(fuse_req_t request, fuse_ino_t number, fuse_file_info* /*info*/) {
   const std::shared_ptr<Inode> inode = inodes_.find(number);
   if (!inode) {
-    fuse_reply_err(request, kSwept);
+    fuse_reply_err(request, kLookAgain);
     return;
   }
   const struct stat status = attributes(*inode);
@@ -242,6 +242,10 @@ void Adapter::releasedir(fuse_req_t request, fuse_ino_t /*number*/, fuse_file_in
 void Adapter::open(fuse_req_t request, fuse_ino_t number, fuse_file_info* info) {
   const std::shared_ptr<Inode> inode = live_inode(request, number);
   if (!inode) return;
+  if (inodes_.sends_back(*inode, fuse_req_ctx(request)->pid)) {
+    fuse_reply_err(request, kLookAgain);
+    return;
+  }
   if ((info->flags & O_ACCMODE) == O_RDONLY && !inode->is_spliced())
     make_splice_ask(session_, number);
   files_.open(request, inode, *info);

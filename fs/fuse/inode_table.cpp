@@ -49,6 +49,15 @@ void InodeTable::forget(std::uint64_t number, std::uint64_t lookups) {
   if (inode->lookups == 0) erase(inode);
 }
 
+bool InodeTable::sends_back(const Inode& inode, pid_t opener) {
+  // A thread that is killed on its way back leaves its entry.
+  constexpr std::size_t kMostRemembered = 4096;
+  if (sent_back_.erase(opener) != 0 || inode.is_spliced() || !inode.is_taken_for(opener))
+    return false;
+  if (sent_back_.size() == kMostRemembered) sent_back_.clear();
+  return sent_back_.insert(opener).second;
+}
+
 std::vector<std::uint64_t> InodeTable::drop_dead(std::uint64_t& cursor, std::size_t count) {
   std::vector<std::uint64_t> dropped;
   for (auto at = std::prev(inodes_.lower_bound(cursor)); count > 0; --count) {

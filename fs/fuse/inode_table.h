@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,7 +26,7 @@ struct Inode {
   bool alive() const { return (!parent || parent->alive()) && node->alive(); }
   Directory* directory() const { return dynamic_cast<Directory*>(node.get()); }
   File* file() const { return dynamic_cast<File*>(node.get()); }
-  /// Whether a look-up may make a new one, so that the kernel must ask each time.
+  /// Whether a look-up may make a new one.
   bool is_replaceable() const {
     return is_spliced() || (file() != nullptr && file()->writes_may_wait());
   }
@@ -57,6 +58,9 @@ class InodeTable {
   std::shared_ptr<Inode> look_up(std::uint64_t parent_number, std::string_view name,
                                  pid_t caller = 0);
   void forget(std::uint64_t number, std::uint64_t lookups);
+  /// Whether a thread that has found the inode in the kernel's cache should look its name up again
+  /// before it opens it. Never twice in a row, since the kernel tries only once more.
+  bool sends_back(const Inode& inode, pid_t opener);
 
   /// Looks at up to `count` inodes below `cursor`, newest first, and drops those that are dead and
   /// not open. Returns their numbers, children before parents. At the end `cursor` is kRootNumber.
@@ -66,6 +70,7 @@ class InodeTable {
   void erase(const std::shared_ptr<Inode>& inode);
 
   std::map<std::uint64_t, std::shared_ptr<Inode>> inodes_;
+  std::set<pid_t> sent_back_;
   std::uint64_t next_number_ = kRootNumber + 1;
 };
 

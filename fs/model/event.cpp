@@ -12,6 +12,9 @@ Event::Event(Kind kind, std::string group, std::string name, EventFormat format)
       name_(std::move(name)),
       format_(std::make_shared<EventFormat>(std::move(format))) {}
 
+Event::Event(Kind kind, std::string group, std::string name, const Event& like)
+    : kind_(kind), group_(std::move(group)), name_(std::move(name)), format_(like.format_) {}
+
 Event::~Event() = default;
 
 bool Event::active() const {

@@ -41,17 +41,14 @@ class Event : public std::enable_shared_from_this<Event> {
   using Index = std::set<Event*, ByName>;
 
   Event(Kind kind, std::string group, std::string name, EventFormat format);
+  /// With the very format of `like`.
+  Event(Kind kind, std::string group, std::string name, const Event& like);
   virtual ~Event();
 
   Kind kind() const { return kind_; }
   const std::string& group() const { return group_; }
   const std::string& name() const { return name_; }
   const EventFormat& format() const { return *format_; }
-  /// Uses the other's format if it is equal, as those of a pattern's events are. Only for an event
-  /// that is not yet registered.
-  void share_format(const Event& other) {
-    if (*format_ == *other.format_) format_ = other.format_;
-  }
   /// The `common_type` of its records. Another event may get it once this one is removed.
   std::uint16_t id() const { return id_; }
   /// False once it has been removed.

@@ -23,8 +23,10 @@ bool is_source_file(std::string_view name) {
   static constexpr std::array<std::string_view, 16> kEndings = {
       ".c", ".h",   ".cc",  ".hh",  ".cpp", ".hpp", ".cxx", ".hxx",
       ".C", ".tcc", ".inc", ".inl", ".rs",  ".S",   ".y",   ".l"};
-  const std::size_t dot = name.rfind('.');
-  return dot != std::string_view::npos && std::ranges::count(kEndings, name.substr(dot)) != 0;
+  constexpr std::size_t kLongestEnding = 4;
+  const std::string_view end = name.substr(name.size() - std::min(name.size(), kLongestEnding));
+  const std::size_t dot = end.rfind('.');
+  return dot != std::string_view::npos && std::ranges::count(kEndings, end.substr(dot)) != 0;
 }
 
 /// Takes `SCOPE:` off the front of `text`. The colons of a C++ name are no such thing.
@@ -149,8 +151,8 @@ Result<ParsedLocation> parse_symbol_location(const CommandLine& line, std::strin
 std::string WrittenLocation::text() const {
   if (kind == Kind::kAddress) return fmt::format("0x{:016x}", offset);
   if (kind == Kind::kFile) {
-    const std::string file = fmt::format("{}:0x{:016x}", name, offset);
-    return counter_offset == 0 ? file : fmt::format("{}(0x{:x})", file, counter_offset);
+    return counter_offset == 0 ? fmt::format("{}:0x{:016x}", name, offset)
+                               : fmt::format("{}:0x{:016x}(0x{:x})", name, offset, counter_offset);
   }
   std::string text = module.empty() ? "" : module + ':';
   if (!scope.empty()) text += scope + ':';

@@ -208,6 +208,11 @@ Result<ProbeCommand> parse_probe_command(const CommandLine& line, bool is_mid_fu
 }
 
 std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown_max_active) {
+  return print_probe_command(command, command.location.text(), shown_max_active);
+}
+
+std::string print_probe_command(const ProbeCommand& command, std::string_view location,
+                                std::uint32_t shown_max_active) {
   const bool is_fprobe = command.kind == EventKind::kFprobe;
   std::string text = command.on_return ? "r" : "p";
   if (is_fprobe) text = "f";
@@ -217,7 +222,9 @@ std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown
   } else if (command.kind == EventKind::kKprobe && command.on_return && shown_max_active != 0) {
     text += std::to_string(shown_max_active);
   }
-  text += fmt::format(":{}/{} {}", command.group, command.event, command.location.text());
+  text.reserve(text.size() + command.group.size() + command.event.size() + location.size() + 3);
+  text.append(1, ':').append(command.group).append(1, '/').append(command.event);
+  text.append(1, ' ').append(location);
   if (is_fprobe && command.on_return) text += "%return";
   for (const Argument& argument : command.arguments) {
     text += ' ' + argument.name;

@@ -43,6 +43,9 @@ Result<ProbeCommand> parse_probe_command(const CommandLine& line, bool is_mid_fu
 
 /// The line that lists the command. `shown_max_active` stands in where a kretprobe has none.
 std::string print_probe_command(const ProbeCommand& command, std::uint32_t shown_max_active = 0);
+/// The same, given the text of its location.
+std::string print_probe_command(const ProbeCommand& command, std::string_view location,
+                                std::uint32_t shown_max_active);
 
 /// The name that the command's event gets if it is given none.
 std::string default_event_name(const ProbeCommand& command);

@@ -12,9 +12,9 @@ std::string_view log_source(Event::Kind kind) {
 }
 
 // Linux lists the size of a kretprobe's pool even if none was asked for.
-ProbeDefinition::ProbeDefinition(const ProbeCommand& command)
-    : location_size_(command.location.text().size()),
-      text_(print_probe_command(command, std::max(10U, 2 * probes::cpu_count()))) {}
+ProbeDefinition::ProbeDefinition(const ProbeCommand& command, std::string_view location)
+    : location_size_(location.size()),
+      text_(print_probe_command(command, location, std::max(10U, 2 * probes::cpu_count()))) {}
 
 std::string_view ProbeDefinition::identity() const {
   return std::string_view(text_).substr(text_.find(' ') + 1);

@@ -17,7 +17,8 @@ std::string_view log_source(Event::Kind kind);
 /// One probe of a ProbeEvent. It is the cookie of its hits.
 class ProbeDefinition final : public Definition {
  public:
-  explicit ProbeDefinition(const ProbeCommand& command);
+  explicit ProbeDefinition(const ProbeCommand& command)
+      : ProbeDefinition(command, command.location.text()) {}
 
   ProbeEvent& probe_event() const { return static_cast<ProbeEvent&>(event()); }
   std::string text() const override { return text_; }
@@ -55,6 +56,8 @@ class ProbeDefinition final : public Definition {
   } arming;
 
  private:
+  ProbeDefinition(const ProbeCommand& command, std::string_view location);
+
   std::uint16_t location_size_;
   std::string text_;
 };

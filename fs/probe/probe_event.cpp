@@ -41,6 +41,12 @@ std::map<std::uint64_t, std::string> enumerators_of(const Argument& argument) {
   return names;
 }
 
+bool has_taken_types(const std::vector<Argument>& fields) {
+  return std::ranges::any_of(fields, [](const Argument& each) {
+    return each.fetch.typing == probes::FetchArg::Typing::kTaken;
+  });
+}
+
 EventFormat probe_format(bool on_return, const std::vector<Argument>& arguments) {
   EventFormat format;
   std::string pattern = on_return ? "(%lx <- %lx)" : "(%lx)";
@@ -127,6 +133,18 @@ ProbeEvent::ProbeEvent(const ProbeCommand& command, const std::vector<Argument>&
   set_columns(fields);
 }
 
+ProbeEvent::ProbeEvent(const ProbeCommand& command, const std::vector<Argument>& fields,
+                       const ProbeEvent& like)
+    : Event(command.kind, command.group, command.event, like), on_return_(command.on_return) {
+  set_columns(fields);
+}
+
+bool ProbeEvent::has_format_for(const ProbeCommand& command,
+                                const std::vector<Argument>& fields) const {
+  return on_return_ == command.on_return && !taken_ && !has_taken_types(fields) &&
+         !first_mismatch(fields);
+}
+
 Result<void> ProbeEvent::take_types(std::span<const Argument> written,
                                     std::vector<probes::FetchArg>& fetches) {
   if (has_types) {
@@ -151,11 +169,7 @@ Result<void> ProbeEvent::take_types(std::span<const Argument> written,
 void ProbeEvent::set_columns(const std::vector<Argument>& fields) {
   columns_.clear();
   string_slots_.clear();
-  if (std::ranges::any_of(fields, [](const Argument& each) {
-        return each.fetch.typing == probes::FetchArg::Typing::kTaken;
-      })) {
-    taken_ = std::make_unique<Taken>();
-  }
+  if (has_taken_types(fields)) taken_ = std::make_unique<Taken>();
   for (const Argument& argument : fields) {
     if (argument.name == kFaultsField) faults_column_ = static_cast<std::int16_t>(columns_.size());
     if (taken_) {

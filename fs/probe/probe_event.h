@@ -25,6 +25,12 @@ class ProbeEvent final : public Event {
   /// `fields` are from fields_of.
   ProbeEvent(const ProbeCommand& command, const std::vector<Argument>& fields);
   explicit ProbeEvent(const ProbeCommand& command) : ProbeEvent(command, command.arguments) {}
+  /// Shares the format of `like`, as the events of a pattern can. See has_format_for().
+  ProbeEvent(const ProbeCommand& command, const std::vector<Argument>& fields,
+             const ProbeEvent& like);
+
+  /// Whether such an event would have this one's format.
+  bool has_format_for(const ProbeCommand& command, const std::vector<Argument>& fields) const;
 
   /// One of its probes has been given its types; see ProbeSpec::on_typed. The first gives the event
   /// its format, and any later one is made to fit that.

@@ -46,6 +46,11 @@ void defer(std::function<void()> reclaim) {
   urcu_bp_call_rcu(deferred, run_deferred);
 }
 
+void synchronize() {
+  urcu_bp_synchronize_rcu();
+  happens_after(grace_period_order);
+}
+
 void barrier() {
   urcu_bp_barrier();
   happens_after(barrier_order);

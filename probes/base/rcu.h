@@ -19,6 +19,9 @@ class ReadSection {
 /// Calls `reclaim` on liburcu's thread once every current ReadSection has ended (`call_rcu`).
 void defer(std::function<void()> reclaim);
 
+/// Waits until every current ReadSection has ended. Not for use inside one.
+void synchronize();
+
 /// Waits for everything deferred so far. Not for use inside a ReadSection.
 void barrier();
 

@@ -37,8 +37,17 @@ struct Exclusion {
 /// The element of `sorted`, whose ranges are disjoint, that overlaps `range`; or null.
 template <typename Elements>
 auto* find_overlap(Elements& sorted, Range<ImageAddress> range) {
-  const auto found = std::ranges::upper_bound(
-      sorted, range.begin, {}, [](const auto& element) { return element.range.end; });
+  // Sites are planned in order, so the answer is seldom far from the last one.
+  constexpr std::size_t kNear = 8;
+  thread_local std::size_t last = 0;
+  const auto end_of = [](const auto& element) { return element.range.end; };
+  std::span part(sorted);
+  if (last >= kNear && last + kNear < part.size() && end_of(part[last - kNear]) <= range.begin &&
+      range.begin < end_of(part[last + kNear])) {
+    part = part.subspan(last - kNear, 2 * kNear);
+  }
+  last = std::to_address(std::ranges::upper_bound(part, range.begin, {}, end_of)) - sorted.data();
+  const auto found = sorted.begin() + static_cast<std::ptrdiff_t>(last);
   return found != sorted.end() && found->range.begin < range.end ? &*found : nullptr;
 }
 

@@ -85,6 +85,17 @@ test_a_definition_on_a_stalled_file_system_can_be_killed() {
 }
 
 # cp refuses a file whose inode changes between its stat and its open.
+# No look-up can give it an inode of its own, and it must not fail for that.
+test_a_file_whose_writes_may_wait_opens_again_through_its_descriptor() {
+  mount_tracefs
+  local held
+  exec {held}>>"$MNT/kprobe_events"
+  echo 'p:t/first libc:getpid' >>"/dev/fd/$held"
+  echo 'p:t/second libc:getppid' >>"/dev/fd/$held"
+  assert_eq 2 "$(wc -l <"/dev/fd/$held")"
+  exec {held}>&-
+}
+
 test_a_file_whose_writes_may_wait_can_be_copied() {
   mount_tracefs
   define 'p:t/quick libc:malloc'

@@ -15,6 +15,9 @@ constexpr auto kIdlePeriod = 5ms;
 constexpr auto kLoaderPeriod = 100us;
 constexpr auto kLoaderSpell = 10ms;
 constexpr auto kTidyPeriod = 100ms;
+/// Changes come in bursts, and to wake the thread for each would slow their writers. So it polls
+/// on for this long after the last.
+constexpr auto kLinger = 50ms;
 /// The thread holds the lock for no longer than these take.
 constexpr std::size_t kHitsPerPass = 16384;
 
@@ -72,7 +75,8 @@ void Drain::remove(std::shared_ptr<Feed> feed, Rings rings) {
 
 void Drain::set_active(bool active) {
   const std::scoped_lock lock(state_mutex_);
-  if (std::exchange(active_, active) != active && active) state_changed_.notify_all();
+  active_ = active;
+  if (active && std::exchange(asleep_, false)) state_changed_.notify_all();
 }
 
 void Drain::mark(std::function<void()> action, Haste haste, Then then) {
@@ -82,7 +86,7 @@ void Drain::mark(std::function<void()> action, Haste haste, Then then) {
   merger_.mark(std::move(action));
   std::unique_lock lock(state_mutex_);
   hurried_ = hurried_ || haste == Haste::kAtOnce;
-  if (!hurried_ && active_) return;
+  if (!std::exchange(asleep_, false) && haste == Haste::kAtLeisure) return;
   lock.unlock();
   state_changed_.notify_all();
 }
@@ -130,12 +134,17 @@ void Drain::run() {
   state_changed_.notify_all();
   std::chrono::steady_clock::time_point next_tidy;
   std::chrono::steady_clock::time_point hurry_until;
+  std::chrono::steady_clock::time_point poll_until;
   for (;;) {
-    state_changed_.wait(state, [this] { return active_ || stopping_ || merger_.has_marks(); });
+    const bool has_work = active_ || merger_.has_marks();
+    asleep_ = !has_work && std::chrono::steady_clock::now() >= poll_until;
+    const bool is_wanted = has_work || asleep_;
+    state_changed_.wait(state, [this] { return !asleep_ || stopping_; });
     if (stopping_) break;
     hurried_ = false;
     state.unlock();
     const auto now = std::chrono::steady_clock::now();
+    if (is_wanted) poll_until = now + kLinger;
     const bool tidy = now >= next_tidy;
     if (tidy) next_tidy = now + kTidyPeriod;
     const Outcome outcome = [&] {

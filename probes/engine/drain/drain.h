@@ -11,8 +11,8 @@ namespace utracefs::probes {
 
 /// The thread that empties the targets' rings.
 ///
-/// Handlers never wake it, which would cost them a system call, so it polls while it is active and
-/// sleeps while it is not. It also holds the mutex by which agents tell that the engine lives.
+/// Handlers never wake it, which would cost them a system call, so it polls while it is active, and
+/// goes to sleep soon after. It also holds the mutex by which agents tell that the engine lives.
 class Drain {
  public:
   /// Told, on any thread, of a target whose loader has moved or whose memory is corrupt.
@@ -68,7 +68,8 @@ class Drain {
 
   std::mutex state_mutex_;
   std::condition_variable state_changed_;
-  bool alive_ = false;  ///< Under `state_mutex_`, as are the next three.
+  bool alive_ = false;   ///< Under `state_mutex_`, as are the next four.
+  bool asleep_ = false;  ///< It has stopped polling.
   bool active_ = false;
   bool hurried_ = false;
   bool stopping_ = false;

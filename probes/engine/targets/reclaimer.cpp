@@ -169,9 +169,12 @@ Job<> Reclaimer::release_cookies(Batch& batch) {
   co_await context_.jobs.wait(delivered);
   if (batch.retired.is_empty() && batch.probes.empty() && batch.callbacks.empty()) co_return;
   Bindings::forget_hits(batch.retired.bindings);
-  const Latch unread;
-  rcu::defer([&loop = context_.loop, set = unread.setter()] { loop.post(set); });
-  co_await context_.jobs.wait(unread);
+  // call_rcu would first sleep for 10 ms.
+  const auto wait_for_readers = [] {
+    rcu::synchronize();
+    return true;
+  };
+  co_await context_.jobs.offload(wait_for_readers, context_.workers.get());
   for (const Loop::Task& callback : std::exchange(batch.callbacks, {})) callback();
 }
 
