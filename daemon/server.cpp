@@ -68,7 +68,7 @@ int serve(fs::MountOptions options, const std::function<void()>& on_ready) {
   const auto mount = fs::Mount::create(loop, options, [&] { loop.stop(); });
   if (!mount) return fail(mount.error());
   on_ready();
-  loop.run();
+  loop.run_with_deputy();
   return 0;
 }
 

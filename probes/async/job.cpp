@@ -17,11 +17,16 @@ Job<> unless_gone(std::weak_ptr<void> owner, Job<> job) {
 }  // namespace
 
 struct Workers::State {
+  State(int count, Errands kind) : threads(count), errands(kind) {}
+
   int threads;
+  Errands errands;
+  int under_way = 0;                             ///< On the strand.
   std::optional<boost::asio::thread_pool> pool;  ///< Started on first use.
 };
 
-Workers::Workers(int threads) : state_(std::make_unique<State>()) { state_->threads = threads; }
+Workers::Workers(int threads, Errands errands)
+    : state_(std::make_shared<State>(threads, errands)) {}
 Workers::~Workers() = default;
 
 /// The jobs that wait. Each belongs to its `resume`, and is dropped with it.
@@ -106,12 +111,22 @@ Latch Jobs::begin_work(Loop::Task work, Workers* workers) {
     loop_.offload(std::move(work), done.setter());
     return done;
   }
-  auto& pool = workers->state_->pool;
-  if (!pool) pool.emplace(workers->state_->threads);
-  boost::asio::post(*pool, [&loop = loop_, work = std::move(work), then = done.setter()]() mutable {
+  Workers::State& state = *workers->state_;
+  Loop::Task then = [weak = std::weak_ptr(workers->state_), done] {
+    if (const auto alive = weak.lock()) --alive->under_way;
+    done.set();
+  };
+  Loop::Task errand = [&loop = loop_, work = std::move(work), then = std::move(then)]() mutable {
     std::exchange(work, nullptr)();
     loop.post(std::move(then));
-  });
+  };
+  if (state.under_way++ == 0 && state.errands == Workers::Errands::kMostlyShort &&
+      loop_.state_->takes_errand()) {
+    loop_.state_->errand = std::move(errand);
+    return done;
+  }
+  if (!state.pool) state.pool.emplace(state.threads);
+  boost::asio::post(*state.pool, std::move(errand));
   return done;
 }
 

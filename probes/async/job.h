@@ -5,6 +5,7 @@
 
 #include <boost/asio/awaitable.hpp>
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -25,13 +26,18 @@ using Job = boost::asio::awaitable<T>;
 /// Threads for work that blocks. The destructor waits for what has begun, and drops the rest.
 class Workers {
  public:
-  explicit Workers(int threads);
+  /// A short one may be done by the loop's own thread, if it is the only one; see Deputy.
+  enum class Errands : std::uint8_t { kLong, kMostlyShort };
+
+  explicit Workers(int threads, Errands errands = Errands::kLong);
   ~Workers();
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
 
  private:
   friend class Jobs;
   struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 /// Runs the jobs of one owner, and provides all their waits.

@@ -1,5 +1,7 @@
 #include "probes/base/loop.h"
 
+#include <sys/timerfd.h>
+
 // Asio 1.74 uses std::exchange without including this.
 #include <utility>
 
@@ -9,6 +11,7 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "probes/async/deputy.h"
 #include "probes/async/loop_state.h"
 
 namespace utracefs {
@@ -32,6 +35,21 @@ Loop::~Loop() = default;
 
 void Loop::run() {
   state_->context.run();
+  state_->context.restart();
+}
+
+void Loop::run_with_deputy() {
+  UniqueFd timer(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+  if (!timer) return run();
+  Deputy deputy(state_->context, std::move(timer));
+  state_->is_at_hand = true;
+  while (state_->context.run_one() != 0) {
+    if (!state_->errand) continue;
+    state_->is_at_hand = false;
+    deputy.leave_for(std::exchange(state_->errand, nullptr));
+    state_->is_at_hand = true;
+  }
+  state_->is_at_hand = false;
   state_->context.restart();
 }
 

@@ -21,6 +21,9 @@ class Loop {
 
   /// Runs tasks on this thread until stop().
   void run();
+  /// The same, but quicker: this thread does some of the workers' work itself, and if that takes
+  /// long, another runs tasks meanwhile. No task may destroy an engine.
+  void run_with_deputy();
   /// Runs tasks on this thread until `done` holds. Not for use inside a task.
   void run_until(const std::function<bool()>& done);
   void stop();

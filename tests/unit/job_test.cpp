@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <string>
 #include <thread>
 
@@ -37,6 +38,18 @@ class JobTest : public testing::Test {
     log_ += result.value_or('?');
   }
 
+  /// Logs whether `work` ran on the loop's thread, and then stops the loop.
+  Job<> log_errand(Workers* workers, std::function<void()> work) {
+    const auto errand = [work] {
+      work();
+      return std::this_thread::get_id();
+    };
+    const std::thread::id worker = co_await jobs_.offload(errand, workers);
+    log_ += worker == loop_thread_ ? 'h' : 'o';
+    loop_.stop();
+  }
+
+  const std::thread::id loop_thread_ = std::this_thread::get_id();
   Loop loop_;
   Jobs jobs_{loop_};
   std::string log_;
@@ -68,6 +81,33 @@ TEST_F(JobTest, NoJobGoesOnOnceItsOwnerHasGone) {
   jobs_.start(log_turns('t'));
   run_until_logged(4);
   EXPECT_EQ(log_, "wttt");
+}
+
+TEST_F(JobTest, ALoneShortErrandWakesNoWorker) {
+  Workers workers(1, Workers::Errands::kMostlyShort);
+  jobs_.start(log_errand(&workers, [] {}));
+  loop_.run_with_deputy();
+  EXPECT_EQ(log_, "h");
+}
+
+TEST_F(JobTest, TasksRunWhileTheLoopsThreadIsBlockedEvenAfterAStop) {
+  Workers workers(1, Workers::Errands::kMostlyShort);
+  std::atomic<int> served = 0;
+  const auto ask = [&] {
+    const int before = served;
+    loop_.post([&] {
+      ++served;
+      served.notify_all();
+    });
+    served.wait(before);
+  };
+  jobs_.start(log_errand(&workers, [&] {
+    ask();
+    loop_.stop();
+    ask();
+  }));
+  loop_.run_with_deputy();
+  EXPECT_EQ(served, 2);
 }
 
 TEST_F(JobTest, JobsThatYieldTakeTurns) {

@@ -38,7 +38,7 @@ Context::Context(Loop& engine_loop, HitConsumer& consumer, SharedRegion liveness
             }),
       // One worker is left for new processes, whose modules must be looked at first.
       batches(worker_count() - 1),
-      workers(std::make_unique<Workers>(worker_count())) {}
+      workers(std::make_unique<Workers>(worker_count(), Workers::Errands::kMostlyShort)) {}
 
 Result<std::shared_ptr<Bindings>> Context::bindings_for(agent::Geometry geometry) {
   std::shared_ptr<Bindings>& known = bindings.at(geometry.shrink);
