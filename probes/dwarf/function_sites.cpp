@@ -92,7 +92,7 @@ class FunctionSearch {
     if (identifier.starts_with('~')) identifier.remove_prefix(1);
     if (identifier.starts_with("operator") || identifier.starts_with('{')) identifier = {};
     for (const Symbol& symbol : image_.symbols()) {
-      if (symbol.kind != Symbol::Kind::kFunction || !symbol.version.empty() ||
+      if (symbol.kind != Symbol::Kind::kFunction || symbol.old_version ||
           symbol.name.find(identifier) == std::string_view::npos) {
         continue;
       }

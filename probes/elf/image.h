@@ -18,13 +18,13 @@ class ElfFile;
 struct Symbol {
   enum class Kind : std::uint8_t { kFunction, kIfunc, kData };
 
-  std::string_view name;     ///< Without its version.
-  std::string_view version;  ///< Empty for the default version, and where there is none.
+  std::string_view name;  ///< Without its version.
   ImageAddress address;
   std::uint64_t size = 0;
   Kind kind = Kind::kFunction;
   bool global = false;
-  bool untyped = false;  ///< A bare label, whose kind is only a guess from its segment.
+  bool old_version = false;  ///< It has a version, and that is not the default one.
+  bool untyped = false;      ///< A bare label, whose kind is only a guess from its segment.
 };
 
 /// A PT_LOAD.

@@ -21,27 +21,12 @@ std::uint32_t hash_symbol_name(std::string_view name) {
 
 /// Less is better known: malloc comes before __libc_malloc, and free before the obsolete cfree.
 auto obscurity(const Symbol& symbol) {
-  return std::tuple(symbol.size == 0, !symbol.version.empty(), !symbol.global,
+  return std::tuple(symbol.size == 0, symbol.old_version, !symbol.global,
                     symbol.name.find_first_not_of('_'), symbol.name.size(), symbol.name);
 }
 
 /// A piece or variant that the compiler made of a function, such as f.cold or f.part.0.
 bool is_compiler_clone(std::string_view name) { return name.find('.') != std::string_view::npos; }
-
-Error ambiguity_error(std::string_view name, std::span<const Symbol* const> candidates) {
-  std::string message = fmt::format("{} is not unique:", printable(name));
-  for (const Symbol* symbol : candidates.first(std::min(candidates.size(), kMaxCandidatesListed))) {
-    const std::string demangled = demangle(symbol->name);
-    message += fmt::format("{} {}{}{} at {:#x}", symbol == candidates.front() ? "" : ",",
-                           printable(demangled.empty() ? symbol->name : demangled),
-                           symbol->version.empty() ? "" : "@", printable(symbol->version),
-                           symbol->address.value);
-  }
-  if (candidates.size() > kMaxCandidatesListed) {
-    message += fmt::format(" and {} more", candidates.size() - kMaxCandidatesListed);
-  }
-  return {EADDRNOTAVAIL, std::move(message), Cause::kAmbiguousSymbol};
-}
 
 }  // namespace
 
@@ -56,10 +41,8 @@ std::optional<SymbolTable::Definition> SymbolTable::define(const ElfFile& file,
                                                            const Elf64_Sym& raw,
                                                            std::string_view name) {
   if (name.empty() || raw.st_shndx == SHN_UNDEF || raw.st_shndx == SHN_ABS) return std::nullopt;
-  Symbol symbol{.name = name,
-                .version = {},
-                .address = {raw.st_value},
-                .global = ELF64_ST_BIND(raw.st_info) != STB_LOCAL};
+  Symbol symbol{
+      .name = name, .address = {raw.st_value}, .global = ELF64_ST_BIND(raw.st_info) != STB_LOCAL};
   const Segment* segment = file.segment_at(symbol.address);
   if (segment == nullptr) return std::nullopt;
   symbol.size = std::min(raw.st_size, segment->range.end - symbol.address);
@@ -98,7 +81,7 @@ void SymbolTable::read_dynamic(const ElfFile& file, std::vector<Definition>& def
     const std::size_t version = i < versions.size() ? versions[i] : 0;
     if (version % kHiddenVersion < version_names.size()) {
       definition->version = version_names[version % kHiddenVersion];
-      if (version >= kHiddenVersion) definition->symbol.version = definition->version;
+      definition->symbol.old_version = version >= kHiddenVersion && !definition->version.empty();
     }
     definitions.push_back(*definition);
   }
@@ -127,7 +110,7 @@ void SymbolTable::read_static(const ElfFile& file, const ElfFile& holder,
     if (at != std::string_view::npos) {
       const bool is_default = name.substr(at).starts_with("@@");
       definition->version = name.substr(at + (is_default ? 2 : 1));
-      if (!is_default) definition->symbol.version = definition->version;
+      definition->symbol.old_version = !is_default && !definition->version.empty();
     }
     definitions.push_back(*definition);
   }
@@ -172,9 +155,9 @@ void SymbolTable::index_demangled() const {
   std::ranges::sort(demangled_keys_, {}, &Key::hash);
 }
 
-bool SymbolTable::has_version(std::uint32_t symbol, std::string_view version) const {
-  const auto versions = std::ranges::equal_range(versions_, symbol, {}, &Version::symbol);
-  return std::ranges::find(versions, version, &Version::name) != versions.end();
+std::span<const SymbolTable::Version> SymbolTable::versions_of(const Symbol& symbol) const {
+  const auto number = static_cast<std::uint32_t>(&symbol - symbols_.data());
+  return std::ranges::equal_range(versions_, number, {}, &Version::symbol);
 }
 
 SymbolTable::Matches SymbolTable::match_plain(std::string_view name) const {
@@ -189,9 +172,10 @@ SymbolTable::Matches SymbolTable::match_plain(std::string_view name) const {
   Matches mangled;
   for (const Key& key : std::ranges::equal_range(keys_, hash_symbol_name(name), {}, &Key::hash)) {
     const Symbol& symbol = symbols_[key.symbol];
-    if (!version.empty() && !has_version(key.symbol, version)) continue;
+    if (!version.empty() && std::ranges::count(versions_of(symbol), version, &Version::name) == 0)
+      continue;
     if (symbol.name == name) {
-      (symbol.version.empty() ? exact : old_versions).push_back(&symbol);
+      (symbol.old_version ? old_versions : exact).push_back(&symbol);
     } else if (global_identifier(symbol.name) == name && !is_compiler_clone(symbol.name)) {
       mangled.push_back(&symbol);
     }
@@ -216,6 +200,22 @@ SymbolTable::Matches SymbolTable::match_demangled(std::string_view name) const {
   return matches;
 }
 
+Error SymbolTable::ambiguity(std::string_view name,
+                             std::span<const Symbol* const> candidates) const {
+  std::string message = fmt::format("{} is not unique:", printable(name));
+  for (const Symbol* symbol : candidates.first(std::min(candidates.size(), kMaxCandidatesListed))) {
+    const std::string demangled = demangle(symbol->name);
+    const std::string_view version = symbol->old_version ? versions_of(*symbol).front().name : "";
+    message += fmt::format("{} {}{}{} at {:#x}", symbol == candidates.front() ? "" : ",",
+                           printable(demangled.empty() ? symbol->name : demangled),
+                           version.empty() ? "" : "@", printable(version), symbol->address.value);
+  }
+  if (candidates.size() > kMaxCandidatesListed) {
+    message += fmt::format(" and {} more", candidates.size() - kMaxCandidatesListed);
+  }
+  return {EADDRNOTAVAIL, std::move(message), Cause::kAmbiguousSymbol};
+}
+
 Result<const Symbol*> SymbolTable::find(std::string_view name) const {
   Matches matches = match_plain(name);
   if (matches.empty() && name.find_first_of(":(< ") != std::string_view::npos) {
@@ -227,7 +227,7 @@ Result<const Symbol*> SymbolTable::find(std::string_view name) const {
   std::ranges::sort(matches);
   const auto repeats = std::ranges::unique(matches, {}, &Symbol::address);
   matches.erase(repeats.begin(), repeats.end());
-  if (matches.size() > 1) return ambiguity_error(name, matches);
+  if (matches.size() > 1) return ambiguity(name, matches);
   return matches.front();
 }
 

@@ -43,7 +43,8 @@ class SymbolTable {
                    std::vector<Definition>& definitions);
   void index(std::vector<Definition>& definitions);
   void index_demangled() const;
-  bool has_version(std::uint32_t symbol, std::string_view version) const;
+  std::span<const Version> versions_of(const Symbol& symbol) const;
+  Error ambiguity(std::string_view name, std::span<const Symbol* const> candidates) const;
   Matches match_plain(std::string_view name) const;
   Matches match_demangled(std::string_view name) const;
 

@@ -142,6 +142,8 @@ void Patcher::keep_stencil(Work& work) {
 
 Patcher::Work Patcher::restore() {
   Work work = work_on(code_);
+  work.restores.reserve(lingering_);
+  work.batch.restores.reserve(lingering_);
   for (std::uint32_t module = 0; module < code_.modules.size(); ++module) {
     const std::vector<SiteState>& sites = code_.modules[module].sites;
     for (std::uint32_t site = 0; site < sites.size(); ++site) {
