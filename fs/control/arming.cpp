@@ -36,12 +36,13 @@ bool is_armed(const Event& event) {
 }  // namespace
 
 void Arming::publish(Model::Events& published) {
-  Model::Events events = model_.publish_changes();
-  for (const auto& event : events) update_sieves(model_, engine_, *event);
-  if (published.empty()) {
-    published = std::move(events);
-  } else {
-    std::ranges::move(events, std::back_inserter(published));
+  for (std::shared_ptr<Event>& event : model_.publish_changes()) {
+    if (async && !event->active()) {
+      disarm(*event);
+    } else {
+      update_sieves(model_, engine_, *event);
+      published.push_back(std::move(event));
+    }
   }
 }
 

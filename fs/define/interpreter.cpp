@@ -22,7 +22,10 @@ std::vector<Event*> events_to_delete(const Registry& registry, std::string_view 
   }
   const Registry::Group* group = registry.group(group_name);
   if (group == nullptr) return {};
-  return {group->events.begin(), group->events.end()};
+  // The range constructor would walk the list twice.
+  std::vector<Event*> events(group->events.size());
+  std::ranges::copy(group->events, events.begin());
+  return events;
 }
 
 bool reads_entry_argument(const ProbeCommand& command) {
@@ -51,18 +54,21 @@ Job<Result<void>> Interpreter::remove(Request& request, const CommandLine& line)
   if (!name || name->empty() || (verb.starts_with('-') && verb != "-")) return finished(Error{});
   const std::vector<std::string_view> words = line.words_from(1);
   std::vector<Definition*> chosen;
-  for (const Event* event : events_to_delete(setting_.registry, *name)) {
+  const std::vector<Event*> events = events_to_delete(setting_.registry, *name);
+  chosen.reserve(events.size());
+  bool is_in_order = true;
+  for (const Event* event : events) {
     if (setting_.kind.value_or(event->kind()) != event->kind()) continue;
     for (Definition* definition : event->definitions()) {
       if (definition->is_open_to(setting_.owner) && definition->matches(words)) {
+        is_in_order =
+            is_in_order && (chosen.empty() || chosen.back()->serial() < definition->serial());
         chosen.push_back(definition);
       }
     }
   }
   if (chosen.empty()) return finished(Error{ENOENT, {}});
-  if (!std::ranges::is_sorted(chosen, {}, &Definition::serial)) {
-    std::ranges::sort(chosen, {}, &Definition::serial);
-  }
+  if (!is_in_order) std::ranges::sort(chosen, {}, &Definition::serial);
   return setting_.arming.remove(request, std::move(chosen));
 }
 

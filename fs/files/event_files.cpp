@@ -47,10 +47,12 @@ void switch_events(Instance& instance, const Events& events, bool on) {
 Job<Result<void>> switch_in_parts(Request& request, Arming& arming, Instance& instance,
                                   Model::Events events, bool on) {
   Model::Events published;
+  if (on) published.reserve(events.size());
   for (std::size_t index = 0; index < events.size(); ++index) {
-    if (index % Arming::kEventsAtOnce == 0 && request.is_due()) {
-      arming.publish(published);
-      static_cast<void>(co_await request.give_way());  // a signal ends only the arming
+    if (index % Arming::kEventsAtOnce == 0) {
+      arming.publish(published);  // while that part is in the cache
+      // A signal ends only the arming.
+      if (request.is_due()) static_cast<void>(co_await request.give_way());
     }
     if (const auto event = std::move(events[index]); event->registered()) {
       switch_event(instance, *event, on);

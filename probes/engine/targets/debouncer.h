@@ -27,6 +27,7 @@ class Debouncer {
   void postpone() {
     if (timer_.pending()) last_ = Clock::now();
   }
+  bool is_due() const { return timer_.pending(); }
   void cancel() { timer_.cancel(); }
 
  private:

@@ -34,7 +34,7 @@ void Reclaimer::note_change() {
 Job<> Reclaimer::start_timers() {
   timers_are_due_ = false;
   if (!probes_changed_) co_return;  // a batch has begun meanwhile
-  schedule();
+  debouncer_.request();
   switch_off_.request();
 }
 
@@ -64,6 +64,8 @@ void Reclaimer::start_batch(Wait wait) {
   if (std::exchange(probes_changed_, false)) context_.programs.drop_unused();
   const auto batch = std::exchange(next_, std::make_shared<Batch>());
   batch->wait = wait;
+  // Most have lost their bindings by now, as each program caught up with the removal.
+  for (const auto& probe : batch->probes) Bindings::retire(*probe);
   for (const auto& bindings : context_.bindings) {
     if (bindings) bindings->move_retired_to(batch->retired);
   }

@@ -14,12 +14,14 @@ class Reclaimer {
  public:
   Reclaimer(Context& context, TargetSet& targets);
 
-  /// There is code to restore, or there are bindings to free.
-  void schedule() { debouncer_.request(); }
+  /// There is code to restore, or there are bindings to free. This postpones no batch.
+  void schedule() {
+    if (!debouncer_.is_due()) debouncer_.request();
+  }
   /// A probe has been disabled or unregistered.
   void note_change();
-  /// `reclaimed` is called once no hit can carry the cookies of those probes, which are then
-  /// destroyed.
+  /// The probes are disabled. `reclaimed` is called once no hit can carry the cookies of those
+  /// probes, which are then destroyed.
   void add(std::vector<std::unique_ptr<Probe>> probes, Loop::Task reclaimed);
   /// Runs a batch now, and ends when it and all before it are complete.
   Job<> synchronize();

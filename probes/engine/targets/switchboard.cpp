@@ -88,7 +88,6 @@ void Switchboard::remove(std::span<const ProbeId> ids, Loop::Task reclaimed) {
     if (!probe) continue;
     if (probe->enabled) switch_off(*probe);
     if (probe->spec.study) *probe->spec.study->abandoned = true;
-    Bindings::retire(*probe);
     removed.push_back(std::move(probe));
   }
   reclaimer_.add(std::move(removed), std::move(reclaimed));
