@@ -69,6 +69,7 @@
 #define STEP_TEST 0
 #define STEP_KEY 1
 #define STEP_LOG2 2
+#define STEP_SUM 4
 #define STEP_COUNT 6
 #define STEP_RECORD 7
 

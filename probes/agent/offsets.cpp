@@ -78,6 +78,7 @@ static_assert(is(SieveStep::Source::kRegister, 0));
 static_assert(is(SieveStep::Op::kTest, STEP_TEST));
 static_assert(is(SieveStep::Op::kKey, STEP_KEY));
 static_assert(is(SieveStep::Op::kLog2, STEP_LOG2));
+static_assert(is(SieveStep::Op::kSum, STEP_SUM));
 static_assert(is(SieveStep::Op::kCount, STEP_COUNT));
 static_assert(is(SieveStep::Op::kRecord, STEP_RECORD));
 

@@ -221,7 +221,7 @@ pick_filter() {
 pick_histogram() {
   local text=hist:keys=
   pick a a a.log2 a.buckets=100 b b.log2 b.hex common_pid && text+=$PICKED
-  pick '' '' '' ,c ,c,common_pid && text+=$PICKED
+  pick '' '' '' ,c ,c,common_pid ,c,b.log2 && text+=$PICKED
   pick '' '' :vals=b :vals=a,c && text+=$PICKED
   pick '' :size=128 && text+=$PICKED
   if ((RANDOM % 2)); then pick_filter && text+=" if $PICKED"; fi

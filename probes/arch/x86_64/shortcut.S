@@ -148,6 +148,16 @@
   sub STEP_BIAS(%rdi), %rax
 .endm
 
+// Of rax, as a kLog2 step takes it.
+.macro take_log2
+  sub $1, %rax
+  adc $0, %rax  // 0 and 1 both give 0
+  jz .Lzero\@
+  bsr %rax, %rax
+  inc %eax
+.Lzero\@:
+.endm
+
 // Undoes save_first_registers, and returns.
 .macro finish at_return, outcome
   .cfi_remember_state
@@ -160,6 +170,17 @@
   restore_first_registers
   ret
   .cfi_restore_state
+.endm
+
+// Loads rdi with the cell in bucket ecx.
+.macro load_cell if_none
+  mov %fs:THREAD_BUCKETS(%rdx), %rdi
+  test %rdi, %rdi
+  jz \if_none
+  mov (%rdi, %rcx, 4), %edi
+  and PROCESS + PROCESS_CHUNK_MASK(%rip), %edi
+  jz \if_none
+  add PROCESS + PROCESS_CHUNKS(%rip), %rdi
 .endm
 
 // Adds the hit to the cell of the kCount step, and finishes. Its key is in rax, if it has one.
@@ -175,13 +196,7 @@
   .endif
   and %fs:THREAD_BUCKET_MASK(%rdx), %ecx
 1:
-  mov %fs:THREAD_BUCKETS(%rdx), %rdi
-  test %rdi, %rdi
-  jz \otherwise
-  mov (%rdi, %rcx, 4), %edi
-  and PROCESS + PROCESS_CHUNK_MASK(%rip), %edi
-  jz \otherwise
-  add PROCESS + PROCESS_CHUNKS(%rip), %rdi
+  load_cell \otherwise
   cmp CELL_TAG(%rdi), %r8
   jne 2f
   .if \has_key
@@ -197,8 +212,86 @@
   jmp \otherwise
 .endm
 
-// Takes the hit, and finishes. Of a sieve, it runs tests of registers, and a count with at most one
-// key, as sift() does.
+.macro next_step
+  add $STEP_SIZE, %rdi
+  movzwl (%rdi), %ecx
+.endm
+
+// The same from the step in rdi and ecx on, for up to three keys and then any sums. It counts the
+// keys in rsi, and keeps them and the first sum's step in slots that no shortcut has filled.
+.macro sum_hit at_return, outcome, otherwise
+  xor %esi, %esi
+  xor %r8d, %r8d
+.Lkey\@:
+  lea -STEP_KEY(%rcx), %eax
+  cmp $STEP_LOG2 - STEP_KEY, %eax
+  ja .Lafter_keys\@
+  cmp $3, %esi
+  je .Lgive_up\@
+  step_value
+  cmp $STEP_KEY, %ecx
+  je .Lscaled\@
+  take_log2
+.Lscaled\@:
+  mov %rax, SLOT(13)(%rsp, %rsi, 8)
+  inc %esi
+  xor %rax, %r8
+  imul .Lscatter(%rip), %r8
+  next_step
+  jmp .Lkey\@
+.Lafter_keys\@:
+  mov %rdi, SLOT(16)(%rsp)
+.Lpass_sum\@:
+  cmp $STEP_SUM, %ecx
+  jne .Lafter_sums\@
+  next_step
+  jmp .Lpass_sum\@
+.Lafter_sums\@:
+  cmp $STEP_COUNT, %ecx
+  jne .Lgive_up\@
+  shr $TALLY_HASH_SHIFT, %r8
+  mov STEP_OPERAND(%rdi), %ecx
+  shr $TALLY_TAG_SHIFT, %ecx
+  add %r8d, %ecx
+  and %fs:THREAD_BUCKET_MASK(%rdx), %ecx
+  mov STEP_OPERAND(%rdi), %r8
+.Lbucket\@:
+  load_cell .Lgive_up\@
+  cmp CELL_TAG(%rdi), %r8
+  jne .Lother_cell\@
+  .irp n, 0, 1, 2
+  cmp $\n, %esi
+  je .Lfound\@
+  mov SLOT(13 + \n)(%rsp), %rax
+  cmp CELL_KEY + 8 * \n(%rdi), %rax
+  jne .Lother_cell\@
+  .endr
+.Lfound\@:
+  addq $1, CELL_HITS(%rdi)
+  lea CELL_KEY(%rdi, %rsi, 8), %r8
+  mov SLOT(16)(%rsp), %rdi
+.Lsum\@:
+  cmpw $STEP_SUM, (%rdi)
+  jne .Lsummed\@
+  step_value
+  add %rax, (%r8)
+  add $8, %r8
+  add $STEP_SIZE, %rdi
+  jmp .Lsum\@
+.Lsummed\@:
+  mov %fs:THREAD_SLOT(%rdx), %rsi
+  finish \at_return, \outcome
+.Lother_cell\@:
+  inc %ecx
+  cmp %fs:THREAD_BUCKET_MASK(%rdx), %ecx
+  jbe .Lbucket\@
+.Lgive_up\@:
+  mov %fs:THREAD_SLOT(%rdx), %rsi
+  jmp \otherwise
+.endm
+
+// Takes the hit, and finishes. Of a sieve, it runs tests of registers, and one part whose keys and
+// sums are registers, as sift() does.
 .macro take_hit at_return, flags, outcome, otherwise
   mov RECORD_SIEVE(%r8), %ecx
   test %ecx, %ecx
@@ -251,18 +344,16 @@
   cmp $STEP_RECORD, %ecx
   je .Lrecord\@
   cmp $STEP_LOG2, %ecx
-  ja \otherwise
+  ja .Lseveral\@
   cmpw $STEP_COUNT, STEP_SIZE(%rdi)
-  jne \otherwise
+  jne .Lseveral\@
   step_value
   add $STEP_SIZE, %rdi
   cmp $STEP_KEY, %ecx
   je .Lkeyed\@
-  sub $1, %rax
-  adc $0, %rax  // 0 and 1 both give 0
-  jz .Lkeyed\@
-  bsr %rax, %rax
-  inc %eax
+  take_log2
 .Lkeyed\@:
   count_hit 1, \at_return, \outcome, \otherwise
+.Lseveral\@:
+  sum_hit \at_return, \outcome, \otherwise
 .endm
