@@ -14,8 +14,9 @@ void InodeSweeper::schedule() {
   using namespace std::chrono_literals;
   is_due_ = true;
   if (timer_.pending()) return;
-  // A sweep looks at every inode, so the more there are, the rarer it is.
-  const auto rest = std::max<std::chrono::microseconds>(50ms, 10us * inodes_.size());
+  // A sweep looks at every inode, so the more there are, the rarer it is. A group that is defined
+  // again before it keeps its inodes.
+  const auto rest = std::max<std::chrono::microseconds>(250ms, 10us * inodes_.size());
   timer_.start(rest, [this] {
     is_due_ = false;
     sweep(UINT64_MAX);

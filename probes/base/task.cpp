@@ -1,17 +1,20 @@
 #include "probes/base/task.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/seccomp.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <climits>
 #include <memory>
 #include <sstream>
 
 #include "probes/base/text.h"
+#include "probes/base/unique_fd.h"
 
 namespace utracefs::probes {
 namespace {
@@ -33,14 +36,18 @@ int stat_field(std::string_view stat, StatField wanted) {
 
 std::vector<pid_t> list_threads(pid_t pid) {
   std::vector<pid_t> threads;
-  const auto close = [](DIR* directory) { ::closedir(directory); };
-  const std::unique_ptr<DIR, decltype(close)> directory(::opendir(task_path(pid, "task").c_str()));
-  if (!directory) return threads;
-  while (const dirent* entry = ::readdir(directory.get())) {
-    const std::string_view name = entry->d_name;
-    pid_t tid = 0;
-    std::from_chars(name.begin(), name.end(), tid);
-    if (tid > 0) threads.push_back(tid);
+  // opendir would add a stat and a large allocation to each step of a pause.
+  const UniqueFd directory(::open(task_path(pid, "task").c_str(), O_RDONLY | O_CLOEXEC));
+  alignas(dirent64) std::array<char, 16384> block;
+  for (ssize_t size = 0; (size = ::getdents64(directory.get(), block.data(), block.size())) > 0;) {
+    for (ssize_t at = 0; at < size;) {
+      const auto* const entry = reinterpret_cast<const dirent64*>(&block[at]);
+      at += entry->d_reclen;
+      const std::string_view name = entry->d_name;
+      pid_t tid = 0;
+      std::from_chars(name.begin(), name.end(), tid);
+      if (tid > 0) threads.push_back(tid);
+    }
   }
   return threads;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
 #include <tuple>
 
 #include "probes/base/text.h"
@@ -18,6 +19,8 @@ constexpr int kMaxNestedSymbols = 64;
 std::uint32_t hash_symbol_name(std::string_view name) {
   return static_cast<std::uint32_t>(std::hash<std::string_view>{}(name));
 }
+
+std::size_t part_of(std::uint32_t hash, std::size_t parts) { return hash * parts >> 32; }
 
 /// Less is better known: malloc comes before __libc_malloc, and free before the obsolete cfree.
 auto obscurity(const Symbol& symbol) {
@@ -142,6 +145,18 @@ void SymbolTable::index(std::vector<Definition>& definitions) {
   keys_.shrink_to_fit();
   versions_.shrink_to_fit();
   std::ranges::sort(keys_, {}, &Key::hash);
+
+  constexpr std::size_t kKeysPerPart = 8;
+  parts_.resize(keys_.size() / kKeysPerPart + 2);
+  for (const Key& key : keys_) ++parts_[part_of(key.hash, parts_.size() - 1) + 1];
+  std::partial_sum(parts_.begin(), parts_.end(), parts_.begin());
+}
+
+std::span<const SymbolTable::Key> SymbolTable::keys_of(std::string_view name) const {
+  const std::uint32_t hash = hash_symbol_name(name);
+  const std::size_t part = part_of(hash, parts_.size() - 1);
+  return std::ranges::equal_range(keys_.begin() + parts_[part], keys_.begin() + parts_[part + 1],
+                                  hash, {}, &Key::hash);
 }
 
 void SymbolTable::index_demangled() const {
@@ -170,7 +185,7 @@ SymbolTable::Matches SymbolTable::match_plain(std::string_view name) const {
   Matches exact;
   Matches old_versions;
   Matches mangled;
-  for (const Key& key : std::ranges::equal_range(keys_, hash_symbol_name(name), {}, &Key::hash)) {
+  for (const Key& key : keys_of(name)) {
     const Symbol& symbol = symbols_[key.symbol];
     if (!version.empty() && std::ranges::count(versions_of(symbol), version, &Version::name) == 0)
       continue;

@@ -43,6 +43,7 @@ class SymbolTable {
                    std::vector<Definition>& definitions);
   void index(std::vector<Definition>& definitions);
   void index_demangled() const;
+  std::span<const Key> keys_of(std::string_view name) const;
   std::span<const Version> versions_of(const Symbol& symbol) const;
   Error ambiguity(std::string_view name, std::span<const Symbol* const> candidates) const;
   Matches match_plain(std::string_view name) const;
@@ -52,7 +53,9 @@ class SymbolTable {
   std::vector<char> static_strings_;
   std::string_view soname_;
   std::vector<Symbol> symbols_;
-  std::vector<Key> keys_;          ///< By hash.
+  std::vector<Key> keys_;  ///< By hash.
+  /// Where the keys of each equal part of the hashes start, and the last part ends.
+  std::vector<std::uint32_t> parts_;
   std::vector<Version> versions_;  ///< By symbol.
   mutable std::once_flag demangled_once_;
   mutable std::vector<Key> demangled_keys_;
