@@ -108,7 +108,6 @@ class LocalEngine final : public Engine {
   void flush() override { context_.drain.flush(); }
   void in_hit_order(std::function<void()> action) override {
     context_.drain.mark(std::move(action), Drain::Haste::kAtLeisure);
-    if (!std::exchange(will_hurry_drain_, true)) context_.jobs.start(hurry_drain());
   }
   void flush_async(Done done) override {
     // The calls that exited threads had in flight keep their pools from being freed.
@@ -210,13 +209,6 @@ class LocalEngine final : public Engine {
     done(std::move(studied));
   }
 
-  /// After the present task, since the drain may take this processor before a write is answered.
-  Job<> hurry_drain() {
-    will_hurry_drain_ = false;
-    context_.drain.mark([] {}, Drain::Haste::kAtOnce);
-    co_return;
-  }
-
   Job<> describe_in_parts(std::function<bool(std::span<const SiteStatus>)> take) {
     std::vector<ProbeId> ids;
     context_.probes.for_each([&](const Probe& probe) { ids.push_back(probe.id); });
@@ -248,7 +240,6 @@ class LocalEngine final : public Engine {
     reception_.untraced().collect();
   }
 
-  bool will_hurry_drain_ = false;
   Context context_;
   TargetSet targets_{context_};
   Reclaimer reclaimer_{context_, targets_};

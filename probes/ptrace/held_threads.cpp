@@ -185,34 +185,35 @@ bool HeldThreads::check_held(Thread& thread) {
   return thread.is_held() || (processes_.contains(tid) && has_exited(tid));
 }
 
-/// A listing can skip threads while others exit, so it has to agree with the kernel's count.
+/// It adds the processes that turn out to share the memory, and then says no.
 bool HeldThreads::holds_every_thread() {
   const auto is_held = [&](pid_t tid) {
     const auto known = threads_.find(tid);
     return (known != threads_.end() && (known->second.tracee.stopped() || known->second.asleep)) ||
            has_exited(tid);
   };
-  return std::ranges::all_of(processes_, [&](pid_t process) {
-    const std::uint64_t count = numeric_field(read_task_file(process, "status"), "Threads");
-    const std::vector<pid_t> listed = list_threads(process);
-    return listed.size() == count && std::ranges::all_of(listed, is_held);
-  });
-}
-
-/// Returns whether it has found a new one.
-bool HeldThreads::find_sharers() {
   const std::set<pid_t> known = processes_;
   for (const pid_t process : known) {
-    for (const pid_t tid : list_threads(process)) {
-      std::istringstream children(read_task_file(process, fmt::format("task/{}/children", tid)));
-      for (pid_t child = 0; children >> child;) {
-        if (share_memory(tid, child) && !has_exited(child)) processes_.insert(child);
-      }
+    const std::string status = read_task_file(process, "status");
+    const std::vector<pid_t> listed = list_threads(process);
+    // A listing can skip threads while others exit, so it has to agree with the kernel's count.
+    if (listed.size() != numeric_field(status, "Threads") ||
+        !std::ranges::all_of(listed, is_held)) {
+      return false;
     }
-    const pid_t parent = id_in_status(process, "PPid");
-    if (share_memory(process, parent) && !has_exited(parent)) processes_.insert(parent);
+    add_sharers(process, listed, static_cast<pid_t>(numeric_field(status, "PPid")));
   }
-  return processes_.size() != known.size();
+  return processes_.size() == known.size();
+}
+
+void HeldThreads::add_sharers(pid_t process, std::span<const pid_t> threads, pid_t parent) {
+  for (const pid_t tid : threads) {
+    std::istringstream children(read_task_file(process, fmt::format("task/{}/children", tid)));
+    for (pid_t child = 0; children >> child;) {
+      if (share_memory(tid, child) && !has_exited(child)) processes_.insert(child);
+    }
+  }
+  if (share_memory(process, parent) && !has_exited(parent)) processes_.insert(parent);
 }
 
 Error HeldThreads::explain_running(pid_t tid) const {
@@ -230,7 +231,7 @@ Result<void> HeldThreads::stop_all() {
     for (auto& [tid, thread] : threads_) {
       if (!check_held(thread) && thread.must_stop) running = tid;
     }
-    if (running == 0 && holds_every_thread() && !find_sharers()) break;
+    if (running == 0 && holds_every_thread()) break;
     if (running == 0) UTRACEFS_TRY(interrupt_others());
     if (!patience.wait_for(running)) return explain_running(running);
   }

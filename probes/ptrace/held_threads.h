@@ -62,7 +62,7 @@ class HeldThreads {
   bool check_held(Thread& thread);
   void prepare_to_go_on(Thread& thread);
   bool holds_every_thread();
-  bool find_sharers();
+  void add_sharers(pid_t process, std::span<const pid_t> threads, pid_t parent);
   bool is_member(pid_t tid) const;
   Error explain_running(pid_t tid) const;
 

@@ -12,6 +12,10 @@ namespace {
 /// A pause mostly waits, so there are more of them than processors.
 int worker_count() { return static_cast<int>(std::clamp(2 * cpu_count(), 4U, 16U)); }
 
+/// More than there are processors would be no quicker, and would keep other programs waiting. A
+/// worker is left for new processes, whose modules must be looked at first.
+int batches_at_once() { return std::clamp(static_cast<int>(cpu_count()), 2, worker_count() - 1); }
+
 /// No other engine's editions are near it.
 std::uint64_t first_edition() {
   std::random_device random;
@@ -36,8 +40,7 @@ Context::Context(Loop& engine_loop, HitConsumer& consumer, SharedRegion liveness
                 if (const auto alive = weak.lock()) (*alive)->on_attention(pid);
               });
             }),
-      // One worker is left for new processes, whose modules must be looked at first.
-      batches(worker_count() - 1),
+      batches(batches_at_once()),
       workers(std::make_unique<Workers>(worker_count(), Workers::Errands::kMostlyShort)) {}
 
 Result<std::shared_ptr<Bindings>> Context::bindings_for(agent::Geometry geometry) {

@@ -39,7 +39,7 @@ Result<void> CodeEditor::append(RemoteAddress address, std::span<const std::uint
 }
 
 void CodeEditor::forget() {
-  pages_.all().clear();
+  pages_.forget();
   staged_.clear();
 }
 

@@ -5,14 +5,17 @@
 namespace utracefs::probes {
 
 Result<CodePages::Page*> CodePages::page_at(RemoteAddress address) {
-  const auto [entry, is_new] = pages_.try_emplace(address.value / kPageSize * kPageSize);
+  const std::uint64_t start = address.value / kPageSize * kPageSize;
+  if (last_ != nullptr && last_->first == start) return &last_->second;
+  const auto [entry, is_new] = pages_.try_emplace(start);
   if (is_new) {
     if (const auto read = memory_.read({entry->first}, entry->second.bytes); !read) {
       pages_.erase(entry);
       return read.error();
     }
   }
-  return &entry->second;
+  last_ = &*entry;
+  return &last_->second;
 }
 
 bool CodePages::holds(RemoteAddress address, std::span<const std::uint8_t> bytes) {

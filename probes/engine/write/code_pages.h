@@ -26,12 +26,17 @@ class CodePages {
   /// Whether the target has those bytes there.
   bool holds(RemoteAddress address, std::span<const std::uint8_t> bytes);
   Result<Page*> page_at(RemoteAddress address);
-  /// By address.
+  /// By address. None may be erased.
   std::map<std::uint64_t, Page>& all() { return pages_; }
+  void forget() {
+    pages_.clear();
+    last_ = nullptr;
+  }
 
  private:
   const RemoteMemory& memory_;
   std::map<std::uint64_t, Page> pages_;
+  std::pair<const std::uint64_t, Page>* last_ = nullptr;  ///< Mostly the next one too.
 };
 
 }  // namespace utracefs::probes
