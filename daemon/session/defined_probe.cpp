@@ -35,6 +35,13 @@ bool is_marker(const LocationText& location) {
          !fs::is_digit(name->front()) && fs::is_identifier(provider);
 }
 
+/// Where in `text` the mistake is for which its definition has just been refused.
+std::size_t refused_column(const Tracefs& files, const ProbeText& text) {
+  const LoggedError& refusal = files.refusal();
+  const std::size_t start = refusal.command.find(' ') + 1;
+  return text.column_in_text(std::max(refusal.column, start) - start);
+}
+
 std::string advice_on_fields(Words fields) {
   std::erase_if(fields, [](const std::string& name) {
     return name.starts_with("common_") || name.starts_with("__");
@@ -56,9 +63,7 @@ Result<void> DefinedProbe::define(Tracefs& files) const {
   const Result<void> written = write_definition(files, text_);
   if (written) return {};
 
-  const LoggedError& refusal = files.refusal();
-  const std::size_t start = refusal.command.find(' ') + 1;
-  const std::size_t column = text_.column_in_text(std::max(refusal.column, start) - start);
+  const std::size_t column = refused_column(files, text_);
   const bool is_name = location.is_cpp_name() || location.is_pattern() ||
                        fs::is_identifier(fs::cut(location.name, ".@").head);
   if (column == 0 && is_name) {
@@ -85,7 +90,7 @@ Result<void> DefinedProbe::define_copies(Tracefs& files, const Error& if_unknown
   const Result<void> written = write_definition(files, quoted);
   if (written) return {};
   if (written.error().message.starts_with(fs::kBadLocationMessage)) return if_unknown;
-  return DefinedProbe(quoted, event_).define(files);
+  return mistake(written.error().message, quoted.text(), refused_column(files, quoted));
 }
 
 Result<void> DefinedProbe::write_definition(Tracefs& files, const ProbeText& text) const {
@@ -108,7 +113,7 @@ Result<void> DefinedProbe::define_each_match(Tracefs& files) const {
     has_any |= static_cast<bool>(written);
     if (written || written.error().code == EEXIST) continue;
     if (files.refusal().column > files.refusal().command.find(' ') + 1) {
-      return DefinedProbe(match, event_).define(files);
+      return mistake(written.error().message, match.text(), refused_column(files, match));
     }
     refusal = written.error();
     report(fmt::format("skipped {}: {}", displayable(function.name), refusal->message));
