@@ -43,11 +43,6 @@ if(UTRACEFS_SANITIZE)
   target_compile_options(utracefs_sanitizers INTERFACE
     -fsanitize=${UTRACEFS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -Og
     $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)  # about a fence in Asio
-  # These checks add a third to the build's time, and AddressSanitizer finds most of their faults.
-  if(UTRACEFS_SANITIZE STREQUAL "address,undefined")
-    target_compile_options(utracefs_sanitizers INTERFACE
-      -fno-sanitize=null,vptr,object-size,pointer-overflow)
-  endif()
   target_link_options(utracefs_sanitizers INTERFACE -fsanitize=${UTRACEFS_SANITIZE})
 endif()
 
