@@ -1,7 +1,5 @@
 #include "probes/agent/patience.h"
 
-#include <algorithm>
-
 #include "probes/agent/notes.h"
 #include "probes/agent/process.h"
 #include "probes/libc/raw_file.h"
@@ -9,9 +7,6 @@
 namespace utracefs::agent {
 namespace {
 
-/// Naps grow, or a thousand new children that look at the engine would leave it no processor.
-constexpr int kShortNapMs = 10;
-constexpr int kLongNapMs = 200;
 /// How long an engine that is not seen to run has for its first sign of life.
 constexpr int kHopefulMs = 1000;
 constexpr int kDoubtfulMs = 30;
@@ -31,13 +26,6 @@ char state_of(std::uint32_t task) {
 }
 
 }  // namespace
-
-void Patience::note_nap() {
-  silent_ms_ += nap_ms_;
-  idle_ms_ += nap_ms_;
-  stopped_ms_ += nap_ms_;
-  nap_ms_ = std::clamp(nap_ms_ * 3 / 2, kShortNapMs, kLongNapMs);
-}
 
 void Patience::note_sign_of_life() {
   heard_ = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <ctime>
 
@@ -21,7 +22,13 @@ class Patience {
   Patience(std::uint32_t engine_task, Mood mood) : engine_task_(engine_task), mood_(mood) {}
 
   timespec next_nap() const { return {0, nap_ms_ * 1'000'000L}; }
-  void note_nap();
+  /// Naps grow, or a thousand new children that look at the engine would leave it no processor.
+  void note_nap() {
+    silent_ms_ += nap_ms_;
+    idle_ms_ += nap_ms_;
+    stopped_ms_ += nap_ms_;
+    nap_ms_ = std::clamp(nap_ms_ * 3 / 2, 10, 200);
+  }
   void note_sign_of_life();
   bool has_run_out();
 

@@ -329,6 +329,26 @@ TEST(Pause, NamesADebugger) {
   EXPECT_EQ(subject.end(), 0);
 }
 
+TEST(Pause, KeepsItsTracerThreadUnlessThatHasATraceeLeft) {
+  Subject subject("blocked_call", "read");
+  subject.wait_until_blocked();
+  const auto tracer_of = [&](bool seizes) {
+    pid_t tracer = 0;
+    EXPECT_TRUE(succeeds(on_tracer_thread(subject.pid(), [&]() -> Result<void> {
+      tracer = ::gettid();
+      if (seizes) UTRACEFS_TRY(Tracee::seize(subject.pid()));  // it runs, so it cannot be detached
+      return {};
+    })));
+    return tracer;
+  };
+  const pid_t first = tracer_of(false);
+  EXPECT_EQ(tracer_of(true), first);
+  EXPECT_EQ(numeric_field(read_task_file(subject.pid(), "status"), "TracerPid"), 0U);
+  EXPECT_NE(tracer_of(false), first);
+  subject.send_line();
+  EXPECT_EQ(subject.end(), 0);
+}
+
 TEST(Pause, LeavesTheProcessRunningIfTheCallerIsKilled) {
   Subject subject("state_keeper");
   ASSERT_EQ(subject.read_line(), "ready");
