@@ -47,8 +47,9 @@ void Deputy::stand_by(std::thread::id principal) {
   while (!is_ending_) {
     std::uint64_t expiries = 0;
     if (::read(timer_.get(), &expiries, sizeof expiries) < 0) continue;
-    const std::unique_lock lock(running_, std::try_to_lock);
-    if (lock) stand_in();
+    if (!running_.try_lock()) continue;
+    stand_in();
+    running_.unlock();
   }
 }
 
