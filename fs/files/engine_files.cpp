@@ -89,12 +89,13 @@ class SyncFile final : public TextFile {
 
   Job<Result<void>> write(Request& request, std::string_view /*text*/) override {
     constexpr std::uint64_t kLargeBatch = 500;
+    constexpr std::size_t kWorthKeeping = 512 << 10;  // for the next small batch
     const bool is_large = engine_.stats().pending_reclaim >= kLargeBatch;
     UTRACEFS_JOB_TRY(co_await arming_.synchronize(request));
     // Removed events pile up until their batch is freed, and malloc would keep that much for good.
     const std::function<Result<int>()> give_back_memory = [is_large] {
       if (is_large) rcu::barrier();
-      return ::malloc_trim(0);
+      return ::malloc_trim(kWorthKeeping);
     };
     UTRACEFS_JOB_TRY(co_await request.offload(give_back_memory, &workers_));
     co_return Result<void>();

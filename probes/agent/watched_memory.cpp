@@ -22,7 +22,6 @@ struct Bounds {
   std::atomic<std::uint64_t> end;
 };
 
-constexpr std::uint32_t kMaxSegments = 8;
 constexpr std::uint32_t kMaxAreas = kMaxSegments + 2 * kMaxThreads;
 /// The kernel maps nothing of its own accord this close below the top of the first thread's stack.
 constexpr std::uint64_t kMainStackReach = std::uint64_t{64} << 20;
@@ -130,16 +129,19 @@ void watch_executable() {
   for (; headers != end && segment_count < kMaxSegments; ++headers) {
     if (headers->p_type != PT_LOAD || (headers->p_flags & PF_R) == 0) continue;
     const std::uint64_t begin = bias + headers->p_vaddr;
-    if (headers->p_memsz != 0 && add_area({begin, begin + headers->p_memsz}, 0, true) != nullptr) {
-      if (segment_count++ == 0) executable_span.begin = begin;
-      executable_span.end = begin + headers->p_memsz;
-    }
+    const Span span{begin, begin + headers->p_memsz};
+    const WatchedArea* const area = headers->p_memsz != 0 ? add_area(span, 0, true) : nullptr;
+    if (area == nullptr) continue;
+    executable_segments[segment_count] = {span, area};
+    if (segment_count++ == 0) executable_span.begin = span.begin;
+    executable_span.end = span.end;
   }
 }
 
 }  // namespace
 
 constinit Span executable_span;
+constinit WatchedSegment executable_segments[kMaxSegments + 1];
 
 std::uint64_t WatchedArea::check_pages(std::uint64_t address, std::uint64_t wanted) const {
   const std::uint64_t limit = end.load();
@@ -148,13 +150,6 @@ std::uint64_t WatchedArea::check_pages(std::uint64_t address, std::uint64_t want
     at += kPageSize - at % kPageSize;
   }
   return (at < limit ? at : limit) - address;
-}
-
-const WatchedArea* segment_at(std::uint64_t address) {
-  for (std::uint32_t i = 0; i < segment_count; ++i) {
-    if (span_of(bounds[i]).contains(address)) return &areas[i];
-  }
-  return nullptr;
 }
 
 void watch_executable_and_main_stack() {

@@ -38,8 +38,20 @@ struct alignas(64) WatchedArea {
 
 /// From its first segment to its last. Empty if it is not watched.
 extern constinit Span executable_span;
+struct WatchedSegment {
+  Span span;
+  const WatchedArea* area;
+};
+inline constexpr std::uint32_t kMaxSegments = 8;
+/// In order, and then one whose area is null.
+extern constinit WatchedSegment executable_segments[kMaxSegments + 1];
+
 /// Null between two segments.
-const WatchedArea* segment_at(std::uint64_t address);
+[[gnu::always_inline]] inline const WatchedArea* segment_at(std::uint64_t address) {
+  const WatchedSegment* segment = executable_segments;
+  while (!segment->span.contains(address) && segment->area != nullptr) ++segment;
+  return segment->area;
+}
 
 /// For the agent's constructor.
 void watch_executable_and_main_stack();

@@ -64,7 +64,9 @@ bool SiteMap::can_reuse_recipe(const Site& site) const {
   if (site.recipe == nullptr || site.recipe->trampoline.hook() != site.hook) return false;
   const PatchPlan& plan = site.recipe->plan();
   bool is_latest = true;
-  plan.for_each_site([&](ImageAddress at) { is_latest &= find(at)->recipe == site.recipe; });
+  if (plan.guests != 0) {
+    plan.for_each_site([&](ImageAddress at) { is_latest &= find(at)->recipe == site.recipe; });
+  }
   const Range<ImageAddress> window = site.window();
   const auto is_in_the_way = [&](const Site& other) {
     if (other.recipe == site.recipe) return false;
