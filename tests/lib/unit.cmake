@@ -34,7 +34,7 @@ endforeach()
 
 # Instrumenting them all would take CI past its time. The fuzzers put the parsers under sanitizers.
 if(UTRACEFS_SANITIZE)
-  list(FILTER unit_sources INCLUDE REGEX "/(engine|pool)_test.cpp$")
+  list(FILTER unit_sources INCLUDE REGEX "/(engine|job|pool)_test.cpp$")
 endif()
 if(unit_sources)
   add_executable(unit_tests ${unit_sources})
