@@ -2,7 +2,7 @@
 #
 # A script's "# labels: WORDS" line labels it. A sanitized daemon takes seconds to analyse libc, for
 # each mount. So those builds run the scripts that stress it most, and all cases on one mount.
-set(thread_sanitized async_teardown call_profile files stencils triggers waiting_requests)
+set(thread_sanitized async_teardown call_profile counting files stencils triggers waiting_requests)
 set(address_sanitized ${thread_sanitized} attach definitions return_probes source_level
   stack_traces survival)
 

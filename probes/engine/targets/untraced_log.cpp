@@ -103,7 +103,9 @@ Result<UntracedLog> UntracedLog::create(Notice notice) {
 void UntracedLog::collect() {
   Notes& shared = notes();
   if (shared.canary != Notes::kCanary) {
-    std::memset(region_.bytes(), 0, Notes::kSize);
+    // Another thread reads the doorbell, which works from any value.
+    constexpr std::size_t kKept = offsetof(Notes, doorbell) + sizeof shared.doorbell;
+    std::memset(region_.bytes() + kKept, 0, Notes::kSize - kKept);
     shared.canary = Notes::kCanary;
     notice_("a target has overwritten the notes on untraced processes; some may go unreported");
   }
