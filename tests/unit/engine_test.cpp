@@ -45,7 +45,9 @@ class EngineTest : public testing::Test {
   }
 
   void TearDown() override {
-    line_.reset();
+    // Until it has hung up, waitpid could report the stop of a pause.
+    shutdown(line_.get(), SHUT_WR);
+    wait_for_input(line_.get());
     int status = -1;
     waitpid(pid_, &status, 0);
     EXPECT_EQ(status, 0);

@@ -10,6 +10,7 @@ constexpr std::chrono::milliseconds kQuietSpell{100};
 constexpr std::chrono::milliseconds kLongestDelay{2000};
 /// After this, a disabled site skips the call to the agent, until it is restored.
 constexpr std::chrono::milliseconds kSwitchOffDelay{2};
+constexpr std::chrono::milliseconds kUsualRestore{10};
 /// A handler takes nanoseconds, so a thread that is still in one is preempted or stopped.
 constexpr std::chrono::microseconds kFirstPoll{100};
 constexpr std::chrono::microseconds kSlowestPoll{100'000};
@@ -77,15 +78,15 @@ void Reclaimer::start_batch(Wait wait) {
 Job<> Reclaimer::run(std::shared_ptr<Batch> batch) {
   std::vector<std::shared_ptr<const Target::Round>> rounds;
   for (const auto& [pid, target] : targets_.all()) rounds.push_back(target->restore());
-  const Latch restored;
-  context_.jobs.start(count_restores(std::move(rounds), restored));
+  context_.jobs.start(count_restores(std::move(rounds), batch->restored));
   co_await collect(*batch);
   for (TimeSlice slice; !batch->probes.empty(); batch->probes.pop_back(), --pending_) {
     if (!slice.is_over()) continue;
     co_await context_.jobs.yield();
     slice = {};
   }
-  co_await context_.jobs.wait(restored);
+  co_await context_.jobs.wait(batch->restored);
+  co_await context_.jobs.wait(batch->called_back);
   batch->complete.set();
 }
 
@@ -169,7 +170,10 @@ Job<std::vector<Reclaimer::Laggard>> Reclaimer::start_grace_period(const Batch& 
 Job<> Reclaimer::release_cookies(Batch& batch) {
   const Latch delivered = context_.after_hits(Drain::Haste::kAtOnce);
   co_await context_.jobs.wait(delivered);
-  if (batch.retired.is_empty() && batch.probes.empty() && batch.callbacks.empty()) co_return;
+  if (batch.retired.is_empty() && batch.probes.empty() && batch.callbacks.empty()) {
+    batch.called_back.set();
+    co_return;
+  }
   Bindings::forget_hits(batch.retired.bindings);
   // call_rcu would first sleep for 10 ms.
   const auto wait_for_readers = [] {
@@ -177,7 +181,16 @@ Job<> Reclaimer::release_cookies(Batch& batch) {
     return true;
   };
   co_await context_.jobs.offload(wait_for_readers, context_.workers.get());
-  for (const Loop::Task& callback : std::exchange(batch.callbacks, {})) callback();
+  context_.jobs.start(call_back(std::move(batch.callbacks), batch.restored, batch.called_back));
+}
+
+// A caller may go on to wait for a target that is its child, and would see the stop of a pause that
+// is still under way. A target that is slow to restore does not hold the callbacks up, though.
+Job<> Reclaimer::call_back(std::vector<Loop::Task> callbacks, Latch restored, Latch done) {
+  const Jobs::Clock::time_point deadline = Jobs::Clock::now() + kUsualRestore;
+  co_await context_.jobs.wait(restored, std::nullopt, deadline);
+  for (const Loop::Task& callback : callbacks) callback();
+  done.set();
 }
 
 void Reclaimer::free_records(Batch& batch, std::span<const Laggard> laggards) {

@@ -39,6 +39,8 @@ class Reclaimer {
     std::vector<Loop::Task> callbacks;
     Bindings::Retired retired;
     Wait wait = Wait::kForRecords;
+    Latch restored;
+    Latch called_back;
     Latch complete;
   };
   /// A process that a grace period waits for.
@@ -55,6 +57,7 @@ class Reclaimer {
   Job<> collect(Batch& batch);
   Job<std::vector<Laggard>> start_grace_period(const Batch& batch);
   Job<> release_cookies(Batch& batch);
+  Job<> call_back(std::vector<Loop::Task> callbacks, Latch restored, Latch done);
   /// Frees the records that none of `laggards` can be reading.
   static void free_records(Batch& batch, std::span<const Laggard> laggards);
 
