@@ -7,12 +7,22 @@
 namespace utracefs::fs {
 namespace {
 
-/// For a hit that no filter or trigger has to see first.
-[[gnu::always_inline]] inline void record_in_place(const probes::Hit& hit, const ProbeEvent& event,
-                                                   Instance& instance) {
-  if (!instance.pids().admits(hit.task->tid)) return;
-  std::uint8_t* const record = instance.reserve(hit.cpu, hit.time, event.copied_size(hit));
-  if (record != nullptr) event.copy_record(hit, record);
+/// For hits that no filter or trigger has to see first. It takes the first of `hits`, and those
+/// right after it that are of the same probe and thread, and returns how many that is.
+[[gnu::always_inline]] inline std::size_t record_in_place(std::span<const probes::Hit> hits,
+                                                          const ProbeEvent& event,
+                                                          Instance& instance) {
+  const void* const cookie = hits.front().cookie;
+  const probes::Task* const task = hits.front().task;
+  if (!instance.pids().admits(task->tid)) return 1;
+  std::size_t count = 0;
+  for (const probes::Hit& hit : hits) {
+    if (hit.cookie != cookie || hit.task != task || !hit.stack.empty()) break;
+    std::uint8_t* const record = instance.reserve(hit.cpu, hit.time, event.copied_size(hit));
+    if (record != nullptr) event.copy_record(hit, record);
+    ++count;
+  }
+  return count;
 }
 
 }  // namespace
@@ -24,7 +34,9 @@ void Recorder::on_hits(std::span<const probes::Hit> hits) {
     if (std::exchange(known_task, task) != task)
       model_.tasks().keep(task->tid, task->pid, task->name);
   };
-  for (const probes::Hit& hit : hits) {
+  for (std::size_t taken = 0; !hits.empty(); hits = hits.subspan(taken)) {
+    const probes::Hit& hit = hits.front();
+    taken = 1;
     if (Tap* const tap = Tap::of(hit.cookie)) {
       keep_task(hit.task);
       calls_.on_hit(*tap, hit);
@@ -37,7 +49,8 @@ void Recorder::on_hits(std::span<const probes::Hit> hits) {
     ++definition.hits;
     keep_task(hit.task);
     if (files.size() == 1 && files[0]->is_plain() && hit.stack.empty() && event.copies_data()) {
-      record_in_place(hit, event, files[0]->instance());
+      taken = record_in_place(hits, event, files[0]->instance());
+      definition.hits += taken - 1;
     } else {
       submit(hit, event);
     }

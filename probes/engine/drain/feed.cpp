@@ -192,16 +192,31 @@ bool Feed::read_stack(const Pass& pass, Stream& stream) {
   return true;
 }
 
-[[gnu::always_inline]] inline bool Feed::take_hit(const Pass& pass, Stream& stream) {
+/// Where the hits of one binding are in this process.
+struct Feed::Origin {
+  std::uint32_t binding = RecordHeader::kLink;
+  const HitSource* source = nullptr;
+  RemoteAddress address;
+  GlobalAddress global_address;
+};
+
+[[gnu::always_inline]] inline bool Feed::take_hit(const Pass& pass, Stream& stream, Origin& last) {
   const RecordHeader header = stream.ring.header();
   if (header.binding == RecordHeader::kStack) [[unlikely]]
     return read_stack(pass, stream);
-  const HitSource* const source = sources_->find(header.binding);
-  if (source == nullptr) [[unlikely]]
-    return true;  // the probe was removed while its handler ran
-  const MappedModules::Entry* const module = modules_.of_file(source->file);
-  if (module == nullptr) [[unlikely]]
-    return true;  // a call has returned from a library that is gone
+  if (header.binding != last.binding) {
+    const HitSource* const found = sources_->find(header.binding);
+    if (found == nullptr) [[unlikely]]
+      return true;  // the probe was removed while its handler ran
+    const MappedModules::Entry* const module = modules_.of_file(found->file);
+    if (module == nullptr) [[unlikely]]
+      return true;  // a call has returned from a library that is gone
+    last = {header.binding,
+            found,
+            {found->address.value + module->module.bias},
+            module->to_global(found->address)};
+  }
+  const HitSource* const source = last.source;
   const std::span<const std::uint8_t> payload = stream.ring.payload();
   const std::size_t size = payload.size() - source->lead;
   if (size < source->fixed_size || size > kMaxDataBytes) [[unlikely]]
@@ -216,8 +231,8 @@ bool Feed::read_stack(const Pass& pass, Stream& stream) {
          &modules_,
          pass.last_time,
          cpu < cpus_ ? cpu : 0U,
-         {source->address.value + module->module.bias},
-         module->to_global(source->address),
+         last.address,
+         last.global_address,
          {},
          {data, size},
          {},
@@ -239,12 +254,13 @@ bool Feed::read_stack(const Pass& pass, Stream& stream) {
 
 bool Feed::take_hits(Pass& pass, Stream& stream, std::uint64_t limit) {
   stream.had_hits = true;
+  Origin last;
   do {
     // A handler that was preempted publishes late. Its hit moves to a time when it still ran.
     // No two are equal, or readers could swap those of a thread that has moved to another CPU.
     pass.last_time = std::max(pass.last_time + 1, pass.clock.to_nanoseconds(stream.stamp));
     --pass.hits_left;
-    if (!take_hit(pass, stream)) return reject();
+    if (!take_hit(pass, stream, last)) return reject();
     stream.ring.consume();
     if (!seek_hit(pass, stream)) {
       --unread_streams_;

@@ -82,7 +82,8 @@ class Feed : public std::enable_shared_from_this<Feed> {
 
  private:
   bool seek_hit(const Pass& pass, Stream& stream);
-  bool take_hit(const Pass& pass, Stream& stream);
+  struct Origin;
+  bool take_hit(const Pass& pass, Stream& stream, Origin& last);
   bool read_note(const Pass& pass, Stream& stream);
   bool read_identity(const Pass& pass, Stream& stream);
   bool read_stack(const Pass& pass, Stream& stream);
