@@ -1,28 +1,24 @@
 #include "fs/control/recorder.h"
 
+#include <bit>
 #include <utility>
 
 #include "fs/probe/probe_definition.h"
+#include "probes/base/recent.h"
 
 namespace utracefs::fs {
 namespace {
 
-/// For hits that no filter or trigger has to see first. It takes the first of `hits`, and those
-/// right after it that are of the same probe and thread, and returns how many that is.
-[[gnu::always_inline]] inline std::size_t record_in_place(std::span<const probes::Hit> hits,
-                                                          const ProbeEvent& event,
-                                                          Instance& instance) {
-  const void* const cookie = hits.front().cookie;
-  const probes::Task* const task = hits.front().task;
-  if (!instance.pids().admits(task->tid)) return 1;
-  std::size_t count = 0;
-  for (const probes::Hit& hit : hits) {
-    if (hit.cookie != cookie || hit.task != task || !hit.stack.empty()) break;
-    std::uint8_t* const record = instance.reserve(hit.cpu, hit.time, event.copied_size(hit));
-    if (record != nullptr) event.copy_record(hit, record);
-    ++count;
-  }
-  return count;
+/// Where a probe's hits go, if no filter or trigger has to see them first.
+struct Route {
+  const ProbeEvent* event;
+  Instance* instance;
+};
+
+[[gnu::always_inline]] inline void record_in_place(const probes::Hit& hit, Route route) {
+  std::uint8_t* const record =
+      route.instance->reserve(hit.cpu, hit.time, route.event->copied_size(hit));
+  if (record != nullptr) route.event->copy_record(hit, record);
 }
 
 }  // namespace
@@ -30,15 +26,24 @@ namespace {
 void Recorder::on_hits(std::span<const probes::Hit> hits) {
   const DrainLock::Guard guard(model_.lock());
   const probes::Task* known_task = nullptr;
+  Recent<Route> routes;  // They hold for that task, until a trigger may have run.
   const auto keep_task = [&](const probes::Task* task) {
-    if (std::exchange(known_task, task) != task)
-      model_.tasks().keep(task->tid, task->pid, task->name);
+    if (std::exchange(known_task, task) == task) return;
+    model_.tasks().keep(task->tid, task->pid, task->name);
+    routes.clear();
   };
-  for (std::size_t taken = 0; !hits.empty(); hits = hits.subspan(taken)) {
-    const probes::Hit& hit = hits.front();
-    taken = 1;
+  for (const probes::Hit& hit : hits) {
+    // The key's low bits must differ between definitions.
+    const std::uint64_t key = std::rotr(reinterpret_cast<std::uint64_t>(hit.cookie), 6);
+    if (const Route* route = routes.find(key);
+        route != nullptr && hit.task == known_task && hit.stack.empty()) {
+      ++static_cast<ProbeDefinition*>(hit.cookie)->hits;
+      record_in_place(hit, *route);
+      continue;
+    }
     if (Tap* const tap = Tap::of(hit.cookie)) {
       keep_task(hit.task);
+      routes.clear();
       calls_.on_hit(*tap, hit);
       continue;
     }
@@ -49,9 +54,11 @@ void Recorder::on_hits(std::span<const probes::Hit> hits) {
     ++definition.hits;
     keep_task(hit.task);
     if (files.size() == 1 && files[0]->is_plain() && hit.stack.empty() && event.copies_data()) {
-      taken = record_in_place(hits, event, files[0]->instance());
-      definition.hits += taken - 1;
+      Instance& instance = files[0]->instance();
+      if (instance.pids().admits(hit.task->tid))
+        record_in_place(hit, routes.add(key, {&event, &instance}));
     } else {
+      routes.clear();
       submit(hit, event);
     }
   }

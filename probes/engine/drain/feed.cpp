@@ -192,57 +192,61 @@ bool Feed::read_stack(const Pass& pass, Stream& stream) {
   return true;
 }
 
-/// Where the hits of one binding are in this process.
+/// A HitSource in this process. It is a copy, since each load that waits for another slows the
+/// drain.
 struct Feed::Origin {
-  std::uint32_t binding = RecordHeader::kLink;
-  const HitSource* source = nullptr;
-  RemoteAddress address;
-  GlobalAddress global_address;
+  const DataLayout* layout;  ///< Null if the data needs no more than a copy.
+  void* cookie;
+  std::uint32_t fixed_size;
+  std::uint32_t lead;
+  std::uint64_t address;
+  std::uint64_t global_address;
 };
 
-[[gnu::always_inline]] inline bool Feed::take_hit(const Pass& pass, Stream& stream, Origin& last) {
+[[gnu::always_inline]] inline bool Feed::take_hit(const Pass& pass, Stream& stream,
+                                                  Recent<Origin>& origins) {
   const RecordHeader header = stream.ring.header();
   if (header.binding == RecordHeader::kStack) [[unlikely]]
     return read_stack(pass, stream);
-  if (header.binding != last.binding) {
+  const Origin* origin = origins.find(header.binding);
+  if (origin == nullptr) [[unlikely]] {
     const HitSource* const found = sources_->find(header.binding);
     if (found == nullptr) [[unlikely]]
       return true;  // the probe was removed while its handler ran
     const MappedModules::Entry* const module = modules_.of_file(found->file);
     if (module == nullptr) [[unlikely]]
       return true;  // a call has returned from a library that is gone
-    last = {header.binding,
-            found,
-            {found->address.value + module->module.bias},
-            module->to_global(found->address)};
+    origin = &origins.add(
+        header.binding, {found->is_plain ? nullptr : &found->form->layout, found->cookie,
+                         found->fixed_size, found->lead, found->address.value + module->module.bias,
+                         module->to_global(found->address).value});
   }
-  const HitSource* const source = last.source;
   const std::span<const std::uint8_t> payload = stream.ring.payload();
-  const std::size_t size = payload.size() - source->lead;
-  if (size < source->fixed_size || size > kMaxDataBytes) [[unlikely]]
+  const std::size_t size = payload.size() - origin->lead;
+  if (size < origin->fixed_size || size > kMaxDataBytes) [[unlikely]]
     return false;
   __builtin_prefetch(payload.data() + 1024);
 
   std::uint8_t* const data = pass.batch.next_data();
   const std::uint32_t cpu = header.cpu % RecordHeader::kTailCall;
   Hit& hit = pass.batch.next_hit();
-  hit = {source->cookie,
+  hit = {origin->cookie,
          &stream.task,
          &modules_,
          pass.last_time,
          cpu < cpus_ ? cpu : 0U,
-         last.address,
-         last.global_address,
+         {origin->address},
+         {origin->global_address},
          {},
          {data, size},
          {},
          (header.cpu & RecordHeader::kFollowed) != 0,
          (header.cpu & RecordHeader::kTailCall) != 0};
-  if (source->lead != 0) std::memcpy(&hit.return_address.value, payload.data(), sizeof(void*));
+  if (origin->lead != 0) std::memcpy(&hit.return_address.value, payload.data(), sizeof(void*));
   copy_words(data, payload.last(size));
-  if (!source->is_plain) {
-    if (!strings_are_sound(source->form->layout, hit.data)) return false;
-    make_durations(source->form->layout, pass.clock, stream.stamp, data);
+  if (origin->layout != nullptr) {
+    if (!strings_are_sound(*origin->layout, hit.data)) return false;
+    make_durations(*origin->layout, pass.clock, stream.stamp, data);
   }
   if (!stream.stack.empty()) [[unlikely]] {
     if (stream.stack_stamp == header.time) hit.stack = pass.batch.keep(stream.stack);
@@ -254,13 +258,13 @@ struct Feed::Origin {
 
 bool Feed::take_hits(Pass& pass, Stream& stream, std::uint64_t limit) {
   stream.had_hits = true;
-  Origin last;
+  Recent<Origin> origins;
   do {
     // A handler that was preempted publishes late. Its hit moves to a time when it still ran.
     // No two are equal, or readers could swap those of a thread that has moved to another CPU.
     pass.last_time = std::max(pass.last_time + 1, pass.clock.to_nanoseconds(stream.stamp));
     --pass.hits_left;
-    if (!take_hit(pass, stream, last)) return reject();
+    if (!take_hit(pass, stream, origins)) return reject();
     stream.ring.consume();
     if (!seek_hit(pass, stream)) {
       --unread_streams_;

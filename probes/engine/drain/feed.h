@@ -3,6 +3,7 @@
 #include <chrono>
 #include <deque>
 
+#include "probes/base/recent.h"
 #include "probes/engine/drain/clock.h"
 #include "probes/engine/drain/hit_batch.h"
 #include "probes/engine/drain/hit_sources.h"
@@ -83,7 +84,7 @@ class Feed : public std::enable_shared_from_this<Feed> {
  private:
   bool seek_hit(const Pass& pass, Stream& stream);
   struct Origin;
-  bool take_hit(const Pass& pass, Stream& stream, Origin& last);
+  bool take_hit(const Pass& pass, Stream& stream, Recent<Origin>& origins);
   bool read_note(const Pass& pass, Stream& stream);
   bool read_identity(const Pass& pass, Stream& stream);
   bool read_stack(const Pass& pass, Stream& stream);
