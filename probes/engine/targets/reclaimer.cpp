@@ -26,6 +26,11 @@ Reclaimer::Reclaimer(Context& context, TargetSet& targets)
         for (const auto& [pid, target] : targets_.all()) target->settle();
       }) {}
 
+// Programs outlive it, and their bindings must not point to its probes.
+Reclaimer::~Reclaimer() {
+  for (const auto& probe : next_->probes) Bindings::retire(*probe);
+}
+
 void Reclaimer::note_change() {
   probes_changed_ = true;
   // Once for all the probes of a write, and after its answer.

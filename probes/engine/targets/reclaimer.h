@@ -13,6 +13,9 @@ namespace utracefs::probes {
 class Reclaimer {
  public:
   Reclaimer(Context& context, TargetSet& targets);
+  ~Reclaimer();
+  Reclaimer(const Reclaimer&) = delete;
+  Reclaimer& operator=(const Reclaimer&) = delete;
 
   /// There is code to restore, or there are bindings to free. This postpones no batch.
   void schedule() {
