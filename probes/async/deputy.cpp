@@ -46,6 +46,7 @@ void Deputy::stand_by(std::thread::id principal) {
   const ThreadChecker::ActingAs acting(principal);
   while (!is_ending_) {
     std::uint64_t expiries = 0;
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): a failed try_lock holds nothing
     if (::read(timer_.get(), &expiries, sizeof expiries) < 0) continue;
     if (!running_.try_lock()) continue;
     stand_in();
