@@ -40,7 +40,7 @@ struct alignas(64) WatchedArea {
 extern constinit Span executable_span;
 struct WatchedSegment {
   Span span;
-  const WatchedArea* area;
+  const WatchedArea* area = nullptr;
 };
 inline constexpr std::uint32_t kMaxSegments = 8;
 /// In order, and then one whose area is null.
