@@ -9,11 +9,23 @@
 namespace utracefs::fs {
 namespace {
 
-/// Where a probe's hits go, if no filter or trigger has to see them first.
+/// Where a probe's hits go.
 struct Route {
   const ProbeEvent* event;
-  Instance* instance;
+  Instance* instance;  ///< Null if a filter or a trigger has to see them first.
 };
+
+const ProbeEvent& event_of(const probes::Hit& hit) {
+  return static_cast<const ProbeDefinition*>(hit.cookie)->probe_event();
+}
+
+Route route_of(const probes::Hit& hit) {
+  const ProbeEvent& event = event_of(hit);
+  const auto& files = event.receivers();
+  const bool is_plain = files.size() == 1 && files[0]->is_plain() && event.copies_data() &&
+                        files[0]->instance().pids().admits(hit.task->tid);
+  return {&event, is_plain ? &files[0]->instance() : nullptr};
+}
 
 [[gnu::always_inline]] inline void record_in_place(const probes::Hit& hit, Route route) {
   std::uint8_t* const record =
@@ -23,54 +35,55 @@ struct Route {
 
 }  // namespace
 
+inline void Recorder::submit(const probes::Hit& hit, const ProbeEvent& event) {
+  std::size_t size = event.copied_size(hit);
+  if (event.copies_data()) [[likely]] {
+    event.copy_record(hit, bytes_.data());
+  } else {
+    size = event.convert_record(hit, model_.symbols(), bytes_);
+  }
+  Record record = {{bytes_.data(), size}, hit.time, hit.cpu, hit.task->name};
+  if (!hit.stack.empty()) [[unlikely]] {
+    stack_.clear();
+    for (const probes::GlobalAddress frame : hit.stack) stack_.push_back(frame.value);
+    record.stack = stack_;
+  }
+  for (EventFile* file : event.receivers()) file->submit(record);
+}
+
 void Recorder::on_hits(std::span<const probes::Hit> hits) {
   const DrainLock::Guard guard(model_.lock());
   const probes::Task* known_task = nullptr;
-  Recent<Route> routes;  // They hold for that task, until a trigger may have run.
-  const auto keep_task = [&](const probes::Task* task) {
-    if (std::exchange(known_task, task) == task) return;
-    model_.tasks().keep(task->tid, task->pid, task->name);
-    routes.clear();
-  };
+  Recent<Route> routes;       // They hold for that task.
+  bool is_any_plain = false;  // Such a route holds only until a trigger may have run.
   for (const probes::Hit& hit : hits) {
     // The key's low bits must differ between definitions.
     const std::uint64_t key = std::rotr(reinterpret_cast<std::uint64_t>(hit.cookie), 6);
-    if (const Route* route = routes.find(key);
-        route != nullptr && hit.task == known_task && hit.stack.empty()) {
-      ++static_cast<ProbeDefinition*>(hit.cookie)->hits;
+    const Route* route = hit.task == known_task ? routes.find(key) : nullptr;
+    if (route == nullptr) {
+      Tap* const tap = Tap::of(hit.cookie);
+      if (tap == nullptr && event_of(hit).receivers().empty()) continue;
+      if (std::exchange(known_task, hit.task) != hit.task) {
+        model_.tasks().keep(hit.task->tid, hit.task->pid, hit.task->name);
+        routes.clear();
+      }
+      if (tap != nullptr) {
+        routes.clear();
+        calls_.on_hit(*tap, hit);
+        continue;
+      }
+      route = &routes.add(key, route_of(hit));
+      is_any_plain |= route->instance != nullptr;
+    }
+    ++static_cast<ProbeDefinition*>(hit.cookie)->hits;
+    if (route->instance != nullptr && hit.stack.empty()) {
       record_in_place(hit, *route);
-      continue;
-    }
-    if (Tap* const tap = Tap::of(hit.cookie)) {
-      keep_task(hit.task);
-      routes.clear();
-      calls_.on_hit(*tap, hit);
-      continue;
-    }
-    auto& definition = *static_cast<ProbeDefinition*>(hit.cookie);
-    const ProbeEvent& event = definition.probe_event();
-    const auto& files = event.receivers();
-    if (files.empty()) continue;
-    ++definition.hits;
-    keep_task(hit.task);
-    if (files.size() == 1 && files[0]->is_plain() && hit.stack.empty() && event.copies_data()) {
-      Instance& instance = files[0]->instance();
-      if (instance.pids().admits(hit.task->tid))
-        record_in_place(hit, routes.add(key, {&event, &instance}));
     } else {
-      routes.clear();
-      submit(hit, event);
+      submit(hit, *route->event);
+      if (std::exchange(is_any_plain, false)) routes.clear();
     }
   }
   model_.announce_records();
-}
-
-void Recorder::submit(const probes::Hit& hit, const ProbeEvent& event) {
-  stack_.clear();
-  for (const probes::GlobalAddress frame : hit.stack) stack_.push_back(frame.value);
-  const Record record = {event.make_record(hit, model_.symbols(), bytes_), hit.time, hit.cpu,
-                         hit.task->name, stack_};
-  for (EventFile* file : event.receivers()) file->submit(record);
 }
 
 void Recorder::on_task(const probes::Task& task) {

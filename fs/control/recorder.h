@@ -24,7 +24,7 @@ class Recorder final : public probes::HitConsumer {
   CallRecorder& calls() { return calls_; }
 
  private:
-  void submit(const probes::Hit& hit, const ProbeEvent& event);
+  [[gnu::always_inline]] inline void submit(const probes::Hit& hit, const ProbeEvent& event);
 
   Model& model_;
   CallRecorder calls_;

@@ -51,7 +51,7 @@ struct Expression {
   };
 
   /// For Type::kNumber. Arithmetic wraps, and a division by zero gives all ones.
-  std::uint64_t number(const Evaluation& on) const {
+  [[gnu::always_inline]] std::uint64_t number(const Evaluation& on) const {
     const bool is_plain_field = operation == Operation::kField && modifier == Modifier::kNone;
     return is_plain_field ? on.record.number(field) : compute(on);
   }

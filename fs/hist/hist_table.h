@@ -50,9 +50,9 @@ class HistTable {
 
   HistTable(std::size_t capacity, Shape shape);
 
-  Entry find(Key key) const { return buckets_[bucket_of(key)]; }
+  [[gnu::always_inline]] Entry find(Key key) const { return buckets_[bucket_of(key)]; }
   /// Finds or adds the entry, unless the table is full, and counts the hits in `totals`.
-  Entry hit(Key key, std::uint64_t hits = 1) {
+  [[gnu::always_inline]] Entry hit(Key key, std::uint64_t hits = 1) {
     const Entry entry = find(key);
     if (entry == kNoEntry) return add(key, hits);
     totals.hits += hits;

@@ -200,20 +200,10 @@ std::optional<std::size_t> ProbeEvent::first_mismatch(
   return std::nullopt;
 }
 
-std::span<const std::uint8_t> ProbeEvent::make_record(const probes::Hit& hit,
-                                                      const probes::SymbolMap& symbols,
-                                                      RecordBytes& bytes) const {
+std::size_t ProbeEvent::convert_record(const probes::Hit& hit, const probes::SymbolMap& symbols,
+                                       RecordBytes& bytes) const {
   static_assert(sizeof bytes >= 24 + probes::kMaxDataBytes);
-  if (!has_symbols_) {
-    copy_record(hit, bytes.data());
-    return {bytes.data(), copied_size(hit)};
-  }
   write_header(hit, bytes.data());
-  return {bytes.data(), convert_arguments(hit, symbols, bytes)};
-}
-
-std::size_t ProbeEvent::convert_arguments(const probes::Hit& hit, const probes::SymbolMap& symbols,
-                                          RecordBytes& bytes) const {
   const std::uint8_t* from = hit.data.data();
   std::uint8_t* to = &bytes[header_size()];
   std::size_t size = format().fixed_size();

@@ -41,10 +41,9 @@ class ProbeEvent final : public Event {
   /// The index of the first argument whose name or type is not the event's, or nothing.
   std::optional<std::size_t> first_mismatch(const std::vector<Argument>& arguments) const;
 
-  /// Lays the hit out in `bytes`, and returns the part that it fills.
-  std::span<const std::uint8_t> make_record(const probes::Hit& hit,
-                                            const probes::SymbolMap& symbols,
-                                            RecordBytes& bytes) const;
+  /// Lays the hit out in `bytes`, and returns how many it fills. Only unless copies_data().
+  std::size_t convert_record(const probes::Hit& hit, const probes::SymbolMap& symbols,
+                             RecordBytes& bytes) const;
   /// Whether a record is just a header and the hit's data, so that the next two apply.
   bool copies_data() const { return !has_symbols_; }
   std::size_t copied_size(const probes::Hit& hit) const { return header_size() + hit.data.size(); }
@@ -94,8 +93,6 @@ class ProbeEvent final : public Event {
         record + kReturnAddressOffset,
         is_uprobe ? hit.return_address.value : hit.space->to_global(hit.return_address).value);
   }
-  std::size_t convert_arguments(const probes::Hit& hit, const probes::SymbolMap& symbols,
-                                RecordBytes& bytes) const;
   void print_location(const Record& record, SymbolPrinter& symbols, TextWriter& out) const;
 
   bool on_return_;

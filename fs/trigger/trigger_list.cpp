@@ -38,6 +38,11 @@ bool TriggerList::only_counts() const {
 // makes room first and decides whether to keep the record last: so `traceon` then comes too late
 // for its own record, `snapshot` includes it, and `enable_event` is still in time.
 void TriggerList::on_record(const Record& record) {
+  if (triggers_.empty()) {
+    if (file_.accepts(record)) file_.instance().write(record);
+    for (const auto& histogram : histograms()) histogram->on_record(record);
+    return;
+  }
   const bool fires_first = !needs_record_ && histograms().empty();
   for (Trigger& trigger : triggers_) {
     if (fires_first || trigger.phase() == Trigger::Phase::kBeforeRecord) trigger.on_record(record);

@@ -45,6 +45,15 @@ test_enable_event_loses_no_hit_that_follows() {
   assert_eq "$(seq 100 399)" "$(numbers step)"
 }
 
+test_disable_event_stops_an_event_without_triggers_on_the_same_thread() {
+  start
+  define 'r:t/done step'
+  put events/t/step/enable 1
+  put events/t/done/trigger disable_event:t:step
+  tell_behind_its_back left 1000
+  assert_eq 0 "$(numbers step)"
+}
+
 test_snapshot_splits_the_trace_at_its_record() {
   start
   put events/t/step/enable 1
