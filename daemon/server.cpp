@@ -67,9 +67,8 @@ int serve(fs::MountOptions options, const std::function<void()>& on_ready) {
   unblock_signals();
   const auto mount = fs::Mount::create(loop, options, [&] { loop.stop(); });
   if (!mount) return fail(mount.error());
-  on_ready();
-  loop.run_with_deputy();
-  return 0;
+  const Result<void> ran = loop.run_with_deputy(on_ready);
+  return ran ? 0 : fail(ran.error());
 }
 
 std::optional<Child> start_server(const fs::MountOptions& options, ServerLife life) {

@@ -38,10 +38,11 @@ void Loop::run() {
   state_->context.restart();
 }
 
-void Loop::run_with_deputy() {
+Result<void> Loop::run_with_deputy(const Task& on_ready) {
   UniqueFd timer(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
-  if (!timer) return run();
+  if (!timer) return os_error("timerfd_create");
   Deputy deputy(state_->context, std::move(timer));
+  if (on_ready) on_ready();
   state_->is_at_hand = true;
   while (state_->context.run_one() != 0) {
     if (!state_->errand) continue;
@@ -51,6 +52,7 @@ void Loop::run_with_deputy() {
   }
   state_->is_at_hand = false;
   state_->context.restart();
+  return {};
 }
 
 void Loop::run_until(const std::function<bool()>& done) {

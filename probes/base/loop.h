@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <memory>
 
+#include "probes/base/result.h"
+
 namespace utracefs {
 
 /// A Boost.Asio loop with one strand, which owns all state that is not marked otherwise.
@@ -22,8 +24,9 @@ class Loop {
   /// Runs tasks on this thread until stop().
   void run();
   /// The same, but quicker: this thread does some of the workers' work itself, and if that takes
-  /// long, another runs tasks meanwhile. No task may destroy an engine.
-  void run_with_deputy();
+  /// long, another runs tasks meanwhile. No task may destroy an engine. It can fail only before
+  /// it calls `on_ready`.
+  Result<void> run_with_deputy(const Task& on_ready = {});
   /// Runs tasks on this thread until `done` holds. Not for use inside a task.
   void run_until(const std::function<bool()>& done);
   void stop();

@@ -86,7 +86,7 @@ TEST_F(JobTest, NoJobGoesOnOnceItsOwnerHasGone) {
 TEST_F(JobTest, ALoneShortErrandWakesNoWorker) {
   Workers workers(1, Workers::Errands::kMostlyShort);
   jobs_.start(log_errand(&workers, [] {}));
-  loop_.run_with_deputy();
+  ASSERT_TRUE(loop_.run_with_deputy());
   EXPECT_EQ(log_, "h");
 }
 
@@ -106,7 +106,7 @@ TEST_F(JobTest, TasksRunWhileTheLoopsThreadIsBlockedEvenAfterAStop) {
     loop_.stop();
     ask();
   }));
-  loop_.run_with_deputy();
+  ASSERT_TRUE(loop_.run_with_deputy());
   EXPECT_EQ(served, 2);
 }
 
