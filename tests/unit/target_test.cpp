@@ -305,6 +305,18 @@ TEST_F(ReclaimerTest, ABurstOfRemovalsInManyProcessesTakesOneGracePeriod) {
   EXPECT_EQ(context_.totals.optimizer_runs, 1);
 }
 
+TEST_F(ReclaimerTest, ItsEndLeavesNoBindingThatPointsToAFreedProbe) {
+  const ProbeId id = probe("libplugin_first");
+  join(spawn(kFirstPlugin));
+  const auto binding = context_.probes.find(id)->bindings[0]->shared_from_this();
+  {
+    Reclaimer brief(context_, targets_);
+    Switchboard(context_, targets_, brief).remove({&id, 1}, nullptr);
+    ASSERT_NE(binding->probe, nullptr);
+  }
+  EXPECT_EQ(binding->probe, nullptr);
+}
+
 TEST_F(ReclaimerTest, AThreadInAHandlerHoldsBackOnlyTheRecordsOfItsOwnFiles) {
   const ProbeId ids[] = {probe("libplugin_first"), probe("libplugin_second")};
   const FakeProcess& stuck = spawn(kFirstPlugin);
