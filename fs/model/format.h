@@ -29,8 +29,6 @@ struct Field {
   Kind kind = Kind::kNumber;
   bool shows_length = false;  ///< `format` has `name[N]`. For dynamic events Linux has `name[]`.
   bool is_float = false;
-
-  friend bool operator==(const Field&, const Field&) = default;
 };
 
 /// The layout of an event's records.
@@ -48,8 +46,6 @@ struct EventFormat {
   std::uint32_t fixed_size() const;
   /// The content of the `format` file.
   std::string text(std::string_view name, std::uint16_t id) const;
-
-  friend bool operator==(const EventFormat&, const EventFormat&) = default;
 };
 
 /// Writes the `common_*` fields at the start of a record.

@@ -27,12 +27,15 @@ class Patience {
     silent_ms_ += nap_ms_;
     idle_ms_ += nap_ms_;
     stopped_ms_ += nap_ms_;
-    nap_ms_ = std::clamp(nap_ms_ * 3 / 2, 10, 200);
+    nap_ms_ = std::clamp(nap_ms_ * 3 / 2, kShortNapMs, kLongNapMs);
   }
   void note_sign_of_life();
   bool has_run_out();
 
  private:
+  static constexpr int kShortNapMs = 10;
+  static constexpr int kLongNapMs = 200;
+
   std::uint32_t engine_task_;
   Mood mood_;
   bool heard_ = false;

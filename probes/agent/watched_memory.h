@@ -43,7 +43,7 @@ struct WatchedSegment {
   const WatchedArea* area = nullptr;
 };
 inline constexpr std::uint32_t kMaxSegments = 8;
-/// In order, and then one whose area is null.
+/// In order, and then one whose area is null. These never change, so a hit needs no atomic loads.
 extern constinit WatchedSegment executable_segments[kMaxSegments + 1];
 
 /// Null between two segments.

@@ -10,6 +10,7 @@
 #include <array>
 #include <charconv>
 #include <climits>
+#include <iterator>
 #include <memory>
 #include <sstream>
 
@@ -52,11 +53,15 @@ std::vector<pid_t> list_threads(pid_t pid) {
   return threads;
 }
 
+std::vector<pid_t> list_children(pid_t pid, pid_t tid) {
+  std::istringstream list(read_task_file(pid, fmt::format("task/{}/children", tid)));
+  return {std::istream_iterator<pid_t>(list), {}};
+}
+
 std::vector<pid_t> list_children(pid_t pid) {
   std::vector<pid_t> children;
   for (const pid_t tid : list_threads(pid)) {
-    std::istringstream list(read_task_file(pid, fmt::format("task/{}/children", tid)));
-    for (pid_t child = 0; list >> child;) children.push_back(child);
+    std::ranges::copy(list_children(pid, tid), std::back_inserter(children));
   }
   return children;
 }

@@ -14,7 +14,9 @@ namespace utracefs::probes {
 
 /// The threads of `pid`, its first one first. Empty if it has gone.
 std::vector<pid_t> list_threads(pid_t pid);
-/// The children of all of its threads. Empty on a kernel that does not list them.
+/// The children of one of its threads. Empty on a kernel that does not list them.
+std::vector<pid_t> list_children(pid_t pid, pid_t tid);
+/// Those of all of its threads.
 std::vector<pid_t> list_children(pid_t pid);
 
 std::string task_path(pid_t tid, std::string_view file);

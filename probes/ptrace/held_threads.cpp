@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <sstream>
 
 #include "probes/base/task.h"
 #include "probes/ptrace/cut_transfer.h"
@@ -208,8 +207,7 @@ bool HeldThreads::holds_every_thread() {
 
 void HeldThreads::add_sharers(pid_t process, std::span<const pid_t> threads, pid_t parent) {
   for (const pid_t tid : threads) {
-    std::istringstream children(read_task_file(process, fmt::format("task/{}/children", tid)));
-    for (pid_t child = 0; children >> child;) {
+    for (const pid_t child : list_children(process, tid)) {
       if (share_memory(tid, child) && !has_exited(child)) processes_.insert(child);
     }
   }
