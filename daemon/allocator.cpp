@@ -9,8 +9,9 @@
 #include <string>
 
 /// To give freed pages back at once would slow each target's start. Large arrays do go back at
-/// once, since an idle daemon would keep those of its last batch. Threads cache only small objects.
-const char* malloc_conf = "narenas:1,dirty_decay_ms:1000,oversize_threshold:131072,tcache_max:2048";
+/// once, since an idle daemon would keep those of its last batch. The answer to a read by `cat`
+/// must not count as large, or each would fault its pages in. Threads cache only small objects.
+const char* malloc_conf = "narenas:1,dirty_decay_ms:1000,oversize_threshold:524288,tcache_max:2048";
 
 /// jemalloc has none of its own, and an idle daemon would keep its freed pages. They stay if they
 /// are no more than `pad` bytes.
