@@ -7,8 +7,12 @@
 
 namespace utracefs::fs {
 
-Call& Calls::start(fuse_req_t request, std::shared_ptr<Inode> inode, Serve serve) {
-  auto call = std::make_unique<Call>(*this, request, std::move(inode));
+void Calls::start(fuse_req_t request, std::shared_ptr<Inode> inode, Serve serve) {
+  jobs_.start_soon(run(std::make_unique<Call>(*this, request, std::move(inode)), std::move(serve)));
+}
+
+Call& Calls::start_unasked(std::shared_ptr<Inode> inode, Serve serve) {
+  auto call = std::make_unique<Call>(*this, nullptr, std::move(inode));
   Call& started = *call;
   jobs_.start(run(std::move(call), std::move(serve)));
   return started;

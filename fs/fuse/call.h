@@ -23,8 +23,10 @@ class Calls {
 
   explicit Calls(Loop& loop) : loop_(loop), jobs_(loop) {}
 
-  /// `request` is null for a job that no caller waits for. `serve` lasts as long as its job.
-  Call& start(fuse_req_t request, std::shared_ptr<Inode> inode, Serve serve);
+  /// The job may be over when this returns. `serve` lasts as long as its job.
+  void start(fuse_req_t request, std::shared_ptr<Inode> inode, Serve serve);
+  /// For a job that no caller waits for. It begins after the present task.
+  Call& start_unasked(std::shared_ptr<Inode> inode, Serve serve);
   /// Cancels them all, and runs the loop until they have ended. Not for use inside a task.
   void finish_all();
 

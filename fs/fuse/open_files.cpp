@@ -133,7 +133,7 @@ Job<> OpenFiles::serve_poll(Call& call, Opened file) {
   if (!call.is_orphaned()) is_readable = co_await file->handle->poll(call);
   if (!is_readable && file->poller && file->watcher == nullptr) {
     file->watcher =
-        &calls_.start(nullptr, file->inode, [file](Call& watcher) { return watch(watcher, file); });
+        &calls_.start_unasked(file->inode, [file](Call& watcher) { return watch(watcher, file); });
   }
   const bool is_writable = (file->inode->file()->mode() & S_IWUSR) != 0;
   call.answer(fuse_reply_poll,

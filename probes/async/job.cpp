@@ -49,8 +49,8 @@ struct Jobs::State {
         boost::asio::use_awaitable, entry);
   }
 
-  static Loop::Task resumer(const std::shared_ptr<State>& state, Entry entry) {
-    return [weak = std::weak_ptr(state), entry] {
+  static Loop::Task resumer(std::weak_ptr<State> state, Entry entry) {
+    return [weak = std::move(state), entry] {
       const auto alive = weak.lock();
       if (!alive) return;
       const Loop::Task resume = std::move(entry->resume);
@@ -59,7 +59,22 @@ struct Jobs::State {
     };
   }
 
+  /// Runs `first`, and then stays for the jobs that are handed to it, unless another runner has.
+  static Job<> run_and_stay(std::weak_ptr<State> weak, Job<> first) {
+    co_await std::move(first);
+    // No share is held across a wait, since the state owns this frame.
+    for (State* state = nullptr; (state = weak.lock().get()) != nullptr && !state->idle_runner;) {
+      const auto entry = state->waiters.emplace(state->waiters.end());
+      state->idle_runner = resumer(weak, entry);
+      co_await state->suspend(entry);
+      Job<> next = std::move(*state->handed);
+      co_await std::move(next);
+    }
+  }
+
   std::list<Waiter> waiters;
+  Loop::Task idle_runner;  ///< Resumes it, to run `handed`.
+  std::optional<Job<>> handed;
 };
 
 Jobs::Jobs(Loop& loop) : loop_(loop), state_(std::make_shared<State>()) {}
@@ -70,6 +85,13 @@ void Jobs::start(Job<> job) {
                         unless_gone(state_, std::move(job)), [](const std::exception_ptr& error) {
                           if (error) std::rethrow_exception(error);
                         });
+}
+
+// co_spawn always goes through the loop, which first makes a system call to look for input.
+void Jobs::start_soon(Job<> job) {
+  if (!state_->idle_runner) return start(State::run_and_stay(state_, std::move(job)));
+  state_->handed.emplace(std::move(job));
+  std::exchange(state_->idle_runner, nullptr)();
 }
 
 Job<bool> Jobs::wait(Latch latch, std::optional<Cancellation> cancellation,

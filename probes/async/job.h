@@ -56,6 +56,8 @@ class Jobs {
 
   /// The job begins after the present task.
   void start(Job<> job);
+  /// The same, but it mostly begins before this returns, which is quicker. Not for use in a job.
+  void start_soon(Job<> job);
 
   /// Returns whether `latch` is set; if not, it was cancelled or the deadline has passed.
   Job<bool> wait(Latch latch, std::optional<Cancellation> cancellation = std::nullopt,

@@ -110,6 +110,24 @@ TEST_F(JobTest, TasksRunWhileTheLoopsThreadIsBlockedEvenAfterAStop) {
   EXPECT_EQ(served, 2);
 }
 
+TEST_F(JobTest, AJobThatStartsSoonBeginsAtOnceIfAnEarlierOneHasEnded) {
+  const Latch set;
+  set.set();
+  const Latch late;
+  jobs_.start_soon(log_wait(jobs_, set, {}));
+  run_until_logged(2);
+  jobs_.start_soon(log_wait(jobs_, set, {}));
+  jobs_.start_soon(log_wait(jobs_, late, {}));
+  EXPECT_EQ(log_, "wywyw");
+
+  jobs_.start_soon(log_turns('t'));
+  run_until_logged(8);
+  late.set();
+  run_until_logged(9);
+  jobs_.start_soon(log_wait(jobs_, {}, {}));
+  EXPECT_EQ(log_, "wywywtttyw");
+}
+
 TEST_F(JobTest, JobsThatYieldTakeTurns) {
   jobs_.start(log_turns('a'));
   jobs_.start(log_turns('b'));
