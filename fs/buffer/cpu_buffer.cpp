@@ -7,7 +7,6 @@
 namespace utracefs::fs {
 namespace {
 
-constexpr std::uint32_t kTimeExtensionType = 30;
 constexpr std::uint64_t kPageMissedEvents = 1U << 31;
 constexpr std::uint64_t kPageMissedCountStored = 1U << 30;
 
@@ -84,34 +83,6 @@ void CpuBuffer::clear() {
   last_time_ = lost_ = 0;
   closed_ = false;
   counters_ = {};
-}
-
-CpuBuffer::Entry CpuBuffer::front() const {
-  const Page& page = pages_.front();
-  std::uint32_t at = page.begin;
-  const auto next_word = [&] {
-    return load_unaligned<std::uint32_t>(page.data + std::exchange(at, at + kEntryWord));
-  };
-  for (std::uint64_t time = page.time;;) {
-    const std::uint32_t header = next_word();
-    const std::uint32_t type = header % (1U << kEntryTypeBits);
-    time += header >> kEntryTypeBits;
-    if (type == kTimeExtensionType) {
-      time += std::uint64_t{next_word()} << kEntryDeltaBits;
-      continue;
-    }
-    const std::uint32_t length = type == 0 ? next_word() - kEntryWord : type * kEntryWord;
-    return {time, {page.data + at, length}};
-  }
-}
-
-void CpuBuffer::pop(const Entry& entry) {
-  Page& page = pages_.front();
-  page.time = entry.time;
-  page.begin = static_cast<std::uint32_t>(std::to_address(entry.bytes.end()) - page.data);
-  --counters_.entries;
-  ++counters_.read;
-  if (--page.entries == 0) release_oldest_page();
 }
 
 void CpuBuffer::take_page(std::string& out) {

@@ -67,9 +67,9 @@ class CpuBuffer {
 
   bool empty() const { return counters_.entries == 0; }
   /// The oldest record. It lasts until the next change. Not for an empty buffer.
-  Entry front() const;
+  [[gnu::always_inline]] inline Entry front() const;
   /// Consumes what front() gave.
-  void pop(const Entry& entry);
+  [[gnu::always_inline]] inline void pop(const Entry& entry);
   /// How many records were overwritten before front() since this was last called.
   std::uint64_t take_lost() { return std::exchange(lost_, 0); }
 
@@ -91,6 +91,7 @@ class CpuBuffer {
   static constexpr std::uint32_t kEntryWord = 4;
   static constexpr unsigned kEntryTypeBits = 5;
   static constexpr unsigned kEntryDeltaBits = 27;
+  static constexpr std::uint32_t kTimeExtensionType = 30;
   static constexpr std::uint32_t kLongestShortRecord = 28 * kEntryWord;
 
   using Storage = std::shared_ptr<std::vector<std::uint8_t>>;
@@ -137,5 +138,33 @@ class CpuBuffer {
   bool closed_ = false;  ///< A record was dropped, and so is every later one until there is room.
   Counters counters_;
 };
+
+CpuBuffer::Entry CpuBuffer::front() const {
+  const Page& page = pages_.front();
+  std::uint32_t at = page.begin;
+  const auto next_word = [&] {
+    return load_unaligned<std::uint32_t>(page.data + std::exchange(at, at + kEntryWord));
+  };
+  for (std::uint64_t time = page.time;;) {
+    const std::uint32_t header = next_word();
+    const std::uint32_t type = header % (1U << kEntryTypeBits);
+    time += header >> kEntryTypeBits;
+    if (type == kTimeExtensionType) {
+      time += std::uint64_t{next_word()} << kEntryDeltaBits;
+      continue;
+    }
+    const std::uint32_t length = type == 0 ? next_word() - kEntryWord : type * kEntryWord;
+    return {time, {page.data + at, length}};
+  }
+}
+
+void CpuBuffer::pop(const Entry& entry) {
+  Page& page = pages_.front();
+  page.time = entry.time;
+  page.begin = static_cast<std::uint32_t>(std::to_address(entry.bytes.end()) - page.data);
+  --counters_.entries;
+  ++counters_.read;
+  if (--page.entries == 0) release_oldest_page();
+}
 
 }  // namespace utracefs::fs

@@ -30,6 +30,7 @@ class RecordMerger {
     if (!source.empty()) {
       heads_.front().entry = source.front();
       if (takes(front().entry)) return pop();
+      if (heads_.size() == 1) return;
     }
     reorder_front();
   }

@@ -132,6 +132,8 @@ class TextPipeHandle final : public PipeHandle {
   }
 
   void fill(ReadRange range, std::string& out) override {
+    constexpr std::size_t kLongLine = 512;
+    if (!instance().buffer().empty(cpu())) out.reserve(wanted(range) + kLongLine);
     if (calls_) return calls_->print(instance(), wanted(range), out);
     TracePrinter printer(instance(), instance().buffer(), cpu(), history_);
     while (out.size() < wanted(range) && !printer.at_end()) printer.print_next(out);

@@ -19,21 +19,26 @@ class TextWriter {
   TextWriter(const TextWriter&) = delete;
   TextWriter& operator=(const TextWriter&) = delete;
 
-  void put(char c) { *take(1) = c; }
+  [[gnu::always_inline]] void put(char c) { *take(1) = c; }
 
-  void put(std::string_view text) {
-    if (text.size() <= kRoom) {
-      // For a memcpy of bounded size GCC emits `rep movs`, which is slow to start.
-      std::copy(text.begin(), text.end(), take(text.size()));
-    } else {
+  [[gnu::always_inline]] void put(std::string_view text) {
+    if (text.size() > kRoom) {
       flush().append(text);
+    } else if (char* const to = take(text.size()); text.size() > kTiny) {
+      // For a memcpy of bounded size GCC emits `rep movs`, which is slow to start.
+      std::copy(text.begin(), text.end(), to);
+    } else if (!text.empty()) {
+      to[0] = text.front();
+      to[text.size() / 2] = text[text.size() / 2];
+      to[text.size() - 1] = text.back();
     }
   }
 
   /// Padded on the left to `width`.
   void decimal(std::uint64_t value, std::size_t width = 0, char fill = ' ') {
-    std::size_t digits = 1;
-    for (std::uint64_t next = 10; digits < 20 && value >= next; next *= 10) ++digits;
+    // 1233 / 4096 is the logarithm of 2.
+    const std::size_t least = std::bit_width(value | 1) * 1233 / 4096;
+    const std::size_t digits = least + ((value | 1) >= kPowersOfTen[least] ? 1 : 0);
     const std::size_t size = std::max(digits, width);
     char* const start = take(size);
     char* at = start + size;
@@ -65,8 +70,12 @@ class TextWriter {
   void seconds(std::uint64_t nanoseconds) {
     const std::uint64_t microseconds = (nanoseconds + 500) / 1000;
     decimal(microseconds / 1'000'000, 5);
-    put('.');
-    decimal(microseconds % 1'000'000, 6, '0');
+    const auto fraction = static_cast<std::uint32_t>(microseconds % 1'000'000);
+    char* const at = take(7);
+    at[0] = '.';
+    std::memcpy(at + 1, kDigitPairs[fraction / 10'000].data(), 2);
+    std::memcpy(at + 3, kDigitPairs[fraction / 100 % 100].data(), 2);
+    std::memcpy(at + 5, kDigitPairs[fraction % 100].data(), 2);
   }
 
   /// The string, with all that was written so far, for someone else to append to.
@@ -78,6 +87,12 @@ class TextWriter {
 
  private:
   static constexpr std::size_t kRoom = 128;
+  static constexpr std::size_t kTiny = 3;  ///< Copied without a call.
+  static constexpr auto kPowersOfTen = [] {
+    std::array<std::uint64_t, 20> powers{1};
+    for (std::size_t i = 1; i < powers.size(); ++i) powers[i] = 10 * powers[i - 1];
+    return powers;
+  }();
   static constexpr auto kDigitPairs = [] {
     std::array<std::array<char, 2>, 100> pairs{};
     for (int n = 0; n < 100; ++n) {
@@ -86,8 +101,9 @@ class TextWriter {
     return pairs;
   }();
 
-  char* take(std::size_t size) {
-    if (size_ + size > kRoom) flush();
+  [[gnu::always_inline]] char* take(std::size_t size) {
+    if (size_ + size > kRoom) [[unlikely]]
+      flush();
     size_ += size;
     return &pending_[size_ - size];
   }

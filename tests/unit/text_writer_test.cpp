@@ -13,6 +13,8 @@ TEST(TextWriter, WritesNumbersOfEveryLengthAsFmtDoes) {
   for (std::uint64_t power = 1; values.size() < 62; power *= 10) {
     values.insert(values.end(), {power - 1, power, power + 5});
   }
+  for (std::uint64_t power = 1; power != 0; power *= 2)
+    values.insert(values.end(), {power - 1, power});
   std::string expected;
   std::string text;
   TextWriter writer(text);
@@ -25,6 +27,17 @@ TEST(TextWriter, WritesNumbersOfEveryLengthAsFmtDoes) {
     writer.signed_decimal(value);
   }
   EXPECT_EQ(writer.flush(), expected);
+}
+
+TEST(TextWriter, WritesShortTextsAndTimes) {
+  std::string text;
+  TextWriter writer(text);
+  for (const char* word : {"", "a", "bc", "def", "ghij"}) writer.put(word);
+  for (const std::uint64_t time : {499ULL, 4'203'301'500ULL, 123'456'999'999'500ULL}) {
+    writer.seconds(time);
+    writer.put(',');
+  }
+  EXPECT_EQ(writer.flush(), "abcdefghij    0.000000,    4.203302,123457.000000,");
 }
 
 }  // namespace
