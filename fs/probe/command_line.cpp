@@ -1,14 +1,13 @@
 #include "fs/probe/command_line.h"
 
-#include <algorithm>
-
 #include "fs/text/scan.h"
 
 namespace utracefs::fs {
 namespace {
 
 std::size_t word_end(std::string_view text, std::size_t from) {
-  return std::find_if(text.begin() + from, text.end(), is_space) - text.begin();
+  while (from < text.size() && !is_space(text[from])) ++from;
+  return from;
 }
 
 /// The length of `SYMBOL`, `"NAME"` or `MODULE:"NAME"` with whatever is attached to it.

@@ -1,11 +1,23 @@
 #include "fs/text/scan.h"
 
 #include <algorithm>
+#include <bitset>
 #include <charconv>
 #include <limits>
 #include <memory>
 
 namespace utracefs::fs {
+namespace {
+
+/// As find_first_of, which makes a call for each character of the text.
+std::size_t find_any(std::string_view text, std::string_view wanted) {
+  std::bitset<256> set;
+  for (const unsigned char c : wanted) set[c] = true;
+  const auto found = std::ranges::find_if(text, [&](unsigned char c) { return set[c]; });
+  return found == text.end() ? std::string_view::npos : found - text.begin();
+}
+
+}  // namespace
 
 bool is_identifier(std::string_view text) {
   return !text.empty() && !is_digit(text.front()) &&
@@ -13,12 +25,14 @@ bool is_identifier(std::string_view text) {
 }
 
 std::string_view trim_front(std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(kSpaces), text.size()));
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  return text;
 }
 
 std::string_view trim(std::string_view text) {
   text = trim_front(text);
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
 }
 
 bool skip_prefix(std::string_view& text, std::string_view prefix) {
@@ -28,9 +42,8 @@ bool skip_prefix(std::string_view& text, std::string_view prefix) {
 }
 
 Cut cut(std::string_view text, std::string_view separators) {
-  // find_first_of makes a call for each character of the text.
   const std::size_t at =
-      separators.size() == 1 ? text.find(separators.front()) : text.find_first_of(separators);
+      separators.size() == 1 ? text.find(separators.front()) : find_any(text, separators);
   if (at == std::string_view::npos) return {text, std::nullopt};
   return {text.substr(0, at), text.substr(at + 1)};
 }
