@@ -109,7 +109,7 @@ measure_throughput() {
   cp "$(command -v redis-server)" "$TMP/redis-server"
   local tracer
   fresh_mount
-  ((ROUND >= 3)) || recording_round
+  if [[ $BESIDE ]] || ((ROUND < 3)); then recording_round; fi
   for tracer in "${TRACERS[@]}"; do
     use "$tracer"
     text_round
