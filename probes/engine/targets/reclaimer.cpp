@@ -14,6 +14,8 @@ constexpr std::chrono::milliseconds kUsualRestore{10};
 /// A handler takes nanoseconds, so a thread that is still in one is preempted or stopped.
 constexpr std::chrono::microseconds kFirstPoll{100};
 constexpr std::chrono::microseconds kSlowestPoll{100'000};
+/// Between two looks at the clock, each of which keeps cache misses from overlapping.
+constexpr std::size_t kFreedAtOnce = 256;
 
 }  // namespace
 
@@ -85,7 +87,10 @@ Job<> Reclaimer::run(std::shared_ptr<Batch> batch) {
   for (const auto& [pid, target] : targets_.all()) rounds.push_back(target->restore());
   context_.jobs.start(count_restores(std::move(rounds), batch->restored));
   co_await collect(*batch);
-  for (TimeSlice slice; !batch->probes.empty(); batch->probes.pop_back(), --pending_) {
+  for (TimeSlice slice; !batch->probes.empty();) {
+    const std::size_t count = std::min(batch->probes.size(), kFreedAtOnce);
+    batch->probes.resize(batch->probes.size() - count);
+    pending_ -= count;
     if (!slice.is_over()) continue;
     co_await context_.jobs.yield();
     slice = {};
