@@ -9,6 +9,7 @@
 
 #include "daemon/mount_point.h"
 #include "daemon/report.h"
+#include "daemon/system/scheduling.h"
 #include "probes/base/unique_fd.h"
 
 namespace utracefs::cli {
@@ -67,6 +68,7 @@ int serve(fs::MountOptions options, const std::function<void()>& on_ready) {
   unblock_signals();
   const auto mount = fs::Mount::create(loop, options, [&] { loop.stop(); });
   if (!mount) return fail(mount.error());
+  ask_for_short_time_slices();
   const Result<void> ran = loop.run_with_deputy(on_ready);
   return ran ? 0 : fail(ran.error());
 }

@@ -129,4 +129,17 @@ test_a_target_can_enable_probes_that_need_it_paused() {
   assert_eq 1 "$(<"$MNT/events/t/enable")"
 }
 
+test_only_the_thread_that_answers_has_short_slices_and_none_loses_its_niceness() {
+  if ! printf '%s\n' 6.12 "$(uname -r)" | sort -CV || ! grep -qs '^se.slice' /proc/self/sched; then
+    skip "this kernel has no slices to choose, or does not show them"
+  fi
+  local niceness=$(($(nice) < 1 ? 1 : $(nice)))
+  renice --priority "$niceness" --pid "$BASHPID" >/dev/null
+  mount_tracefs
+  converse traced "$PROGRAMS/stepper"
+  probe 'p:t/e stepper:stepped'
+  assert_eq "/proc/$DAEMON/task/$DAEMON/sched" "$(grep -l '^se.slice.* 100000$' "/proc/$DAEMON"/task/*/sched)"
+  assert_eq "$niceness" "$(ps -Lo ni= -p "$DAEMON" | sort -u | tr -d ' ')"
+}
+
 run_tests "$@"
