@@ -15,9 +15,9 @@ for file in figures tracers teardown hits throughput processes pool source load 
 done
 
 BESIDE=${BESIDE-} SHORT=${SHORT-}
-ROUNDS=${ROUNDS:-$((SHORT ? 3 : 7))}
 declare -A MOST_ROUNDS=([pool]=3 [workers]=$((SHORT ? 1 : 3)) [flood]=$((SHORT ? 1 : 3)) [names]=1 [agreement]=1 [dwarf]=3 [kernel]=3)
-[[ -z $BESIDE ]] || unset "MOST_ROUNDS[pool]" # a small difference takes many rounds to show
+[[ -z ${ROUNDS-} ]] || unset "MOST_ROUNDS[pool]" "MOST_ROUNDS[workers]" "MOST_ROUNDS[flood]"
+ROUNDS=${ROUNDS:-$((SHORT ? 3 : 7))}
 
 # measure_with PART this|other
 measure_with() {
