@@ -106,7 +106,8 @@ SpareTracer& spare_tracer() {
 
 std::unique_ptr<TracerThread> take_thread() {
   std::unique_ptr<TracerThread> thread = spare_tracer().exchange(nullptr);
-  return thread ? std::move(thread) : std::make_unique<TracerThread>();
+  if (!thread) thread = std::make_unique<TracerThread>();
+  return thread;
 }
 
 }  // namespace
