@@ -6,7 +6,6 @@
 #include "probes/engine/targets/reception.h"
 #include "probes/engine/targets/studies.h"
 #include "probes/engine/targets/switchboard.h"
-#include "probes/ptrace/tracer_thread.h"
 
 namespace utracefs::probes {
 namespace {
@@ -255,7 +254,6 @@ Result<std::unique_ptr<Engine>> Engine::create(Loop& loop, HitConsumer& consumer
   UTRACEFS_TRY(liveness);
   auto engine = std::make_unique<LocalEngine>(loop, consumer, *std::move(liveness));
   UTRACEFS_TRY(engine->listen());
-  prepare_tracer_thread();
   return std::unique_ptr<Engine>(std::move(engine));
 }
 

@@ -99,30 +99,19 @@ class SpareTracer {
   TracerThread* forked_away_ = nullptr;
 };
 
-SpareTracer& spare_tracer() {
-  static SpareTracer spare;
-  return spare;
-}
-
-std::unique_ptr<TracerThread> take_thread() {
-  std::unique_ptr<TracerThread> thread = spare_tracer().exchange(nullptr);
-  if (!thread) thread = std::make_unique<TracerThread>();
-  return thread;
-}
-
 }  // namespace
 
-void prepare_tracer_thread() { spare_tracer().exchange(take_thread()); }
-
 Result<void> on_tracer_thread(pid_t pid, const std::function<Result<void>()>& trace) {
-  std::unique_ptr<TracerThread> thread = take_thread();
+  static SpareTracer spare;
+  std::unique_ptr<TracerThread> thread = spare.exchange(nullptr);
+  if (!thread) thread = std::make_unique<TracerThread>();
   Result<void> result;
   bool has_tracees = true;
   thread->run(pid, [&] {
     result = trace();
     has_tracees = Tracee::any_is_left();
   });
-  if (!has_tracees) spare_tracer().exchange(std::move(thread));
+  if (!has_tracees) spare.exchange(std::move(thread));
   return result;
 }
 

@@ -14,7 +14,4 @@ namespace utracefs::probes {
 /// thread exits if it has any tracee left, and none is traced any more when this returns.
 Result<void> on_tracer_thread(pid_t pid, const std::function<Result<void>()>& trace);
 
-/// Starts that thread ahead of time, so that the first pause need not wait for it.
-void prepare_tracer_thread();
-
 }  // namespace utracefs::probes
