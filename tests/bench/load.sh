@@ -95,48 +95,39 @@ list_pauses() {
 
 define_all_of_libc() { echo "p:$GROUP/ libc:*" >>"$EVENTS"; }
 
-# enable_and_remove_in_workers COUNT NAME
 enable_and_remove_in_workers() {
-  timed "enable-workers-$2" switch_group 1
-  sample "private-workers-$2" "$(kilobytes_of "$DAEMON" RssAnon) / 1024"
-  sample "resident-workers-$2" "$(kilobytes_of "$DAEMON" VmRSS) / 1024"
+  timed "enable-workers-$1" switch_group 1
+  sample "private-workers-$1" "$(kilobytes_of "$DAEMON" RssAnon) / 1024"
+  sample "resident-workers-$1" "$(kilobytes_of "$DAEMON" VmRSS) / 1024"
   assert_that "$(stat_of armed_sites) > 1000 * $1" "armed sites"
-  timed "remove-workers-$2" remove_group
+  timed "remove-workers-$1" remove_group
 }
 
-# Each worker gets its own copy of libc's code. A virtual machine's host may have to supply those
-# pages first, which takes longer than the patching, and 900 workers need far more of them than the
-# guest keeps at hand. So each size also runs `warm`, on memory that has just been used.
 measure_workers() {
-  local count memory
-  for memory in '' -warm; do
-    for count in 200 900; do
-      mount_for_load
-      converse traced "$SUBJECT"
-      tell workers "$count"
-      wait_until prints $((count + 1)) stat_of targets
-      define_all_of_libc
-      [[ -z $memory ]] || dd if=/dev/zero of=/dev/null bs=2000M count=1 status=none
-      watched "workers-$count$memory" enable_and_remove_in_workers "$count" "$count$memory"
-      hang_up
-      WAIT_LIMIT=120 wait_until prints 0 stat_of targets
-    done
-    sample "workers-growth$memory" "$(latest "enable-workers-900$memory") / $(latest "enable-workers-200$memory")"
+  local count
+  for count in 200 900; do
+    mount_for_load
+    converse traced "$SUBJECT"
+    tell workers "$count"
+    wait_until prints $((count + 1)) stat_of targets
+    define_all_of_libc
+    watched "workers-$count" enable_and_remove_in_workers "$count"
+    hang_up
+    WAIT_LIMIT=120 wait_until prints 0 stat_of targets
   done
+  sample workers-growth "$(latest enable-workers-900) / $(latest enable-workers-200)"
 }
 
 list_workers() {
   local count
   for count in 200 900; do
     figure_row "Enable all of libc in $count forked workers, ms" "enable-workers-$count"
-    figure_row '- on memory that has just been used, ms' "enable-workers-$count-warm"
     figure_row "- the daemon's private memory, MB" "private-workers-$count"
     figure_row '- with files and shared pages, MB' "resident-workers-$count"
     figure_row '- disable and remove, ms' "remove-workers-$count"
     read_rows "workers-$count"
   done
   figure_row 'The time for 900 over the time for 200' workers-growth
-  figure_row '- on memory that has just been used' workers-growth-warm
 }
 
 measure_execs() {
